@@ -1,0 +1,70 @@
+package jobs
+
+import "time"
+
+// Settings are the keys of a batch file that apply to the batch as a whole.
+type Settings struct {
+	Name       string `json:"name"`
+	Budget     Budget `json:"budget,omitzero"`
+	Priority   int    `json:"priority,omitempty"`
+	MaxRunning int    `json:"max_running,omitempty"` // zero means no cap
+}
+
+// Budget caps what a whole batch may spend. A zero field is no cap.
+type Budget struct {
+	MaxCostUSD USD   `json:"max_cost_usd,omitempty"`
+	MaxTokens  int64 `json:"max_tokens,omitempty"`
+}
+
+// Spend is an amount of money and tokens, used or set aside.
+type Spend struct {
+	CostUSD USD   `json:"cost_usd"`
+	Tokens  int64 `json:"tokens_used"`
+}
+
+// Plus returns the sum of two amounts.
+func (s Spend) Plus(o Spend) Spend {
+	return Spend{CostUSD: s.CostUSD + o.CostUSD, Tokens: s.Tokens + o.Tokens}
+}
+
+// Covers reports whether s is within the budget.
+func (b Budget) Covers(s Spend) bool {
+	return (b.MaxCostUSD == 0 || s.CostUSD <= b.MaxCostUSD) && (b.MaxTokens == 0 || s.Tokens <= b.MaxTokens)
+}
+
+// Cap returns the most that the job may spend.
+func (j *Job) Cap() Spend {
+	return Spend{CostUSD: Dollars(j.Capability.Limits.MaxCostUSD), Tokens: j.Capability.Limits.MaxTokens}
+}
+
+// BatchState says where a batch stands.
+type BatchState string
+
+// The states of a batch.
+const (
+	BatchQueued    BatchState = "queued"    // unfinished, and no job is running
+	BatchRunning   BatchState = "running"   // some job is running
+	BatchFinished  BatchState = "finished"  // every job has a result
+	BatchCancelled BatchState = "cancelled" // likewise, after a user cancelled the batch
+)
+
+// Batch is a stored batch and its progress. Queued, Running and the values of
+// Counts add up to Total.
+type Batch struct {
+	ID string `json:"id"`
+	Settings
+	State   BatchState     `json:"state"`
+	Total   int            `json:"total"`
+	Queued  int            `json:"queued"`
+	Running int            `json:"running"`
+	Counts  map[Status]int `json:"counts"`
+	Spend
+	CreatedAt  time.Time `json:"created_at"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+}
+
+// Done returns how many jobs have a result.
+func (b *Batch) Done() int { return b.Total - b.Queued - b.Running }
+
+// Finished reports whether every job has a result.
+func (b *Batch) Finished() bool { return !b.FinishedAt.IsZero() }

@@ -1,0 +1,123 @@
+package jobs
+
+import "sbx/capability"
+
+// Status is the verdict on a job.
+type Status string
+
+// The statuses. Cancelled, Skipped and Error say nothing about the job's own
+// merit, and carry no score.
+const (
+	Completed Status = "completed" // exit 0 and the expected output
+	Failed    Status = "failed"    // any other end of the job's own making
+	Timeout   Status = "timeout"   // the wall clock ran out
+	Killed    Status = "killed"    // it went over the limit in Result.Limit
+	Denied    Status = "denied"    // it was refused before it ran
+	Cancelled Status = "cancelled" // by a user
+	Skipped   Status = "skipped"   // the batch's budget ran out first
+	Error     Status = "error"     // not the job's doing
+)
+
+// Statuses returns every status, in the order that summaries list them.
+func Statuses() []Status {
+	return []Status{Completed, Failed, Timeout, Killed, Denied, Cancelled, Skipped, Error}
+}
+
+// Score returns the score that the status implies, or nil if it implies none.
+func (s Status) Score() *float64 {
+	switch s {
+	case Completed:
+		return new(1.0)
+	case Failed, Timeout, Killed, Denied:
+		return new(0.0)
+	default:
+		return nil
+	}
+}
+
+// Limit names the limit at which a job was killed.
+type Limit string
+
+// The limits that kill.
+const (
+	LimitMemory Limit = "memory"
+	LimitCPU    Limit = "cpu"
+	LimitDisk   Limit = "disk"
+	// LimitPIDs kills only where the kernel cannot refuse a new process instead.
+	LimitPIDs Limit = "pids"
+)
+
+// Result is the one record of how a job ended.
+type Result struct {
+	Batch  string `json:"batch"`
+	ID     string `json:"id"`
+	Task   string `json:"task"`
+	Sample int    `json:"sample"`
+	JobID  string `json:"job_id"`
+
+	Status   Status   `json:"status"`
+	Limit    Limit    `json:"limit,omitempty"`
+	Message  string   `json:"message"`
+	ExitCode *int     `json:"exit_code"` // nil if no command ran; 128+N for signal N
+	Score    *float64 `json:"score"`
+
+	// In JSON, bytes that are not UTF-8 become U+FFFD. The job's logs are exact.
+	Stdout    string `json:"stdout"`
+	Stderr    string `json:"stderr"`
+	Truncated bool   `json:"truncated"`
+
+	DurationMS  float64           `json:"duration_ms"`
+	Usage       Usage             `json:"resource_usage"`
+	Tier        capability.Tier   `json:"tier"`
+	Enforcement []string          `json:"enforcement"`
+	Worker      string            `json:"worker"`
+	Attempts    int               `json:"attempts"`
+	Artifacts   []Artifact        `json:"artifacts"`
+	Labels      map[string]string `json:"labels"`
+	TraceID     string            `json:"trace_id"`
+
+	// Warnings say what did not change the verdict but may explain it, such as
+	// a process cap that was hit or an artifact that was left behind.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Usage is what a job's whole process tree used.
+type Usage struct {
+	CPUSeconds     float64 `json:"cpu_seconds"`
+	PeakMemoryMB   float64 `json:"peak_memory_mb"`
+	TokensUsed     int64   `json:"tokens_used"`
+	CostUSD        USD     `json:"cost_usd"`
+	ElapsedSeconds float64 `json:"elapsed_seconds"`
+}
+
+// Artifact is a file that a job left behind.
+type Artifact struct {
+	Name       string `json:"name"` // its path in the working folder, with slashes
+	Size       int64  `json:"size"`
+	SHA256     string `json:"sha256"`
+	Executable bool   `json:"executable,omitempty"`
+}
+
+// NewResult returns a result that names the job and has no verdict yet.
+func NewResult(batch, jobID string, job *Job) *Result {
+	r := &Result{
+		Batch: batch, ID: job.ID, Task: job.Task, Sample: job.Sample, JobID: jobID,
+		Enforcement: []string{}, Artifacts: []Artifact{}, Labels: job.Labels,
+	}
+	if job.Capability != nil {
+		r.Tier = job.Capability.Tier
+	}
+	if r.Labels == nil {
+		r.Labels = map[string]string{}
+	}
+	return r
+}
+
+// Decide sets the status, the score that follows from it, and the message.
+func (r *Result) Decide(status Status, message string) *Result {
+	r.Status, r.Score, r.Message = status, status.Score(), message
+	return r
+}
+
+// Spend returns the money and tokens that the job used.
+func (r *Result) Spend() Spend { return Spend{CostUSD: r.Usage.CostUSD, Tokens: r.Usage.TokensUsed} }

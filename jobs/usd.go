@@ -1,0 +1,34 @@
+package jobs
+
+import (
+	"encoding/json"
+	"math"
+	"strconv"
+)
+
+// USD is an amount of money in millionths of a dollar, so that sums are exact.
+// In JSON it is a number of dollars.
+type USD int64
+
+const microsPerDollar = 1e6
+
+// Dollars converts an amount in dollars, rounding to the nearest millionth.
+func Dollars(d float64) USD { return USD(math.Round(d * microsPerDollar)) }
+
+// Float returns the amount in dollars.
+func (u USD) Float() float64 { return float64(u) / microsPerDollar }
+
+// MarshalJSON writes the amount in dollars.
+func (u USD) MarshalJSON() ([]byte, error) {
+	return strconv.AppendFloat(nil, u.Float(), 'f', -1, 64), nil
+}
+
+// UnmarshalJSON reads an amount in dollars.
+func (u *USD) UnmarshalJSON(b []byte) error {
+	var d float64
+	if err := json.Unmarshal(b, &d); err != nil {
+		return err
+	}
+	*u = Dollars(d)
+	return nil
+}
