@@ -2,6 +2,8 @@
 // pure decisions that follow from it. It enforces nothing by itself.
 package capability
 
+import "encoding/json"
+
 // Tier names an isolation back end.
 type Tier string
 
@@ -28,7 +30,17 @@ const (
 	NoFiles   Mode = "none"
 )
 
-// Capability is a capability file with every default filled in.
+// The permissions that a capability file may grant.
+const (
+	permReadEnv    = "read_env"
+	permSpawn      = "spawn_subprocess"
+	permListen     = "listen"
+	permExecAsRoot = "exec_as_root"
+)
+
+// Capability is a capability file with every default filled in. In a field that
+// JSON may omit, the zero value stands for the default. Start from Default: the
+// zero Capability is not valid.
 type Capability struct {
 	Tier         Tier         `json:"sandbox_tier"`
 	Egress       []EgressRule `json:"network_egress_rules"`
@@ -38,6 +50,34 @@ type Capability struct {
 	EnvAllowlist []string     `json:"env_allowlist"` // nil allows every name; empty allows none
 	Workdir      string       `json:"workdir,omitempty"`
 	DeniedHosts  []string     `json:"denied_hosts,omitempty"`
+
+	Image          string   `json:"image,omitempty"`
+	User           string   `json:"user,omitempty"`
+	ModelProviders []string `json:"model_providers,omitempty"`
+	Process        Process  `json:"process_config,omitzero"`
+	CodeScan       string   `json:"code_scan,omitempty"`   // deny, warn or off; empty leaves it to the command
+	AuditLevel     string   `json:"audit_level,omitempty"` // empty means info
+	ToolAllowlist  []string `json:"tool_allowlist,omitempty"`
+	Rules          []Rule   `json:"rules,omitempty"`
+	DefaultAction  string   `json:"default_action,omitempty"` // empty means allow
+
+	// stated maps the dotted keys that were given to their places. Copies of a
+	// Capability share it, so it is never changed once it is handed out.
+	stated map[string]place
+}
+
+// Default returns the capability of an empty file.
+func Default() *Capability {
+	return &Capability{
+		Tier:        TierSeccomp,
+		Egress:      []EgressRule{},
+		Filesystem:  Filesystem{Mode: ReadOnly, WritablePaths: []string{}},
+		Permissions: []string{},
+		Limits: Limits{
+			MaxMemoryMB: 512, MaxCPUSeconds: 30, MaxCostUSD: 0.10, MaxTokens: 100_000,
+			TimeoutSeconds: 60, MaxPIDs: 256, MaxOutputBytes: 256 << 10, MaxDiskMB: 1024, CPUShares: 100,
+		},
+	}
 }
 
 // EgressRule grants TCP connections to the hosts that match Domain.
@@ -51,6 +91,44 @@ type EgressRule struct {
 type Filesystem struct {
 	Mode          Mode     `json:"mode"`
 	WritablePaths []string `json:"writable_paths"`
+	Mounts        []Mount  `json:"mounts,omitempty"`
+	DeniedPaths   []string `json:"denied_paths,omitempty"`
+	AllowHidden   *bool    `json:"allow_hidden,omitempty"` // nil means true
+}
+
+// Mount grants a host path under another name.
+type Mount struct {
+	Host     string `json:"host"`
+	Path     string `json:"path"`
+	Writable bool   `json:"writable"`
+}
+
+// Process is the process_config section.
+type Process struct {
+	AllowSubprocess *bool    `json:"allow_subprocess,omitempty"` // nil means true
+	AllowShell      *bool    `json:"allow_shell,omitempty"`      // nil means true
+	AllowedCommands []string `json:"allowed_commands,omitempty"` // globs; empty means any
+	DeniedCommands  []string `json:"denied_commands,omitempty"`
+}
+
+// allowed reads a switch that is on unless it was turned off.
+func allowed(flag *bool) bool { return flag == nil || *flag }
+
+// Rule is a rule in the language of the Agent Governance Toolkit.
+type Rule struct {
+	Name      string    `json:"name"`
+	Condition Condition `json:"condition"`
+	Action    string    `json:"action"`
+	Priority  int64     `json:"priority"`
+	Message   string    `json:"message"`
+	Override  bool      `json:"override,omitempty"`
+}
+
+// Condition says when a Rule applies.
+type Condition struct {
+	Field    string          `json:"field"`
+	Operator string          `json:"operator"`
+	Value    json.RawMessage `json:"value"`
 }
 
 // Limits is the resource_limits section. Sizes in MB are MiB.

@@ -1,0 +1,147 @@
+package capability
+
+import (
+	"bytes"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"sbx/internal/input"
+)
+
+const (
+	fileKind      = "capability file"
+	invalidPrefix = "capability validation error"
+)
+
+// Load reads and checks a capability file, in YAML or JSON.
+func Load(path string) (*Capability, error) { return Default().MergeFile(path) }
+
+// Parse is Load for a file's content. Errors call the file name.
+func Parse(name string, data []byte) (*Capability, error) {
+	return Default().mergeText(name, bytes.NewReader(data))
+}
+
+// MergeFile returns a copy of c with the keys of a capability file over it, by
+// the rules of Merge.
+func (c *Capability) MergeFile(path string) (*Capability, error) {
+	f, err := input.Open(fileKind, path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return c.mergeText(path, f)
+}
+
+func (c *Capability) mergeText(name string, r io.Reader) (*Capability, error) {
+	v, err := input.Parse(fileKind, name, r)
+	switch {
+	case err != nil:
+		return nil, err
+	case v.Kind == input.Null:
+		return c.clone(), nil
+	case v.Kind != input.Map:
+		return nil, &input.Error{
+			Prefix: "capability file must be a YAML mapping, got " + typeName(v), File: name, Line: v.Line,
+			Hint: "write one `key: value` a line, such as `sandbox_tier: seccomp`",
+		}
+	}
+	return c.Merge(v)
+}
+
+// typeName names a value's type as Python does, which scripts that read the
+// messages of aumai-sandbox expect.
+func typeName(v *input.Value) string {
+	switch v.Kind {
+	case input.List:
+		return "list"
+	case input.Bool:
+		return "bool"
+	case input.Number:
+		if strings.ContainsAny(v.Text, ".eE") {
+			return "float"
+		}
+		return "int"
+	default:
+		return "str"
+	}
+}
+
+// Merge returns a checked copy of c with the keys of the mapping v over it.
+// Sections merge key by key, and a list replaces the one below it.
+func (c *Capability) Merge(v *input.Value) (*Capability, error) {
+	if isPolicy(v) {
+		return nil, &input.Error{
+			Prefix: invalidPrefix, File: v.File, Line: v.Line,
+			Msg:  "this is an Agent Governance Toolkit policy, which this version of sbx cannot enforce",
+			Hint: "state the limits in a capability file instead, with keys such as sandbox_tier and resource_limits",
+		}
+	}
+	merged := c.clone()
+	if err := merged.read(v); err != nil {
+		return nil, input.WithPrefix(invalidPrefix, err)
+	}
+	if err := merged.Validate(); err != nil {
+		return nil, err
+	}
+	return merged, nil
+}
+
+// isPolicy reports whether v has keys that only a policy document has, and none
+// that only a capability file or a batch file has.
+func isPolicy(v *input.Value) bool {
+	has := func(key string) bool { return v.Get(key) != nil }
+	ours := func(key string) bool { return has(key) && key != "rules" && key != "tool_allowlist" }
+	return slices.ContainsFunc([]string{"version", "name", "description", "defaults", "network_allowlist"}, has) &&
+		!slices.ContainsFunc(keysOf(Default().fields()), ours) && !has("job") && !has("jobs")
+}
+
+// WithTier returns a copy of c on the tier that the --tier flag states.
+func (c *Capability) WithTier(tier Tier) *Capability {
+	out := c.clone()
+	out.Tier, out.stated["sandbox_tier"] = tier, place{file: "--tier"}
+	return out
+}
+
+// WithTimeout returns a copy of c with the timeout that v states, in the forms
+// of ParseSeconds.
+func (c *Capability) WithTimeout(v *input.Value) (*Capability, error) {
+	seconds, err := readSeconds(v)
+	if err != nil {
+		return nil, err
+	}
+	out := c.clone()
+	out.Limits.TimeoutSeconds, out.stated["resource_limits.timeout_seconds"] = seconds, place{v.File, v.Line}
+	return out, nil
+}
+
+// clone returns a copy whose fields may be replaced. It shares c's lists.
+func (c *Capability) clone() *Capability {
+	out := *c
+	out.stated = make(map[string]place, len(c.stated))
+	maps.Copy(out.stated, c.stated)
+	return &out
+}
+
+type place struct {
+	file string
+	line int
+}
+
+// Stated reports whether a file or a flag gave a value for the dotted key, such
+// as "resource_limits.max_output_bytes". That does not survive JSON.
+func (c *Capability) Stated(dottedKey string) bool {
+	_, ok := c.stated[dottedKey]
+	return ok
+}
+
+// Locate returns err with the file and line that stated the dotted key, keeping
+// its hint. It returns err itself if that is nil or the key was not stated.
+func (c *Capability) Locate(dottedKey string, err error) error {
+	at, ok := c.stated[dottedKey]
+	if !ok || err == nil {
+		return err
+	}
+	return &input.Error{File: at.file, Line: at.line, Err: err}
+}

@@ -1,0 +1,128 @@
+package capability
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Summary returns the text block that `sbx validate` prints for a valid file,
+// ending in a newline. Its form is that of aumai-sandbox.
+func (c *Capability) Summary() string {
+	var b strings.Builder
+	b.WriteString("VALID\n")
+	for _, line := range (object{
+		{"sandbox_tier", c.Tier},
+		{"filesystem_mode", c.Filesystem.Mode},
+		{"max_memory_mb", c.Limits.MaxMemoryMB},
+		{"max_cpu_seconds", decimal(c.Limits.MaxCPUSeconds)},
+		{"max_cost_usd", decimal(c.Limits.MaxCostUSD)},
+		{"max_tokens", c.Limits.MaxTokens},
+		{"egress_rules", len(c.Egress)},
+		{"permissions", cmp.Or(strings.Join(c.Permissions, ", "), "(none)")},
+	}) {
+		fmt.Fprintf(&b, "  %-19s: %v\n", line.key, line.value)
+	}
+	return b.String()
+}
+
+// Report returns the indented JSON that `sbx validate --output json` prints for
+// a valid file, ending in a newline. Every default is filled in. The keys of
+// aumai-sandbox come first, in its order.
+func (c *Capability) Report() ([]byte, error) {
+	f, l, p := c.Filesystem, c.Limits, c.Process
+	report := object{{"valid", true}, {"capability", object{
+		{"sandbox_tier", c.Tier},
+		{"network_egress_rules", orEmpty(c.Egress)},
+		{"filesystem_config", object{
+			{"mode", f.Mode},
+			{"writable_paths", orEmpty(f.WritablePaths)},
+			{"mounts", orEmpty(f.Mounts)},
+			{"denied_paths", orEmpty(f.DeniedPaths)},
+			{"allow_hidden", allowed(f.AllowHidden)},
+		}},
+		{"resource_limits", object{
+			{"max_memory_mb", l.MaxMemoryMB},
+			{"max_cpu_seconds", decimal(l.MaxCPUSeconds)},
+			{"max_cost_usd", decimal(l.MaxCostUSD)},
+			{"max_tokens", l.MaxTokens},
+			{"timeout_seconds", decimal(l.TimeoutSeconds)},
+			{"max_pids", l.MaxPIDs},
+			{"max_output_bytes", l.MaxOutputBytes},
+			{"max_disk_mb", l.MaxDiskMB},
+			{"max_cpus", nullIf(decimal(l.MaxCPUs), "0.0")},
+			{"cpu_shares", l.CPUShares},
+			{"reserve_memory_mb", cmp.Or(l.ReserveMemoryMB, l.MaxMemoryMB)},
+		}},
+		{"permissions", orEmpty(c.Permissions)},
+		{"env_allowlist", c.EnvAllowlist},
+		{"image", nullIf(c.Image, "")},
+		{"user", nullIf(c.User, "")},
+		{"workdir", nullIf(c.Workdir, "")},
+		{"denied_hosts", orEmpty(c.DeniedHosts)},
+		{"model_providers", orEmpty(c.ModelProviders)},
+		{"process_config", object{
+			{"allow_subprocess", allowed(p.AllowSubprocess)},
+			{"allow_shell", allowed(p.AllowShell)},
+			{"allowed_commands", orEmpty(p.AllowedCommands)},
+			{"denied_commands", orEmpty(p.DeniedCommands)},
+		}},
+		{"code_scan", nullIf(c.CodeScan, "")},
+		{"audit_level", cmp.Or(c.AuditLevel, "info")},
+		{"tool_allowlist", orEmpty(c.ToolAllowlist)},
+		{"rules", orEmpty(c.Rules)},
+		{"default_action", cmp.Or(c.DefaultAction, "allow")},
+	}}}
+	text, err := json.MarshalIndent(report, "", "  ")
+	if err != nil {
+		return nil, err
+	}
+	return append(text, '\n'), nil
+}
+
+// object is a JSON object that keeps the order of its members.
+type object []struct {
+	key   string
+	value any
+}
+
+func (o object) MarshalJSON() ([]byte, error) {
+	members := make([][]byte, len(o))
+	for i, member := range o {
+		value, err := json.Marshal(member.value)
+		if err != nil {
+			return nil, err
+		}
+		members[i] = fmt.Appendf(nil, "%q:%s", member.key, value)
+	}
+	return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(","))), nil
+}
+
+// decimal spells a float as Python does: 30.0, 0.1, 1e-05.
+func decimal(f float64) json.Number {
+	if f != 0 && f < 1e-4 {
+		return json.Number(strconv.FormatFloat(f, 'e', -1, 64))
+	}
+	text := strconv.FormatFloat(f, 'f', -1, 64)
+	if !strings.Contains(text, ".") {
+		text += ".0"
+	}
+	return json.Number(text)
+}
+
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
+
+func nullIf[T comparable](value, unset T) any {
+	if value == unset {
+		return nil
+	}
+	return value
+}

@@ -1,0 +1,224 @@
+package capability
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"sbx/internal/input"
+)
+
+// Upper bounds. They keep MiB in bytes, seconds in a time.Duration and dollars
+// in millionths well inside an int64.
+const (
+	unlimited  = 1e9 // also what .inf stands for
+	mostTokens = 1e12
+	mostCPUs   = 10_000  // a cgroup refuses a quota that is much larger
+	mostPIDs   = 1 << 22 // the kernel's own bound
+	mostOutput = 64 << 20
+
+	leastSeconds = 0.001
+	secondsHint  = "write seconds, such as 120 or 1.5, or a time with a unit, such as 90s, 5m or 1h30m"
+)
+
+var (
+	tiers = []Tier{
+		TierSeccomp, TierGVisor, TierFirecracker, TierContainer, TierHyperlight,
+		TierAzure, TierLandlock, TierProcess, TierAuto,
+	}
+	modes       = []Mode{ReadOnly, ReadWrite, NoFiles}
+	permissions = []string{permReadEnv, permSpawn, permListen, permExecAsRoot}
+	codeScans   = []string{"deny", "warn", "off"}
+	auditLevels = []string{"debug", "info", "warning", "error", "critical", "off"}
+	actions     = []string{"allow", "deny", "audit", "block"}
+	operators   = []string{"eq", "ne", "gt", "lt", "gte", "lte", "in", "not_in", "contains", "matches"}
+)
+
+// ParseTier reads a tier's name in any letter case.
+func ParseTier(name string) (Tier, error) {
+	tier := Tier(input.Fold(name))
+	if err := oneOf("tier", tier, tiers); err != nil {
+		return "", err
+	}
+	return tier, nil
+}
+
+// ParseSeconds reads a positive length of time: seconds, as in "120" and "1.5",
+// or a number with a unit, as in "5m". It gives 1e9, the most, for ".inf".
+func ParseSeconds(text string) (float64, error) {
+	seconds, ok := input.ParseFloat(text)
+	if !ok {
+		d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
+		if err != nil {
+			return 0, &input.Error{Msg: input.Quote(text) + " is not a length of time", Hint: secondsHint}
+		}
+		seconds = d.Seconds()
+	}
+	if math.IsInf(seconds, 1) {
+		return unlimited, nil
+	}
+	if err := within(seconds, leastSeconds, unlimited); err != nil {
+		return 0, input.WithHint(err, secondsHint)
+	}
+	return seconds, nil
+}
+
+// Validate returns the first fault in c, naming its dotted key. What Load, Parse
+// and Merge return is valid; check any other Capability before using it.
+func (c *Capability) Validate() error {
+	k := checker{c: c}
+	k.check("sandbox_tier", oneOf("tier", c.Tier, tiers))
+	if c.Workdir != "" {
+		k.check("workdir", insidePath(c.Workdir))
+	}
+	k.limits()
+	k.egress()
+	k.filesystem()
+	k.names("denied_hosts", c.DeniedHosts)
+	k.names("model_providers", c.ModelProviders)
+	k.names("env_allowlist", c.EnvAllowlist)
+	k.names("process_config.allowed_commands", c.Process.AllowedCommands)
+	k.names("process_config.denied_commands", c.Process.DeniedCommands)
+	k.names("tool_allowlist", c.ToolAllowlist)
+	k.check("code_scan", oneOf("value", cmp.Or(c.CodeScan, "deny"), codeScans))
+	k.check("audit_level", oneOf("level", cmp.Or(c.AuditLevel, "info"), auditLevels))
+	k.check("default_action", oneOf("action", cmp.Or(c.DefaultAction, "allow"), actions))
+	for i, rule := range c.Rules {
+		key := "rules." + strconv.Itoa(i)
+		k.check(key+".name", notBlank("name", rule.Name))
+		k.check(key+".condition.field", notBlank("field", rule.Condition.Field))
+		k.check(key+".condition.operator", oneOf("operator", rule.Condition.Operator, operators))
+		k.check(key+".action", oneOf("action", rule.Action, actions))
+	}
+	return k.first
+}
+
+// checker keeps the first fault that it is shown.
+type checker struct {
+	c     *Capability
+	first error
+}
+
+func (k *checker) check(key string, fault error) {
+	if fault != nil && k.first == nil {
+		at := k.c.stated[key]
+		k.first = &input.Error{Prefix: invalidPrefix, File: at.file, Line: at.line, Msg: key, Err: fault}
+	}
+}
+
+func (k *checker) limits() {
+	l := k.c.Limits
+	k.check("resource_limits.max_memory_mb", within(l.MaxMemoryMB, 1, unlimited))
+	k.check("resource_limits.max_cpu_seconds", within(l.MaxCPUSeconds, leastSeconds, unlimited))
+	k.check("resource_limits.max_cost_usd", within(l.MaxCostUSD, 0.000001, unlimited))
+	k.check("resource_limits.max_tokens", within(l.MaxTokens, 1, mostTokens))
+	k.check("resource_limits.timeout_seconds", within(l.TimeoutSeconds, leastSeconds, unlimited))
+	k.check("resource_limits.max_pids", within(l.MaxPIDs, 1, mostPIDs))
+	k.check("resource_limits.max_output_bytes", within(l.MaxOutputBytes, 1, mostOutput))
+	k.check("resource_limits.max_disk_mb", within(l.MaxDiskMB, 1, unlimited))
+	k.check("resource_limits.cpu_shares", within(l.CPUShares, 1, 10_000))
+	// Zero means "not given" for these two, so a file may not state it.
+	if key := "resource_limits.max_cpus"; l.MaxCPUs != 0 || k.c.Stated(key) {
+		k.check(key, within(l.MaxCPUs, 0.01, mostCPUs))
+	}
+	if key := "resource_limits.reserve_memory_mb"; l.ReserveMemoryMB != 0 || k.c.Stated(key) {
+		k.check(key, within(l.ReserveMemoryMB, 1, unlimited))
+	}
+}
+
+func (k *checker) egress() {
+	for i, rule := range k.c.Egress {
+		key := "network_egress_rules." + strconv.Itoa(i)
+		k.check(key+".domain", notBlank("domain", rule.Domain))
+		for _, port := range rule.Ports {
+			if port < 1 || port > math.MaxUint16 {
+				k.check(key+".ports", &input.Error{
+					Msg:  fmt.Sprintf("port %d is outside the valid range 1-65535", port),
+					Hint: "list ports such as [80, 443], or [] for any",
+				})
+			}
+		}
+		k.check(key+".rate_limit_per_min", within(int64(rule.RateLimitPerMin), 1, unlimited))
+	}
+}
+
+func (k *checker) filesystem() {
+	f := k.c.Filesystem
+	k.check("filesystem_config.mode", oneOf("mode", f.Mode, modes))
+	if f.Mode != ReadWrite && len(f.WritablePaths) > 0 {
+		k.check("filesystem_config.writable_paths", &input.Error{
+			Msg:  fmt.Sprintf("writable_paths must be empty when mode is '%s'", f.Mode),
+			Hint: "set `mode: read_write`, or `writable_paths: []`",
+		})
+	}
+	k.names("filesystem_config.writable_paths", f.WritablePaths)
+	k.names("filesystem_config.denied_paths", f.DeniedPaths)
+	for i, mount := range f.Mounts {
+		key := "filesystem_config.mounts." + strconv.Itoa(i)
+		k.check(key+".host", notBlank("host", mount.Host))
+		k.check(key+".path", insidePath(mount.Path))
+	}
+}
+
+func (k *checker) names(key string, list []string) {
+	for i, name := range list {
+		if err := notBlank("an entry", name); err != nil {
+			k.check(key+"."+strconv.Itoa(i), err)
+		}
+	}
+}
+
+func notBlank(what, text string) error {
+	switch {
+	case strings.TrimSpace(text) == "":
+		return &input.Error{Msg: what + " must not be blank", Hint: "fill it in, or remove the entry"}
+	case strings.Contains(text, "\x00"):
+		return &input.Error{Msg: what + " must not hold a NUL character", Hint: "remove the character"}
+	}
+	return nil
+}
+
+// insidePath checks the name of a folder inside a sandbox.
+func insidePath(p string) error {
+	if !path.IsAbs(p) || p != path.Clean(p) || p == "/" || strings.ContainsAny(p, "\\\x00") {
+		return &input.Error{
+			Msg:  "must be a clean absolute path other than /, got " + input.Quote(p),
+			Hint: "write a path such as /workspace, with forward slashes and no . or .. in it",
+		}
+	}
+	return nil
+}
+
+func within[T int64 | float64](n, least, most T) error {
+	if n >= least && n <= most {
+		return nil
+	}
+	text := func(n T) string { return strconv.FormatFloat(float64(n), 'f', -1, 64) }
+	bound := "at least " + text(least)
+	if n > most {
+		bound = "at most " + text(most)
+	}
+	return &input.Error{
+		Msg:  fmt.Sprintf("must be %s, got %.15g", bound, float64(n)),
+		Hint: fmt.Sprintf("give a number from %s to %s, or remove the key for its default", text(least), text(most)),
+	}
+}
+
+func oneOf[T ~string](what string, word T, known []T) error {
+	if slices.Contains(known, word) {
+		return nil
+	}
+	names := make([]string, len(known))
+	for i, name := range known {
+		names[i] = string(name)
+	}
+	return &input.Error{
+		Msg:  fmt.Sprintf("unknown %s %s; the nearest is %s", what, input.Quote(string(word)), input.Nearest(string(word), names)),
+		Hint: "choose one of " + strings.Join(names, ", "),
+	}
+}

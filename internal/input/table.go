@@ -1,0 +1,140 @@
+package input
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// maxTitleRows is how many rows may stand above a table's header.
+const maxTitleRows = 10
+
+// table reads the rows of a CSV or TSV file.
+type table struct {
+	records recordReader
+	header  []string // as written
+	columns []string // the field that each column gives; "" for none
+	warn    func(string)
+}
+
+var separatorLine = regexp.MustCompile(`^(?i)"?sep=([[:ascii:]])"?[,;\t]*\n`)
+
+// openTable reads up to the end of the header. An empty file gives io.EOF.
+func openTable(name string, in *bufio.Reader, tabs bool, o RowOptions) (*table, error) {
+	t := &table{records: recordReader{name: name, in: in, line: 1}, warn: o.Warn}
+	if t.warn == nil {
+		t.warn = func(string) {}
+	}
+	separators := []byte(",;\t|")
+	if tabs {
+		separators = []byte("\t,;|")
+	}
+	head, _ := in.Peek(sniffBytes)
+	if m := separatorLine.FindSubmatch(head); m != nil {
+		separators, head = []byte{m[1][0]}, head[len(m[0]):]
+		_, _ = in.Discard(len(m[0])) // cannot fail after a Peek
+		t.records.line++
+	}
+	layout := findHeader(head, separators, o.Wanted)
+	t.records.separator, t.records.padded = layout.separator, layout.padded
+	for range layout.titles + 1 {
+		var err error
+		if t.header, err = t.records.next(); err != nil {
+			return nil, err
+		}
+	}
+	if layout.titles > 0 {
+		t.warn(fmt.Sprintf("%s: line %d is taken as the header, and the text above it is skipped", name, t.records.start))
+	}
+	return t, t.nameColumns(o.Wanted)
+}
+
+// layout is one way to read the top of a table.
+type layout struct {
+	separator byte
+	titles    int // records above the header
+	padded    bool
+
+	matches, width int // the wanted names in the header, and all its names
+}
+
+// findHeader returns the separator and the record that give the most wanted
+// names. Among equals it takes the earliest record, then the most columns, then
+// the first separator.
+func findHeader(head, separators []byte, wanted []string) layout {
+	best := layout{separator: separators[0]}
+	for _, separator := range separators {
+		r := recordReader{in: bufio.NewReader(bytes.NewReader(head)), separator: separator}
+		for titles := range maxTitleRows + 1 {
+			cells, err := r.next()
+			if err != nil {
+				break
+			}
+			l := layout{separator: separator, titles: titles, padded: isPadded(cells), width: len(cells)}
+			for _, name := range wanted {
+				if slices.ContainsFunc(cells, func(cell string) bool { return Fold(strings.Trim(cell, ` "`)) == Fold(name) }) {
+					l.matches++
+				}
+			}
+			if l.matches > best.matches || l.matches == best.matches && (l.titles < best.titles || l.titles == best.titles && l.width > best.width) {
+				best = l
+			}
+		}
+	}
+	return best
+}
+
+// isPadded reports whether a header has a space after every separator.
+func isPadded(cells []string) bool {
+	return len(cells) > 1 && !slices.ContainsFunc(cells[1:], func(cell string) bool { return !strings.HasPrefix(cell, " ") })
+}
+
+func (t *table) nameColumns(wanted []string) error {
+	index := map[string]int{}
+	for i, cell := range t.header {
+		name := strings.TrimSpace(cell)
+		if first, ok := index[name]; ok && name != "" {
+			return t.records.fail("give each column a name of its own in the first row", "columns %d and %d are both named %s", first+1, i+1, Quote(name))
+		}
+		index[name] = i
+		t.columns = append(t.columns, name)
+	}
+	for _, name := range wanted {
+		var alike []int
+		for i, column := range t.columns {
+			if Fold(column) == Fold(name) {
+				alike = append(alike, i)
+			}
+		}
+		if len(alike) == 1 && !slices.Contains(wanted, t.columns[alike[0]]) {
+			t.columns[alike[0]] = name
+		}
+	}
+	return nil
+}
+
+// row returns the next row, or io.EOF. A short row lacks its last fields, and a
+// column with no name is dropped.
+func (t *table) row() (*Value, error) {
+	cells, err := t.records.next()
+	for len(cells) > 1 && slices.Equal(cells, t.header) {
+		t.warn(t.records.name + ": rows that repeat the header are skipped")
+		cells, err = t.records.next()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(cells) > len(t.columns) && slices.ContainsFunc(cells[len(t.columns):], filled) {
+		return nil, t.records.fail(fmt.Sprintf("put a cell that holds %q in double quotes", t.records.separator), "the row has %d cells, but the header has %d", len(cells), len(t.columns))
+	}
+	row := &Value{Kind: Map, File: t.records.name, Line: t.records.start}
+	for i, cell := range cells[:min(len(cells), len(t.columns))] {
+		if t.columns[i] != "" {
+			row.add(t.columns[i], &Value{Kind: String, Text: cell, File: row.File, Line: row.Line})
+		}
+	}
+	return row, nil
+}

@@ -1,0 +1,222 @@
+package jobs
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"sbx/capability"
+	"sbx/internal/input"
+)
+
+const (
+	maxIDBytes   = 4096
+	maxNameBytes = 255
+	maxPathBytes = 4095
+	// maxArgBytes is the longest argument or NAME=value that Linux gives a program.
+	maxArgBytes = 128<<10 - 1
+
+	maxPriority     = 1_000_000
+	maxRunning      = 1_000_000
+	maxBudgetUSD    = 1_000_000_000
+	maxBudgetTokens = 1_000_000_000_000_000
+)
+
+// FieldError is a fault in one key of a job or of a batch's settings.
+type FieldError struct {
+	Key  string // as a batch file spells it, such as "env" or "budget.max_tokens"
+	Msg  string
+	Hint string
+}
+
+// Error names the key and the fault.
+func (e *FieldError) Error() string { return e.Key + ": " + e.Msg }
+
+// ErrorHint returns what the user can do about the fault.
+func (e *FieldError) ErrorHint() string { return e.Hint }
+
+func fault(key, hint, format string, args ...any) error {
+	return &FieldError{Key: key, Msg: fmt.Sprintf(format, args...), Hint: hint}
+}
+
+// Argv returns the program and arguments that run the job.
+func (j *Job) Argv() []string {
+	if j.Shell != "" {
+		return []string{"sh", "-c", j.Shell}
+	}
+	return j.Command
+}
+
+// Validate returns the first fault in a job from any source: a *FieldError, or
+// the error of its capability. Every path of a valid job is lexically inside
+// the working folder. It does not ask whether the capability can be enforced.
+func (j *Job) Validate() error {
+	for _, check := range []func() error{j.checkNames, j.checkCommand, j.checkEnv, j.checkFiles, j.checkUploads, j.checkArtifacts} {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	if j.Capability == nil {
+		return fault("capability", "send the job's whole capability, with its defaults filled in", "is required")
+	}
+	return j.Capability.Validate()
+}
+
+func (j *Job) checkNames() error {
+	switch {
+	case strings.TrimSpace(j.ID) == "":
+		return fault("id", "give each job an id of its own, or leave the key out to number them", "must not be blank")
+	case len(j.ID) > maxIDBytes:
+		return fault("id", "use a shorter id, or leave the key out to number the jobs", "is longer than %d bytes", maxIDBytes)
+	case len(j.Task) > maxIDBytes:
+		return fault("task", "use a shorter name for the task", "is longer than %d bytes", maxIDBytes)
+	case j.Sample < 0:
+		return fault("sample", "number samples from 0", "must not be negative")
+	}
+	return nil
+}
+
+func (j *Job) checkCommand() error {
+	const hint = "give either `command: [program, argument]` or `shell: TEXT`"
+	key := "command"
+	switch {
+	case len(j.Command) > 0 && j.Shell != "":
+		return fault("shell", hint, "cannot be given together with command")
+	case j.Shell != "":
+		key = "shell"
+	case len(j.Command) == 0:
+		return fault(key, hint, "a job needs a command or a shell text")
+	case j.Command[0] == "":
+		return fault(key, hint, "the program's name is empty")
+	}
+	for _, arg := range j.Argv() {
+		if problem := argProblem(arg); problem != "" {
+			return fault(key, argHint, "an argument %s", problem)
+		}
+	}
+	return nil
+}
+
+const argHint = "pass such text through `files` or `stdin`"
+
+// argProblem says why a program cannot be given this text, or returns "".
+func argProblem(text string) string {
+	switch {
+	case strings.Contains(text, "\x00"):
+		return "holds a NUL character"
+	case len(text) > maxArgBytes:
+		return "is longer than the 128 KiB that a program can be given"
+	case !utf8.ValidString(text):
+		return "is not UTF-8 text"
+	}
+	return ""
+}
+
+func (j *Job) checkEnv() error {
+	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
+		if !capability.ValidEnvName(name) {
+			return fault("env", "write each variable as `NAME: value`", "%s is not a variable's name", input.Quote(name))
+		}
+		if problem := argProblem(name + "=" + j.Env[name]); problem != "" {
+			return fault("env", argHint, "%s %s", input.Quote(name), problem)
+		}
+	}
+	return nil
+}
+
+func (j *Job) checkFiles() error {
+	for _, name := range slices.Sorted(maps.Keys(j.Files)) {
+		if name == "." {
+			return fault("files", "give the file a name, such as main.py", `"." is the working folder, not a file`)
+		}
+		if err := checkPath("files", name); err != nil {
+			return err
+		}
+		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+			if _, clash := j.Files[dir]; clash {
+				return fault("files", "rename one of the two", "%s is a file, so it cannot hold %s", input.Quote(dir), input.Quote(name))
+			}
+		}
+	}
+	return nil
+}
+
+var (
+	sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	// climbs finds what would leave the folder once a glob's {a,b} is expanded.
+	climbs = regexp.MustCompile(`(^|[/{,])\.\.($|[/},])|^\{([^}]*,)?/`)
+)
+
+func (j *Job) checkUploads() error {
+	for _, upload := range j.Uploads {
+		if err := checkPath("upload", upload.To); err != nil {
+			return err
+		}
+		if !sha256Hex.MatchString(upload.SHA256) {
+			return fault("upload", "give the archive's SHA-256 as 64 lower-case hex digits", "%s is not a digest", input.Quote(upload.SHA256))
+		}
+	}
+	return nil
+}
+
+func (j *Job) checkArtifacts() error {
+	for _, glob := range j.Artifacts {
+		if err := checkPath("artifacts", glob); err != nil {
+			return err
+		}
+		if climbs.MatchString(glob) {
+			return outside("artifacts", glob)
+		}
+		if !doublestar.ValidatePattern(glob) {
+			return fault("artifacts", "close every [ and {; a glob looks like out/**/*.json", "%s is not a valid glob", input.Quote(glob))
+		}
+	}
+	return nil
+}
+
+// checkPath accepts "." and clean relative paths. A backslash is refused because
+// it separates names on Windows only.
+func checkPath(key, name string) error {
+	switch {
+	case strings.ContainsAny(name, "\\\x00"):
+		return fault(key, "separate folders with /", "%s holds a backslash or a NUL character", input.Quote(name))
+	case path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), ".."):
+		return outside(key, name)
+	case !fs.ValidPath(name):
+		return fault(key, "write a path such as src/main.py", "%s is not a clean path", input.Quote(name))
+	case len(name) > maxPathBytes || slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return len(part) > maxNameBytes }):
+		return fault(key, fmt.Sprintf("keep each name within %d bytes, and the path within %d", maxNameBytes, maxPathBytes), "%s is too long", input.Quote(name))
+	}
+	return nil
+}
+
+func outside(key, name string) error {
+	return fault(key, "write a path relative to the job's working folder, with no .. in it", "%s is outside the working folder", input.Quote(name))
+}
+
+// Validate returns the first fault in the settings as a *FieldError. A batch
+// may have no name.
+func (s Settings) Validate() error {
+	const noCap = "leave the key out for no cap"
+	switch {
+	case len(s.Name) > maxNameBytes || !utf8.ValidString(s.Name) || strings.ContainsFunc(s.Name, unicode.IsControl):
+		return fault("name", "choose a short name, such as humaneval", "must be one line of at most %d bytes", maxNameBytes)
+	case s.Budget.MaxCostUSD < 0 || s.Budget.MaxCostUSD > Dollars(maxBudgetUSD):
+		return fault("budget.max_cost_usd", noCap, "must be from 0 to %d", maxBudgetUSD)
+	case s.Budget.MaxTokens < 0 || s.Budget.MaxTokens > maxBudgetTokens:
+		return fault("budget.max_tokens", noCap, "must be from 0 to %d", int64(maxBudgetTokens))
+	case s.Priority < -maxPriority || s.Priority > maxPriority:
+		return fault("priority", "the default is 0, and higher goes first", "must be from %d to %d", -maxPriority, maxPriority)
+	case s.MaxRunning < 0 || s.MaxRunning > maxRunning:
+		return fault("max_running", noCap, "must be from 0 to %d", maxRunning)
+	}
+	return nil
+}
