@@ -1,0 +1,52 @@
+package batchfile
+
+import (
+	"errors"
+	"io"
+	"iter"
+
+	"github.com/klauspost/compress/s2"
+
+	"sbx/jobs"
+)
+
+// Bundle is a checked batch, ready to submit. Its content lies in temporary
+// files that have no name, so it goes with the process however that ends. Its
+// readers are independent, may be used at once, and work until Close.
+type Bundle struct {
+	Settings jobs.Settings
+	// Key is a SHA-256 in hex over the settings and the jobs, and through them
+	// the uploaded bytes. It does not depend on how the files were encoded.
+	Key string
+	// Count is the number of jobs, with samples expanded.
+	Count int
+	// Warnings are distinct, and in the order in which they arose.
+	Warnings []string
+
+	lines    *spool // compressed, since every line repeats its capability
+	archives *archives
+}
+
+// Jobs returns a new reader of the jobs: one jobs.Job a line as JSON, in input
+// order, with the samples of a job together.
+func (b *Bundle) Jobs() io.Reader {
+	// Hiding the decoder's other methods keeps io.Copy on its plain Read.
+	return struct{ io.Reader }{s2.NewReader(b.lines.section(0, b.lines.size))}
+}
+
+// Uploads yields each distinct archive once, under its SHA-256 in hex. See
+// jobs.Upload for the format.
+func (b *Bundle) Uploads() iter.Seq2[string, io.Reader] {
+	return func(yield func(string, io.Reader) bool) {
+		for _, a := range b.archives.distinct {
+			if !yield(a.digest, b.archives.spool.section(a.offset, a.size)) {
+				return
+			}
+		}
+	}
+}
+
+// Close frees the temporary files.
+func (b *Bundle) Close() error {
+	return errors.Join(b.lines.close(), b.archives.spool.close())
+}

@@ -1,0 +1,204 @@
+package batchfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"sbx/internal/input"
+)
+
+const datasetKind = "data set"
+
+// fields are the values that a template can name, as input.Value.Data gives them.
+type fields = map[string]any
+
+// readTemplated makes the job once for each row of the data set, or just once if
+// there is none.
+func (l *loader) readTemplated(doc, job *input.Value) error {
+	if job.Kind == input.List {
+		return job.Errorf("a list of jobs goes under `jobs`", "must be a mapping, got a list")
+	}
+	if err := checkJobKeys(job); err != nil {
+		return err
+	}
+	t, err := compile(job)
+	if err != nil {
+		return err
+	}
+	l.warnUnusedSet(t.fields)
+	vars := fields{}
+	if v := given(doc, "vars"); v != nil {
+		if _, err := v.Entries(); err != nil {
+			return err
+		}
+		vars = v.Data().(fields)
+	}
+	// Later layers win: vars, then the caller's, then --set.
+	add := func(at position, layers ...fields) error {
+		all := maps.Clone(vars)
+		for _, layer := range layers {
+			maps.Copy(all, layer)
+		}
+		for name, value := range l.options.Set {
+			all[name] = value
+		}
+		v, err := t.expand(all)
+		if err != nil {
+			return err
+		}
+		return l.add(v, at)
+	}
+	if given(doc, "dataset") == nil {
+		return add(position{line: uint32(job.Line)})
+	}
+	wanted := slices.DeleteFunc(slices.Clone(t.fields), func(name string) bool {
+		_, isVar := vars[name]
+		_, isSet := l.options.Set[name]
+		return isVar || isSet
+	})
+	return l.readDataset(doc, wanted, add)
+}
+
+// readDataset calls add with the fields of each row, after those that the join
+// gives it. The rows are expected to supply the wanted fields.
+func (l *loader) readDataset(doc *input.Value, wanted []string, add func(position, ...fields) error) error {
+	var table *joinTable
+	if v := given(doc, "join"); v != nil {
+		var err error
+		if table, err = l.readJoin(v, wanted); err != nil {
+			return err
+		}
+		defer func() { _ = table.spool.close() }()
+		wanted = append(slices.DeleteFunc(wanted, func(name string) bool { return table.gives[name] }), table.on)
+	}
+	return l.eachRow(doc.Get("dataset"), wanted, func(row input.Row) (bool, error) {
+		joined, err := table.match(row)
+		if err == nil {
+			err = add(positionOf(row), joined, row.Data().(fields))
+		}
+		return !l.full(), err
+	})
+}
+
+// eachRow calls visit on the rows of the file that v names until it returns
+// false, and puts its error at the row's place. A file with no rows is an error.
+func (l *loader) eachRow(v *input.Value, wanted []string, visit func(input.Row) (more bool, err error)) error {
+	name, err := v.Str()
+	if err != nil {
+		return input.WithHint(err, "name a .jsonl, .json, .csv or .tsv file")
+	}
+	empty := true
+	for row, err := range input.Rows(datasetKind, l.local(name), input.RowOptions{Wanted: wanted, Warn: l.warn}) {
+		if err != nil && empty {
+			return v.Wrap(err)
+		} else if err != nil {
+			return err
+		}
+		empty = false
+		if more, err := visit(row); err != nil {
+			return row.Locate(err)
+		} else if !more {
+			break
+		}
+	}
+	if empty {
+		return v.Errorf("add rows to it; the first line of a table holds the names of its columns", "%s has no rows", l.local(name))
+	}
+	return nil
+}
+
+// joinTable finds the row of the joined file that has a given key. The rows are
+// on disk.
+type joinTable struct {
+	file, on string
+	gives    map[string]bool // the fields of its first row
+	spool    *spool
+	rows     map[fingerprint]joinRow
+}
+
+type joinRow struct {
+	offset, size int64
+	at           position
+}
+
+func (l *loader) readJoin(v *input.Value, wanted []string) (*joinTable, error) {
+	if _, err := v.Fields("file", "on"); err != nil {
+		return nil, err
+	}
+	if err := v.Require("file", "on"); err != nil {
+		return nil, err
+	}
+	on, err := v.Get("on").Scalar()
+	if err != nil {
+		return nil, input.WithHint(err, "name one field that both files have")
+	}
+	t := &joinTable{file: v.Get("file").Text, on: on, gives: map[string]bool{}, rows: map[fingerprint]joinRow{}}
+	if t.spool, err = newSpool(); err != nil {
+		return nil, err
+	}
+	err = l.eachRow(v.Get("file"), append(slices.Clone(wanted), on), func(row input.Row) (bool, error) { return true, t.add(row) })
+	if err != nil {
+		_ = t.spool.close() // nothing was kept, so err is all that matters
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *joinTable) add(row input.Row) error {
+	key, err := t.key(row)
+	if err != nil {
+		return err
+	}
+	id := fingerprintOf([]byte(key))
+	if first, taken := t.rows[id]; taken {
+		return row.Errorf("the joined file needs one row for each key; the file with several goes under `dataset`",
+			"duplicate %s %s, first used by %s", t.on, input.Quote(key), first.at)
+	}
+	if row.Number == 1 {
+		for _, field := range row.Items {
+			t.gives[field.Key] = true
+		}
+	}
+	text, err := json.Marshal(row.Data())
+	if err != nil {
+		return err
+	}
+	t.rows[id] = joinRow{offset: t.spool.size, size: int64(len(text)), at: positionOf(row)}
+	_, err = t.spool.Write(text)
+	return err
+}
+
+// key returns a row's join field as text, so that 7 in JSON matches 7 in CSV.
+func (t *joinTable) key(row input.Row) (string, error) {
+	v := given(row.Value, t.on)
+	if v == nil {
+		return "", row.Errorf(fieldsHint(t.on, row.Data().(fields)), "no field %s to join on", input.Quote(t.on))
+	}
+	return v.Scalar()
+}
+
+// match returns the fields that the table adds to a row. A nil table adds none.
+func (t *joinTable) match(row input.Row) (fields, error) {
+	if t == nil {
+		return nil, nil
+	}
+	key, err := t.key(row)
+	if err != nil {
+		return nil, err
+	}
+	found, ok := t.rows[fingerprintOf([]byte(key))]
+	if !ok {
+		return nil, row.Errorf("keys must match exactly, in letter case and spaces too", "no row of %s has the %s %s", t.file, t.on, input.Quote(key))
+	}
+	text := make([]byte, found.size)
+	if _, err := t.spool.file.ReadAt(text, found.offset); err != nil {
+		return nil, spoolError(err)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var joined fields
+	err = decoder.Decode(&joined)
+	return joined, err
+}

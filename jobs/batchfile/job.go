@@ -1,0 +1,160 @@
+package batchfile
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"sbx/internal/input"
+	"sbx/jobs"
+)
+
+var jobKeys = []string{
+	"id", "task", "labels", "command", "shell", "env", "stdin", "files", "upload",
+	"artifacts", "timeout", "capability", "expect_stdout",
+}
+
+// unsupported gives, for each job key that this version cannot act on, what to
+// do instead. To ignore one would change a job's verdict.
+var unsupported = map[string]string{
+	"code":     "put the code in `files` and run it with `command`",
+	"language": "put the code in `files` and run it with `command`",
+	"grader":   "let the job's own command check the answer, and use its exit code or `expect_stdout`",
+	"setup":    "prepare the files beforehand and name them in `upload`",
+	"from":     "prepare the files beforehand and name them in `upload`",
+	"requires": "remove it; any worker that has the job's tier may run the job",
+}
+
+func checkJobKeys(v *input.Value) error {
+	for _, entry := range v.Items {
+		if hint, ok := unsupported[entry.Key]; ok {
+			return entry.Errorf(hint, "this version of sbx does not support this key")
+		}
+	}
+	_, err := v.Fields(jobKeys...)
+	if err != nil {
+		for _, key := range batchKeys {
+			if v.Get(key) != nil && !slices.Contains(jobKeys, key) && key != "name" {
+				return input.WithHint(err, key+" belongs at the top level of a YAML or JSON batch file")
+			}
+		}
+	}
+	return err
+}
+
+// readJob returns the valid job that the mapping v describes. Its templates, if
+// it had any, are already expanded.
+func (l *loader) readJob(v *input.Value, defaultID string) (*jobs.Job, error) {
+	if err := checkJobKeys(v); err != nil {
+		return nil, err
+	}
+	c, err := l.capabilities.forJob(given(v, "capability"), given(v, "timeout"))
+	if err != nil {
+		return nil, placed(v, err)
+	}
+	job := &jobs.Job{ID: defaultID, Capability: c}
+	for _, entry := range v.Items {
+		if entry.Kind == input.Null {
+			continue
+		}
+		if err := l.readKey(job, entry); err != nil {
+			return nil, err
+		}
+	}
+	job.Task = cmp.Or(job.Task, job.ID)
+	return job, atField(v, job.Validate())
+}
+
+func (l *loader) readKey(job *jobs.Job, v *input.Value) (err error) {
+	dir := workdir(cmp.Or(job.Capability.Workdir, "/workspace"))
+	switch v.Key {
+	case "id":
+		job.ID, err = v.Scalar()
+	case "task":
+		job.Task, err = v.Scalar()
+	case "shell":
+		job.Shell, err = v.Scalar()
+	case "stdin":
+		job.Stdin, err = v.Scalar()
+	case "expect_stdout":
+		job.ExpectStdout, err = v.Scalar()
+	case "command":
+		if v.Kind != input.List {
+			return v.Errorf("write `command: [python3, main.py]`, or give the text to `shell`", "must be a list, got %s", v.Describe())
+		}
+		job.Command, err = input.Each(v, (*input.Value).Scalar)
+	case "labels":
+		job.Labels, err = readTexts(v, nil)
+	case "env":
+		job.Env, err = readTexts(v, nil)
+	case "files":
+		job.Files, err = readTexts(v, dir.relative)
+	case "artifacts":
+		for _, item := range oneOrMany(v) {
+			glob, err := item.Scalar()
+			if err != nil {
+				return err
+			}
+			job.Artifacts = append(job.Artifacts, dir.relative(glob))
+		}
+	case "upload":
+		for _, item := range oneOrMany(v) {
+			upload, err := l.readUpload(item, dir)
+			if err != nil {
+				return err
+			}
+			job.Uploads = append(job.Uploads, upload)
+		}
+	}
+	return err
+}
+
+// oneOrMany lets a list of one be written without its brackets.
+func oneOrMany(v *input.Value) []*input.Value {
+	if v.Kind == input.List {
+		return v.Items
+	}
+	return []*input.Value{v}
+}
+
+// readTexts reads a mapping of scalars, passing its keys through rename unless
+// that is nil.
+func readTexts(v *input.Value, rename func(string) string) (map[string]string, error) {
+	entries, err := v.Entries()
+	if err != nil {
+		return nil, err
+	}
+	texts := make(map[string]string, len(entries))
+	for _, entry := range entries {
+		key := entry.Key
+		if rename != nil {
+			key = rename(key)
+		}
+		if _, taken := texts[key]; taken {
+			return nil, entry.Errorf("keep one of the two", "%s is given twice", input.Quote(key))
+		}
+		if texts[key], err = entry.Scalar(); err != nil {
+			return nil, err
+		}
+	}
+	return texts, nil
+}
+
+// workdir is the absolute path of a job's working folder.
+type workdir string
+
+// relative returns the clean path of name within the folder. A name that is
+// empty, climbs or lies elsewhere comes back as it is, for Job.Validate to refuse.
+func (w workdir) relative(name string) string {
+	if name == "" || climbs(name) {
+		return name
+	}
+	name = path.Clean(name)
+	if name == string(w) {
+		return "."
+	}
+	return strings.TrimPrefix(name, string(w)+"/")
+}
+
+func climbs(name string) bool { return slices.Contains(strings.Split(name, "/"), "..") }

@@ -1,0 +1,202 @@
+package batchfile
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/klauspost/compress/s2"
+
+	"sbx/internal/input"
+	"sbx/jobs"
+)
+
+const (
+	maxJobs     = 10_000_000 // with samples expanded
+	maxWarnings = 100
+)
+
+// fingerprint stands for a text in the tables that grow with the batch.
+type fingerprint [16]byte
+
+func fingerprintOf(text []byte) fingerprint {
+	sum := sha256.Sum256(text)
+	return fingerprint(sum[:16])
+}
+
+// position is where in its file a job or a row came from.
+type position struct{ line, row uint32 }
+
+func positionOf(row input.Row) position { return position{uint32(row.Line), uint32(row.Number)} }
+
+func (p position) String() string {
+	return (&input.Error{Line: int(p.line), Row: int(p.row)}).Place()
+}
+
+// loader gathers the jobs of one batch into a Bundle.
+type loader struct {
+	options  Options
+	dir      string // where the batch's relative paths start
+	settings jobs.Settings
+	samples  int
+	budget   *input.Value // the batch's budget key, if it has one
+
+	capabilities *capabilities
+	ids          map[fingerprint]position
+	jobs         int // before samples
+
+	bundle *Bundle
+	lines  *s2.Writer
+	key    hash.Hash
+	line   bytes.Buffer
+}
+
+func newLoader(o Options, dir string) (*loader, error) {
+	lines, err := newSpool()
+	if err != nil {
+		return nil, err
+	}
+	uploads, err := newArchives()
+	if err != nil {
+		return nil, errors.Join(err, lines.close())
+	}
+	return &loader{
+		options: o, dir: dir, samples: 1, ids: map[fingerprint]position{},
+		bundle: &Bundle{lines: lines, archives: uploads},
+		lines:  s2.NewWriter(lines, s2.WriterConcurrency(1)),
+		key:    sha256.New(),
+	}, nil
+}
+
+// begin fixes the name and the batch's capability, which the batch file's key
+// gives unless that is nil. It comes before the first job.
+func (l *loader) begin(batchCapability *input.Value) (err error) {
+	l.settings.Name = cmp.Or(l.options.Name, l.settings.Name)
+	if err := l.settings.Validate(); err != nil {
+		return err
+	}
+	l.capabilities, err = newCapabilities(l, batchCapability)
+	return err
+}
+
+// local returns the path on this machine of a file that the batch names.
+func (l *loader) local(name string) string {
+	if filepath.IsAbs(name) {
+		return filepath.Clean(name)
+	}
+	return filepath.Join(l.dir, name)
+}
+
+func (l *loader) warn(warning string) {
+	if w := &l.bundle.Warnings; len(*w) < maxWarnings && !slices.Contains(*w, warning) {
+		*w = append(*w, warning)
+	}
+}
+
+// warnUnusedSet points out each --set that is not among the fields in use.
+func (l *loader) warnUnusedSet(used []string) {
+	for _, name := range slices.Sorted(maps.Keys(l.options.Set)) {
+		if slices.Contains(used, name) {
+			continue
+		}
+		warning := fmt.Sprintf("--set %s: no template names this field", name)
+		if len(used) > 0 {
+			warning += "; the nearest is " + input.Nearest(name, used)
+		}
+		l.warn(warning)
+	}
+}
+
+// full reports whether the batch has all the jobs that Options.Limit allows.
+func (l *loader) full() bool { return l.options.Limit > 0 && l.jobs >= l.options.Limit }
+
+// add checks and writes the job that v describes, which came from at.
+func (l *loader) add(v *input.Value, at position) error {
+	job, err := l.readJob(v, strconv.Itoa(l.jobs+1))
+	if err != nil {
+		return err
+	}
+	id := fingerprintOf([]byte(job.ID))
+	if first, taken := l.ids[id]; taken {
+		return cmp.Or(v.Get("id"), v).Errorf(
+			"give each job an id of its own, or leave id out to number them; `task` groups jobs",
+			"duplicate id %s, first used by the job of %s", input.Quote(job.ID), first)
+	}
+	l.ids[id] = at
+	if err := l.checkBudget(job); err != nil {
+		return err
+	}
+	return placed(v, l.write(job))
+}
+
+// checkBudget refuses a job that could never start.
+func (l *loader) checkBudget(job *jobs.Job) error {
+	budget, most := l.settings.Budget, job.Cap()
+	if budget.Covers(most) {
+		return nil
+	}
+	key, have, need := "max_tokens", strconv.FormatInt(budget.MaxTokens, 10), strconv.FormatInt(most.Tokens, 10)
+	if !budget.Covers(jobs.Spend{CostUSD: most.CostUSD}) {
+		key, have, need = "max_cost_usd", dollars(budget.MaxCostUSD), dollars(most.CostUSD)
+	}
+	return l.budget.Get(key).Errorf(
+		"a job starts only when its whole cap fits; raise the budget, or lower resource_limits."+key,
+		"%s is below the %s that job %s may spend", have, need, input.Quote(job.ID))
+}
+
+func dollars(amount jobs.USD) string { return "$" + strconv.FormatFloat(amount.Float(), 'f', -1, 64) }
+
+// write appends a line for each sample of a valid job.
+func (l *loader) write(job *jobs.Job) error {
+	if l.bundle.Count+l.samples > maxJobs {
+		return &input.Error{Msg: fmt.Sprintf("the batch has more than %d jobs", maxJobs), Hint: "split it into several batches, or take fewer samples"}
+	}
+	encoder := json.NewEncoder(&l.line)
+	encoder.SetEscapeHTML(false)
+	for job.Sample = range l.samples {
+		l.line.Reset()
+		if err := encoder.Encode(job); err != nil {
+			return err
+		}
+		if l.line.Len() > jobs.MaxJobBytes {
+			return errJobTooLarge()
+		}
+		l.key.Write(l.line.Bytes())
+		if _, err := l.lines.Write(l.line.Bytes()); err != nil {
+			return err
+		}
+	}
+	l.jobs++
+	l.bundle.Count += l.samples
+	return nil
+}
+
+func errJobTooLarge() error {
+	return &input.Error{Msg: fmt.Sprintf("the job is larger than the limit of %d MiB", jobs.MaxJobBytes>>20), Hint: "keep large data in files named by `upload`"}
+}
+
+// finish completes the Bundle after the last job.
+func (l *loader) finish() error {
+	if err := json.NewEncoder(l.key).Encode(l.settings); err != nil {
+		return err
+	}
+	l.bundle.Settings, l.bundle.Key = l.settings, hex.EncodeToString(l.key.Sum(nil))
+	return l.lines.Close()
+}
+
+// placed returns err at v's place, unless it names a file already.
+func placed(v *input.Value, err error) error {
+	if e := (*input.Error)(nil); err == nil || errors.As(err, &e) && e.File != "" {
+		return err
+	}
+	return &input.Error{File: v.File, Line: v.Line, Err: err}
+}
