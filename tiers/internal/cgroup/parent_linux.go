@@ -1,0 +1,225 @@
+// Package cgroup limits and measures process trees with cgroups v1 or v2. It
+// makes groups only beneath the calling process's own.
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// Controllers. v2 has no cpuacct; there it stands for cpu.stat, which every group has.
+const (
+	memory  = "memory"
+	pids    = "pids"
+	cpu     = "cpu"
+	cpuacct = "cpuacct"
+)
+
+// dirs maps each usable controller to a folder. Several may share one.
+type dirs map[string]string
+
+func (d dirs) child(name string) dirs {
+	child := dirs{}
+	for controller, dir := range d {
+		child[controller] = filepath.Join(dir, name)
+	}
+	return child
+}
+
+func (d dirs) distinct() []string { return slices.Compact(slices.Sorted(maps.Values(d))) }
+
+// Parent is the group that holds the groups of one worker's sandboxes.
+type Parent struct {
+	v2   bool
+	dirs dirs
+	next atomic.Int64
+	// leaf is where this process went to let its own v2 group have children.
+	leaf string
+}
+
+// Open makes a parent group. Before it makes a folder it passes the path to
+// record, so that Sweep can find it after a crash. An error means that this
+// process cannot use cgroups, and says why.
+func Open(name string, record func(dirs []string) error) (*Parent, error) {
+	own, v2, err := ownGroups()
+	if err != nil {
+		return nil, err
+	}
+	p := &Parent{v2: v2, dirs: own.child(name)}
+	if err := record(p.dirs.distinct()); err != nil {
+		return nil, err
+	}
+	if v2 {
+		err = p.openV2(own[memory])
+	} else {
+		err = p.openV1()
+	}
+	if err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+// Version returns 1 or 2.
+func (p *Parent) Version() int {
+	if p.v2 {
+		return 2
+	}
+	return 1
+}
+
+// HasCPU reports whether groups can cap and weigh CPU use.
+func (p *Parent) HasCPU() bool { return p.dirs[cpu] != "" }
+
+func (p *Parent) openV1() error {
+	for _, controller := range []string{memory, pids, cpuacct, cpu} {
+		dir := p.dirs[controller]
+		if dir == "" {
+			continue
+		}
+		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			if controller != cpu {
+				return err
+			}
+			delete(p.dirs, cpu)
+		}
+	}
+	// Groups inherit both. With the killer off, a job at its limit would hang.
+	return errors.Join(write(p.dirs[memory], "memory.oom_control", "0"), write(p.dirs[memory], "memory.swappiness", "0"))
+}
+
+func (p *Parent) openV2(own string) error {
+	offered, err := read(own, "cgroup.controllers")
+	if err != nil {
+		return err
+	}
+	enable := "+memory +pids +cpu"
+	for _, controller := range []string{memory, pids, cpu} {
+		if slices.Contains(strings.Fields(offered), controller) {
+			continue
+		}
+		if controller != cpu {
+			return fmt.Errorf("the %s controller is not delegated to %s", controller, own)
+		}
+		enable = "+memory +pids"
+		delete(p.dirs, cpu)
+	}
+	dir := p.dirs[memory]
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	// Only the root group may hold processes and pass controllers on as well. Any
+	// other has a cgroup.type, and this process must first move out of it.
+	if _, err := os.Stat(filepath.Join(own, "cgroup.type")); err == nil {
+		if members, _ := read(own, "cgroup.procs"); len(strings.Fields(members)) != 1 {
+			return fmt.Errorf("the cgroup %s is shared with other processes", own)
+		}
+		leaf := filepath.Join(dir, "worker")
+		if err := errors.Join(os.Mkdir(leaf, 0o755), write(leaf, "cgroup.procs", "0")); err != nil {
+			return err
+		}
+		p.leaf = leaf
+	}
+	return errors.Join(write(own, "cgroup.subtree_control", enable), write(dir, "cgroup.subtree_control", enable))
+}
+
+// Close removes the parent. Its groups and the launcher must be gone.
+func (p *Parent) Close() error {
+	if p.leaf != "" {
+		dir := filepath.Dir(p.leaf)
+		own := filepath.Dir(dir)
+		const disable = "-memory -pids -cpu"
+		err := errors.Join(write(dir, "cgroup.subtree_control", disable),
+			write(own, "cgroup.subtree_control", disable), write(own, "cgroup.procs", "0"))
+		if err != nil {
+			return err
+		}
+	}
+	return Sweep(p.dirs.distinct())
+}
+
+// Sweep removes parent groups and the groups in them. It waits a little for
+// processes that are dying, and kills none.
+func Sweep(parents []string) error {
+	var errs []error
+	for _, parent := range parents {
+		entries, _ := os.ReadDir(parent)
+		for _, entry := range entries {
+			if entry.IsDir() {
+				errs = append(errs, remove(filepath.Join(parent, entry.Name())))
+			}
+		}
+		errs = append(errs, remove(parent))
+	}
+	return errors.Join(errs...)
+}
+
+func remove(dir string) error {
+	for pause := time.Millisecond; ; pause *= 2 {
+		err := unix.Rmdir(dir)
+		if err == nil || errors.Is(err, unix.ENOENT) {
+			return nil
+		}
+		if !errors.Is(err, unix.EBUSY) || pause > 2*time.Second {
+			if _, statErr := os.Stat(dir); statErr != nil {
+				return nil // a read-only hierarchy, where it was never made
+			}
+			return &fs.PathError{Op: "remove cgroup", Path: dir, Err: err}
+		}
+		time.Sleep(pause)
+	}
+}
+
+// ownGroups finds this process's groups, in whichever version holds the memory
+// controller.
+func ownGroups() (own dirs, v2 bool, err error) {
+	membership, err := os.ReadFile("/proc/self/cgroup")
+	if err != nil {
+		return nil, false, err
+	}
+	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
+	if err != nil {
+		return nil, false, err
+	}
+	return locate(string(membership), mounts)
+}
+
+func locate(membership string, mounts []*mountinfo.Info) (own dirs, v2 bool, err error) {
+	paths := map[string]string{} // by controller; "" is v2
+	for line := range strings.Lines(membership) {
+		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 {
+			for controller := range strings.SplitSeq(fields[1], ",") {
+				paths[controller] = fields[2]
+			}
+		}
+	}
+	_, v1 := paths[memory]
+	own = dirs{}
+	for _, controller := range []string{memory, pids, cpuacct, cpu} {
+		for _, m := range mounts {
+			path := paths[""]
+			if v1 {
+				path = paths[controller]
+			}
+			holds := !v1 && m.FSType == "cgroup2" || v1 && slices.Contains(strings.Split(m.VFSOptions, ","), controller)
+			if rel, err := filepath.Rel(m.Root, path); holds && err == nil && filepath.IsLocal(rel) {
+				own[controller] = filepath.Join(m.Mountpoint, rel)
+			}
+		}
+		if own[controller] == "" && controller != cpu {
+			return nil, false, fmt.Errorf("the %s controller is not mounted", controller)
+		}
+	}
+	return own, !v1, nil
+}

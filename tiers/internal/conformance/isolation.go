@@ -1,0 +1,106 @@
+package conformance
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"sbx/tiers"
+)
+
+// isolation holds for tiers that keep a job from the host.
+var isolation = map[string]func(*testing.T, *Suite){
+	"a process has no capabilities, no new privileges and a filter": func(t *testing.T, s *Suite) {
+		s.Create(t, "", nil).Want("0000000000000000 0000000000000000 0000000000000000 1 2",
+			`echo $(grep -E '^(CapPrm|CapEff|CapAmb|NoNewPrivs|Seccomp):' /proc/$$/status | cut -f2)`)
+	},
+	"no namespace can be made": func(t *testing.T, s *Suite) {
+		s.Create(t, "", nil).Refuses(`unshare --user true`)
+	},
+	"a host file cannot be read or changed": func(t *testing.T, s *Suite) {
+		b, path := s.Create(t, "", nil), plant(t, t.TempDir(), "secret")
+		for _, script := range []string{`cat "$1"`, `echo x >> "$1"`, `chmod 777 "$1"`, `ln "$1" mine`, `truncate -c -s 0 "$1" && test -e "$1"`} {
+			b.Refuses(script, path)
+		}
+		b.Sh(`touch -c -d 2001-01-01 "$1"; perl -e 'truncate $ARGV[0], 0; sysopen F, $ARGV[0], 01000' "$1"; rm -f "$1"`, path)
+		if info, err := os.Stat(path); err != nil || info.Size() != 6 || info.Mode() != 0o644 || info.ModTime().Year() == 2001 {
+			t.Errorf("the file changed: %+v, %v", info, err)
+		}
+	},
+	"a job may change its own files' modes and times": func(t *testing.T, s *Suite) {
+		s.Create(t, "", nil).Want("750 978307200", `touch -d @978307200 f && chmod 750 f && stat -c '%a %Y' f`)
+	},
+	"a host process cannot be signalled": func(t *testing.T, s *Suite) {
+		bystander := exec.CommandContext(t.Context(), "sleep", "600")
+		must(t, bystander.Start())
+		t.Cleanup(func() { _ = bystander.Wait() })
+		b := s.Create(t, "", nil)
+		b.Refuses(`kill -0 "$1"`, strconv.Itoa(bystander.Process.Pid))
+		b.Refuses(`cat "/proc/$1/cmdline"`, strconv.Itoa(bystander.Process.Pid))
+		b.Refuses(`prlimit --pid "$1" --nofile=5`, strconv.Itoa(bystander.Process.Pid))
+		b.Want("143", `sleep 600 & kill $!; wait $!; echo $?`)
+	},
+	"the sandbox's own supervisor is out of reach": func(t *testing.T, s *Suite) {
+		b := s.Create(t, "", nil)
+		b.Sh(`kill -STOP $PPID; kill -KILL $PPID`)
+		b.Refuses(`prlimit --pid $PPID --cpu=0`)
+		b.Refuses(`cat /proc/$PPID/environ`)
+		b.Want("alive", `echo alive`)
+	},
+	"processes are capped": func(t *testing.T, s *Suite) {
+		got := s.Create(t, "resource_limits: {max_pids: 10}", nil).Sh(`for i in $(seq 50); do sleep 600 & echo; done`)
+		if started := strings.Count(got.Stdout, "\n"); got.Code == 0 || started != 9 {
+			t.Errorf("started %d children: %+v", started, got)
+		}
+	},
+	"a caller's folder is readable, less the data directory": func(t *testing.T, s *Suite) {
+		dir := filepath.Dir(s.DataDir)
+		must(t, os.Chmod(dir, 0o700))
+		mine, secret := plant(t, dir, "mine"), plant(t, s.DataDir, "secret")
+		must(t, os.Chmod(mine, 0o600))
+		b := s.Create(t, "", &tiers.Caller{Dir: dir})
+		b.Want("mine", `cat mine`)
+		b.Refuses(`cat "$1"`, secret)
+		b.Refuses(`echo x > mine`)
+		b.Refuses(`echo x > new`)
+		b.Want("", `echo x > "$TMPDIR/a" && echo x > "$HOME/a"`)
+	},
+	"only the writable paths of a caller reach the host": func(t *testing.T, s *Suite) {
+		dir, elsewhere := t.TempDir(), filepath.Join(t.TempDir(), "made", "here")
+		b := s.Create(t, fmt.Sprintf("filesystem_config: {mode: read_write, writable_paths: [out, %q]}", elsewhere), &tiers.Caller{Dir: dir})
+		b.Want("", `echo a > out/a && echo b > "$1/b"`, elsewhere)
+		b.Refuses(`echo c > c`)
+		b.Refuses(`cp /bin/sh out/sh && chmod u+s out/sh`)
+		for _, path := range []string{filepath.Join(dir, "out", "a"), filepath.Join(elsewhere, "b")} {
+			if text, err := os.ReadFile(path); len(text) != 2 {
+				t.Errorf("%s: %q, %v", path, text, err)
+			}
+		}
+	},
+	"mode none shows only what a program needs": func(t *testing.T, s *Suite) {
+		dir := t.TempDir()
+		plant(t, dir, "mine")
+		local := s.Create(t, "filesystem_config: {mode: none}", &tiers.Caller{Dir: dir})
+		local.Refuses(`cat mine`)
+		job := s.Create(t, "filesystem_config: {mode: none}", nil)
+		must(t, job.WriteFile(t.Context(), "input", 0o644, strings.NewReader("given")))
+		job.Want("given", `cat input`)
+		for _, script := range []string{`cat /etc/passwd`, `echo > new`, `echo > "$TMPDIR/new"`, `echo > "$HOME/new"`} {
+			local.Refuses(script)
+			job.Refuses(script)
+		}
+	},
+}
+
+// plant writes a file that holds its own name.
+func plant(t *testing.T, dir, name string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	must(t, os.WriteFile(path, []byte(name), 0o644))
+	must(t, os.Chmod(path, 0o644))
+	return path
+}

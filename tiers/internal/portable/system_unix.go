@@ -1,0 +1,24 @@
+//go:build unix
+
+package portable
+
+import (
+	"os"
+	"syscall"
+)
+
+func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
+// killRest kills a command's process group and its known descendants.
+func killRest(group int, descendants []int) {
+	for _, pid := range append(descendants, -group) {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
+}
+
+func signalOf(state *os.ProcessState) int {
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return int(status.Signal())
+	}
+	return 0
+}

@@ -1,0 +1,181 @@
+// Package scratch owns the throw-away folders of a sandbox: it fills, measures
+// and removes them, and trusts nothing that a job left in them.
+package scratch
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+
+	"sbx/tiers"
+)
+
+// Names of the folders that every sandbox has.
+const (
+	Workspace = "workspace"
+	Home      = "home"
+	Temp      = "tmp"
+)
+
+// smallest is the least that a file or folder counts for, so that a limit on
+// bytes also limits inodes.
+const smallest = 4096
+
+// Owner is the host user and group of a job that does not run as the worker's.
+type Owner struct{ UID, GID int }
+
+// Dir is the scratch space of one sandbox.
+type Dir struct {
+	// Path is a host folder that only the worker can list.
+	Path  string
+	Owner *Owner // nil if the job runs as the worker's user
+
+	mu        sync.Mutex
+	workspace *os.Root
+}
+
+// New makes the folder and, inside it, the named ones.
+func New(path string, owner *Owner, folders ...string) (*Dir, error) {
+	d := &Dir{Path: path, Owner: owner}
+	if err := MakeDir(path, 0o711); err != nil {
+		return nil, err
+	}
+	for _, name := range folders {
+		if err := d.Mkdir(name); err != nil {
+			return nil, errors.Join(err, d.Remove())
+		}
+	}
+	return d, nil
+}
+
+// MakeDir makes a folder with exactly the mode given, whatever the umask.
+func MakeDir(path string, mode fs.FileMode) error {
+	if err := os.Mkdir(path, mode); err != nil {
+		return err
+	}
+	return os.Chmod(path, mode)
+}
+
+// Join returns the host path of a name in the scratch space.
+func (d *Dir) Join(name string) string { return filepath.Join(d.Path, name) }
+
+// HostInfo describes a sandbox that sees these folders at their host paths.
+func (d *Dir) HostInfo(path string) tiers.Info {
+	return tiers.Info{Workspace: d.Join(Workspace), Home: d.Join(Home), Temp: d.Join(Temp), Path: path}
+}
+
+// Mkdir makes a folder that the job owns. No job may have run yet.
+func (d *Dir) Mkdir(name string) error {
+	if err := os.Mkdir(d.Join(name), 0o755); err != nil {
+		return err
+	}
+	return d.Give(d.Join(name))
+}
+
+// Give makes the job the owner of a host path.
+func (d *Dir) Give(path string) error {
+	if d.Owner == nil {
+		return nil
+	}
+	return os.Lchown(path, d.Owner.UID, d.Owner.GID)
+}
+
+func (d *Dir) root() (root *os.Root, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.workspace == nil {
+		d.workspace, err = os.OpenRoot(d.Join(Workspace))
+	}
+	return d.workspace, err
+}
+
+// Files returns a view of the workspace that no link leads out of.
+func (d *Dir) Files() (fs.FS, error) {
+	root, err := d.root()
+	if err != nil {
+		return nil, err
+	}
+	return root.FS(), nil
+}
+
+// WriteFile implements the method of tiers.Sandbox.
+func (d *Dir) WriteFile(name string, mode fs.FileMode, content io.Reader) error {
+	root, err := d.root()
+	if err != nil {
+		return err
+	}
+	if mode.IsDir() {
+		return d.mkdirAll(root, name)
+	}
+	if err := d.mkdirAll(root, path.Dir(name)); err != nil {
+		return err
+	}
+	create := func() error { return writeRegular(root, name, mode, content) }
+	if mode&fs.ModeSymlink != 0 {
+		const longestLink = 4096
+		target, err := io.ReadAll(io.LimitReader(content, longestLink))
+		if err != nil {
+			return err
+		}
+		create = func() error { return root.Symlink(string(target), name) }
+	} else if !mode.IsRegular() {
+		return fmt.Errorf("%s: only files, folders and links can be written", name)
+	}
+	// Replacing, where writing through would follow a link or block on a pipe.
+	if err = create(); errors.Is(err, fs.ErrExist) {
+		if err = root.Remove(name); err == nil {
+			err = create()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return d.giveIn(root, name)
+}
+
+func writeRegular(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {
+	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode.Perm())
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, content)
+	return errors.Join(err, f.Close())
+}
+
+func (d *Dir) mkdirAll(root *os.Root, name string) error {
+	if name == "." || name == "/" {
+		return nil
+	}
+	if info, err := root.Stat(name); err == nil && info.IsDir() {
+		return nil
+	}
+	if err := d.mkdirAll(root, path.Dir(name)); err != nil {
+		return err
+	}
+	if err := root.Mkdir(name, 0o755); err != nil {
+		return err
+	}
+	return d.giveIn(root, name)
+}
+
+func (d *Dir) giveIn(root *os.Root, name string) error {
+	if d.Owner == nil {
+		return nil
+	}
+	return root.Lchown(name, d.Owner.UID, d.Owner.GID)
+}
+
+// Remove deletes the scratch space. The job's processes must be gone.
+func (d *Dir) Remove() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.workspace != nil {
+		_ = d.workspace.Close()
+	}
+	return RemoveAll(d.Path)
+}

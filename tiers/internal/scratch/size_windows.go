@@ -1,0 +1,22 @@
+package scratch
+
+import (
+	"io/fs"
+	"path/filepath"
+)
+
+// Size returns the disk space in use. It stops counting once it is past limit.
+func (d *Dir) Size(limit int64) (total int64) {
+	_ = filepath.WalkDir(d.Path, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil {
+			if info, err := entry.Info(); err == nil {
+				total += max(info.Size(), smallest)
+			}
+		}
+		if total > limit {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return total
+}

@@ -1,0 +1,47 @@
+package landlock
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"sbx/capability"
+	"sbx/tiers"
+	"sbx/tiers/host"
+	"sbx/tiers/internal/conformance"
+)
+
+// Debian 12 has version 2 and Ubuntu 24.04 version 4, where the filter and the
+// supervisor do what later versions of Landlock do themselves.
+func TestConformance(t *testing.T) {
+	for _, version := range []abi{abiRefer, newestABI} {
+		t.Run(fmt.Sprint("abi", version), func(t *testing.T) {
+			open := func(h *host.Host) (tiers.Tier, error) { return newAtMost(h, version) }
+			conformance.Run(t, conformance.Subject{New: open, Isolates: true, TracksAll: true})
+		})
+	}
+}
+
+func TestOnlyStreamPairsOfSocketsExist(t *testing.T) {
+	b := conformance.Open(t, New, false).Create(t, "", nil)
+	b.Want("", `perl -MSocket -e 'socketpair A, B, AF_UNIX, SOCK_STREAM, 0 or exit 1'`)
+	for _, call := range []string{
+		"socketpair A, B, AF_UNIX, SOCK_DGRAM, 0", "socket S, AF_UNIX, SOCK_STREAM, 0",
+		"socket S, AF_INET, SOCK_STREAM, 0", "socket S, AF_INET, SOCK_DGRAM, 0",
+	} {
+		b.Refuses(`perl -MSocket -e "$1 or exit 1"`, call)
+	}
+}
+
+func TestWhatNeedsAMountIsRefused(t *testing.T) {
+	s := conformance.Open(t, New, false)
+	for _, file := range []string{"workdir: /app", "filesystem_config: {mode: read_write, writable_paths: [/data]}"} {
+		c, err := capability.Parse("test.yaml", []byte(file))
+		if err == nil {
+			_, err = s.Tier.Create(t.Context(), tiers.Spec{Capability: c})
+		}
+		if refusal := (*tiers.Refusal)(nil); !errors.As(err, &refusal) {
+			t.Errorf("%s: got %v, want a refusal", file, err)
+		}
+	}
+}

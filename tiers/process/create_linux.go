@@ -1,0 +1,16 @@
+package process
+
+import (
+	"sbx/capability"
+	"sbx/tiers"
+	"sbx/tiers/host"
+	"sbx/tiers/internal/native"
+)
+
+func create(h *host.Host, limits capability.Limits, start string) (tiers.Sandbox, error) {
+	config, err := native.Shared(h, limits, start)
+	if err != nil {
+		return nil, err
+	}
+	return native.New(config)
+}

@@ -1,0 +1,11 @@
+package process
+
+import (
+	"testing"
+
+	"sbx/tiers/internal/conformance"
+)
+
+func TestConformance(t *testing.T) {
+	conformance.Run(t, conformance.Subject{New: New, TracksAll: true})
+}

@@ -1,0 +1,123 @@
+package seccomp
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/tiers"
+	"sbx/tiers/internal/hostview"
+)
+
+// addPrivateWrites makes a submitted job's writable paths, or its whole root if
+// it lists none, writable and private. It shows nothing more of the host.
+func (l *layout) addPrivateWrites(paths []string, manyIDs bool) error {
+	if len(paths) == 0 {
+		if !manyIDs {
+			return &tiers.Refusal{
+				Reason: "mode read_write with no writable_paths asks for a writable root, which needs a worker that runs as root",
+				Hint:   "list the folders under filesystem_config.writable_paths; /workspace, /tmp and HOME are always writable",
+			}
+		}
+		paths = []string{"/"}
+	}
+	for _, p := range paths {
+		if !path.IsAbs(p) {
+			p = path.Join(l.info.Workspace, p)
+		}
+		if err := l.addPrivateWrite(path.Clean(p)); err != nil {
+			return &tiers.Refusal{
+				Reason: fmt.Sprintf("filesystem_config.writable_paths: %s %v", p, err),
+				Hint:   "name a folder that exists on the worker, or one outside the system folders such as /data",
+			}
+		}
+	}
+	return nil
+}
+
+func (l *layout) addPrivateWrite(p string) error {
+	if hostview.WithinAny([]string{"/proc", "/dev", "/sys"}, p) && !hostview.Within("/dev/shm", p) {
+		return errors.New("belongs to the kernel")
+	}
+	above := l.over(p)
+	if above != nil && above.kind == link { // such as /lib, which is /usr/lib
+		resolved, err := filepath.EvalSymlinks(p)
+		if err != nil || !hostview.WithinAny(hostview.SystemFolders, resolved) {
+			return errors.New("is not in the system folders")
+		}
+		p, above = resolved, l.over(resolved)
+	}
+	backing := fmt.Sprint("write-", len(l.entries))
+	switch {
+	case l.at(p) != nil && (l.at(p).kind == file || l.at(p).isFile):
+		return errors.New("is a file")
+	case above == nil:
+		l.add(entry{path: p, kind: private, backing: backing})
+	case above.kind == private:
+		l.add(entry{path: p, kind: folder})
+	case above.kind == shared && above.path != p:
+		// A link on the way could lead to a part of the host that is not shared.
+		source := above.source + strings.TrimPrefix(p, above.path)
+		if resolved, err := filepath.EvalSymlinks(source); err != nil || resolved != source || !isDir(source) {
+			return fmt.Errorf("lies in the read-only %s and is not a folder there", above.path)
+		}
+		l.add(entry{path: p, kind: shared, source: source})
+	}
+	for i, e := range l.entries {
+		if e.kind == shared && !e.isFile && hostview.Within(p, e.path) {
+			e.kind, e.own, e.backing = copied, true, fmt.Sprint("copy-", i)
+		}
+	}
+	return nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// hide covers the hidden folders wherever a shared folder holds one, and the
+// host's listening sockets in the caller's folders: connecting to a socket needs
+// no write access to its mount.
+func (l *layout) hide(hidden []string) {
+	var sockets []string
+	if l.has(snapshot) || l.has(writable) {
+		sockets = hostSockets()
+	}
+	for _, e := range slices.Clone(l.entries) {
+		if !e.kind.fromHost() {
+			continue
+		}
+		for _, secret := range slices.Concat(hidden, sockets) {
+			at := e.path + strings.TrimPrefix(secret, e.source)
+			if hostview.Within(e.source, secret) && l.over(at) == e {
+				l.add(entry{path: at, kind: blank, isFile: !slices.Contains(hidden, secret)})
+			}
+		}
+	}
+}
+
+// hostSockets lists the unix sockets that are bound to an absolute path.
+func hostSockets() []string {
+	table, _ := os.ReadFile("/proc/net/unix")
+	var sockets []string
+	seen := map[string]bool{}
+	for line := range strings.Lines(string(table)) {
+		_, name, found := strings.Cut(strings.TrimSuffix(line, "\n"), " /")
+		if !found || seen[name] {
+			continue
+		}
+		seen[name] = true
+		if resolved, err := filepath.EvalSymlinks("/" + name); err == nil {
+			if info, err := os.Lstat(resolved); err == nil && info.Mode()&fs.ModeSocket != 0 {
+				sockets = append(sockets, resolved)
+			}
+		}
+	}
+	return sockets
+}

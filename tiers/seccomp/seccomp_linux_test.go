@@ -1,0 +1,113 @@
+package seccomp
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"sbx/capability"
+	"sbx/tiers"
+	"sbx/tiers/internal/conformance"
+)
+
+func TestConformance(t *testing.T) {
+	conformance.Run(t, conformance.Subject{New: New, Isolates: true, TracksAll: true})
+}
+
+func TestEveryNamespaceIsFresh(t *testing.T) {
+	s := conformance.Open(t, New, false)
+	first, second := s.Create(t, "", nil), s.Create(t, "", nil)
+	for _, kind := range []string{"user", "pid", "mnt", "net", "ipc", "uts"} {
+		path := "/proc/self/ns/" + kind
+		ours, _ := os.Readlink(path)
+		a, b := first.Sh(`readlink -n "$1"`, path).Stdout, second.Sh(`readlink -n "$1"`, path).Stdout
+		if a == "" || a == b || a == ours {
+			t.Errorf("host %s, sandboxes %q and %q", ours, a, b)
+		}
+	}
+}
+
+func TestTheRootHoldsOnlyTheAllowlist(t *testing.T) {
+	b := conformance.Open(t, New, false).Create(t, "", nil)
+	b.Want("nobody sandbox /workspace", `echo $(whoami) $(uname -n) $(pwd)`)
+	b.Want("", `for p in /root /run /sys /var/lib /etc/shadow /etc/ssh /proc/host /proc/scratch /proc/1; do [ -e $p ] && echo $p; done; :`)
+	b.Want("", `for d in /workspace /tmp /var/tmp /dev/shm "$HOME"; do cp /bin/true $d/t && $d/t || echo $d; done`)
+	for _, dir := range []string{"/", "/etc", "/usr", "/dev", "/home"} {
+		b.Refuses(`echo > "$1/new"`, dir)
+	}
+}
+
+func TestWritablePathsOfAJobArePrivate(t *testing.T) {
+	s, hostDir := conformance.Open(t, New, false), t.TempDir()
+	if err := os.WriteFile(filepath.Join(hostDir, "secret"), nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	file := fmt.Sprintf("{workdir: /app/src, filesystem_config: {mode: read_write, writable_paths: [/data/out, /usr/share, logs, %q]}}", hostDir)
+	b := s.Create(t, file, nil)
+	b.Want("/app/src", `echo > /data/out/f && echo > /usr/share/sbx-test && echo > logs/f && echo > "$1/f" && [ -d /usr/share/misc ] && pwd`, hostDir)
+	b.Refuses(`cat "$1/secret"`, hostDir)
+	b.Refuses(`echo > /usr/sbx-test`)
+	s.Create(t, file, nil).Want("", `ls /data/out; ls /usr/share | grep sbx-test; :`)
+	for _, path := range []string{"/usr/share/sbx-test", filepath.Join(hostDir, "f")} {
+		if _, err := os.Lstat(path); err == nil {
+			t.Errorf("%s reached the host", path)
+		}
+	}
+}
+
+func TestAWritableRootIsPrivateOrRefused(t *testing.T) {
+	s := conformance.Open(t, New, false)
+	const file = "filesystem_config: {mode: read_write}"
+	if os.Geteuid() != 0 {
+		c, _ := capability.Parse("test.yaml", []byte(file))
+		_, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c})
+		if refusal := (*tiers.Refusal)(nil); !errors.As(err, &refusal) {
+			t.Fatalf("got %v, want a refusal", err)
+		}
+		return
+	}
+	s.Create(t, file, nil).Want("nobody", `mkdir /anywhere && echo > /anywhere/f && echo > /etc/sbx-test && echo > /usr/bin/sbx-test && [ ! -e /proc/host ] && whoami`)
+	s.Create(t, file, nil).Refuses(`ls /anywhere || ls /etc/sbx-test || ls /usr/bin/sbx-test`)
+	if _, err := os.Lstat("/usr/bin/sbx-test"); err == nil {
+		t.Error("the write reached the host")
+	}
+}
+
+func TestSocketsInACallersFolderLeadNowhere(t *testing.T) {
+	s := conformance.Open(t, New, false)
+	const connect = `perl -MSocket -e 'socket S, AF_UNIX, SOCK_STREAM, 0; connect S, sockaddr_un $ARGV[0] or exit 1' "$1"`
+	listen := func(path string) {
+		listener, err := net.Listen("unix", path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = listener.Close() })
+	}
+	dir := t.TempDir()
+	listen(filepath.Join(dir, "early"))
+	writing := s.Create(t, "filesystem_config: {mode: read_write}", &tiers.Caller{Dir: dir})
+	reading := s.Create(t, "", &tiers.Caller{Dir: dir})
+	listen(filepath.Join(dir, "late"))
+
+	writing.Want("", connect, "late") // the probe works, within the grant
+	writing.Refuses(connect, "early")
+	reading.Refuses(connect, "early")
+	reading.Refuses(connect, "late")
+}
+
+func TestAJobIsNotTheHostsRoot(t *testing.T) {
+	s := conformance.Open(t, New, false)
+	b := s.Create(t, "", nil)
+	b.Want("", `echo > made`)
+	made, _ := filepath.Glob(filepath.Join(s.DataDir, "run/*/scratch/*/workspace/made"))
+	if len(made) != 1 {
+		t.Fatalf("found %v", made)
+	}
+	if info, err := os.Stat(made[0]); err != nil || info.Sys().(*syscall.Stat_t).Uid == 0 {
+		t.Errorf("the job's file belongs to root: %v", err)
+	}
+}

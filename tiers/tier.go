@@ -1,0 +1,123 @@
+// Package tiers defines the contract between a worker and an isolation back
+// end. A sub-package implements each tier. Monitors, output capture and file
+// transfer are written once on top of the contract and do not know the tier.
+package tiers
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"time"
+
+	"sbx/capability"
+)
+
+// A Tier makes sandboxes of one kind. It is safe for concurrent use.
+type Tier interface {
+	// Name returns the name that capability files use.
+	Name() capability.Tier
+	// Create makes an empty sandbox. It returns a *Refusal, and never a weaker
+	// sandbox, when it cannot give what the spec asks for.
+	Create(ctx context.Context, spec Spec) (Sandbox, error)
+	// Close releases what the tier keeps between sandboxes. Close those first.
+	Close() error
+}
+
+// Spec says what a sandbox may do.
+type Spec struct {
+	Capability *capability.Capability
+	// Caller is set when the sandbox runs a command for the operator, who may
+	// share host folders with it. A submitted job has none.
+	Caller *Caller
+}
+
+// Caller describes the shell that a local command came from.
+type Caller struct {
+	// Dir is the host folder in which commands start, and which the file system
+	// mode shares. Empty starts them in the workspace and shares no folder.
+	Dir string
+	// Home is where the private home folder appears. Empty lets the tier choose.
+	Home string
+	// Program is the host path of the command. It is made visible together with
+	// the toolchain that it belongs to.
+	Program string
+}
+
+// A Sandbox serves one job and is never reused. Its limits cover all of its
+// processes together. Its methods are safe for concurrent use until Close.
+type Sandbox interface {
+	// Info describes the sandbox as its processes see it.
+	Info() Info
+	// Start runs a command. It returns a *StartError if the program cannot be
+	// executed. The context bounds only the start.
+	Start(ctx context.Context, cmd Command) (Process, error)
+	// WriteFile creates a file, folder or symbolic link, as the type of mode
+	// says, at a slash-separated path in the workspace, and makes its parents.
+	// The content of a link is its target. No link leads a write outside.
+	WriteFile(ctx context.Context, name string, mode fs.FileMode, content io.Reader) error
+	// Files returns a view of the workspace from which no link leads outside.
+	// What it holds is the job's making and must not be trusted.
+	Files() (fs.FS, error)
+	// Usage measures the sandbox now. After Kill it gives the final figures.
+	Usage() (Usage, error)
+	// Kill ends every process and returns when all are gone. Files stay.
+	Kill() error
+	// Close kills the sandbox and removes all that it left.
+	Close() error
+}
+
+// Info describes a sandbox from the inside.
+type Info struct {
+	Workspace string // where the job's files land
+	Home      string
+	Temp      string
+	Path      string // the value for PATH
+	// Enforcement names the mechanisms in force, such as "seccomp". "monitor"
+	// means that limits are polled and may overshoot.
+	Enforcement []string
+}
+
+// Command is a program to run in a sandbox.
+type Command struct {
+	// Args is the argument vector. A first element without a slash is looked up
+	// in the PATH of Env, inside the sandbox.
+	Args []string
+	// Env is the whole environment, as NAME=value.
+	Env []string
+	// Stdin may be nil for no input. Reading it stops when the command ends.
+	Stdin io.Reader
+	// Stdout and Stderr receive output as it is written. After a write error
+	// the command finds its end of the stream closed.
+	Stdout, Stderr io.Writer
+}
+
+// A Process is a command that has started.
+type Process interface {
+	// Exited is closed when the command's first process has ended.
+	Exited() <-chan struct{}
+	// Wait returns once the command has ended and what it wrote until then is
+	// delivered. A child that still holds the streams does not delay it. An
+	// error means that the sandbox was lost, and says nothing about the command.
+	Wait() (Exit, error)
+}
+
+// Exit says how a command ended.
+type Exit struct {
+	Code   int // 128+Signal if a signal ended it
+	Signal int // zero if it exited by itself
+}
+
+// Usage is what all processes of a sandbox have used.
+type Usage struct {
+	CPU        time.Duration
+	PeakMemory int64 // bytes; never falls
+	Disk       int64 // bytes of scratch space at the last measurement
+	// Tasks counts processes and threads, where the kernel does not cap them.
+	Tasks int64
+	// OutOfMemory is set once the kernel has killed a process at the sandbox's
+	// own memory limit.
+	OutOfMemory bool
+	// TasksRefused is set once a new process or thread is known to have been
+	// refused at the cap.
+	TasksRefused bool
+}
