@@ -39,7 +39,7 @@ func Parse(what, name string, r io.Reader) (*Value, error) {
 	if start := bytes.TrimSpace(text); len(start) > 0 {
 		if named := Format(name) == ".json"; named || start[0] == '{' {
 			v, err := parseJSON(name, bufio.NewReader(bytes.NewReader(text)))
-			if err == nil || named && (start[0] == '{' || start[0] == '[') {
+			if err == nil || named && strings.ContainsRune("{[/", rune(start[0])) {
 				return v, WithPrefix("JSON parse error", err)
 			}
 		}

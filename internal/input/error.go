@@ -23,7 +23,7 @@ type Error struct {
 // Error gives the place and the cause on one line, without the hint.
 func (e *Error) Error() string {
 	var parts []string
-	for _, part := range []string{e.Prefix, e.Place(), e.Msg} {
+	for _, part := range []string{e.Prefix, e.place(), e.Msg} {
 		if part != "" {
 			parts = append(parts, part)
 		}
@@ -36,8 +36,8 @@ func (e *Error) Error() string {
 
 var oneLine = strings.NewReplacer("\n", `\n`, "\r", `\r`, "\x1b", `\x1b`, "\x00", `\x00`)
 
-// Place names the file and the line or row, as in "rows.csv, row 2 (line 3)".
-func (e *Error) Place() string {
+// place names the file and the line or row, as in "rows.csv, row 2 (line 3)".
+func (e *Error) place() string {
 	var at string
 	switch {
 	case e.Row > 0 && e.Line > 0:

@@ -130,6 +130,9 @@ func (t *table) row() (*Value, error) {
 	if len(cells) > len(t.columns) && slices.ContainsFunc(cells[len(t.columns):], filled) {
 		return nil, t.records.fail(fmt.Sprintf("put a cell that holds %q in double quotes", t.records.separator), "the row has %d cells, but the header has %d", len(cells), len(t.columns))
 	}
+	if first := Fold(cells[0]); len(cells) > 1 && (first == "total" || first == "grand_total") {
+		t.warn(fmt.Sprintf("%s, line %d: this looks like a spreadsheet's total, but is read as a row like any other", t.records.name, t.records.start))
+	}
 	row := &Value{Kind: Map, File: t.records.name, Line: t.records.start}
 	for i, cell := range cells[:min(len(cells), len(t.columns))] {
 		if t.columns[i] != "" {

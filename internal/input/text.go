@@ -59,7 +59,7 @@ func decode(name string, r io.Reader) *bufio.Reader {
 		_, _ = in.Discard(len(byteOrderMark)) // cannot fail after a Peek
 	}
 	head, _ := in.Peek(sniffBytes)
-	clean := &cleaner{name: name, line: 1, bareCR: crEndsLines(head)}
+	clean := &cleaner{name: name, line: 1, bareCR: crEndsLines(head), fenced: bytes.HasPrefix(head, []byte("```"))}
 	return bufio.NewReaderSize(&placedReader{name: name, r: transform.NewReader(in, clean)}, sniffBytes)
 }
 
@@ -91,7 +91,7 @@ func wideDecoder(in *bufio.Reader) transform.Transformer {
 			zeros[i%2]++
 		}
 	}
-	lopsided := func(side int) bool { return zeros[side] > len(head)/16 && zeros[side] > 4*zeros[1-side] }
+	lopsided := func(side int) bool { return zeros[side] > max(1, len(head)/16) && zeros[side] > 4*zeros[1-side] }
 	switch {
 	case hasPrefix(in, "\xff\xfe"), hasPrefix(in, "\xfe\xff"), lopsided(1):
 		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder()
@@ -166,9 +166,13 @@ type cleaner struct {
 	name   string
 	line   int
 	bareCR bool // a lone carriage return ends a line
+	fenced bool // the text was pasted with its Markdown fence
 }
 
 func (c *cleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+	if c.fenced {
+		return 0, 0, &Error{File: c.name, Line: 1, Msg: "the file starts with a Markdown code fence", Hint: "remove the lines of ``` at its start and its end"}
+	}
 	for nSrc < len(src) {
 		if len(dst)-nDst < utf8.UTFMax {
 			return nDst, nSrc, transform.ErrShortDst
@@ -187,7 +191,7 @@ func (c *cleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err er
 		nSrc += size
 		switch {
 		case r == 0:
-			return nDst, nSrc, &Error{File: c.name, Line: c.line, Msg: "this is a binary file, not text", Hint: "export it as UTF-8 text; from a spreadsheet, choose \"CSV UTF-8\""}
+			return nDst, nSrc, &Error{File: c.name, Line: c.line, Msg: "the file has a NUL byte, so it is binary, not text", Hint: "export it as UTF-8 text; from a spreadsheet, choose \"CSV UTF-8\""}
 		case r == utf8.RuneError && size == 1:
 			return nDst, nSrc, &Error{File: c.name, Line: c.line, Msg: fmt.Sprintf("byte 0x%02X is not UTF-8 text", b), Hint: "save the file as UTF-8; from a spreadsheet, choose \"CSV UTF-8\""}
 		case bytes.HasPrefix(rest, []byte("\r\n")), bytes.HasPrefix(rest, []byte("\r\r\n")):

@@ -15,6 +15,8 @@ const (
 	maxDepth  = 200
 )
 
+const hardSpaceHint = "there is a non-breaking space here, as web pages leave them; type a plain space instead"
+
 // Kind is the type of a Value.
 type Kind uint8
 
@@ -138,7 +140,7 @@ func (v *Value) Fields(known ...string) ([]*Value, error) {
 		if !slices.Contains(known, entry.Key) {
 			hint := "the keys here are " + strings.Join(known, ", ")
 			if strings.Contains(entry.Key, "\u00a0") {
-				hint = "the line has a non-breaking space, as web pages leave them; type plain spaces instead"
+				hint = hardSpaceHint
 			}
 			return nil, entry.Errorf(hint, "unknown key; the nearest known key is %s", Nearest(entry.Key, known))
 		}

@@ -152,11 +152,12 @@ func inherit(v *Value, sources []*Value) error {
 }
 
 var (
-	yamlMessage   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	controlChar   = regexp.MustCompile(`[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\x{fffe}\x{ffff}]`)
-	tabIndent     = regexp.MustCompile(`(?m)^ *\t`)
-	bareTemplate  = regexp.MustCompile(`[:,\[-] *\{\{`)
+	yamlMessage       = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	unknownAnchor     = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+	controlChar       = regexp.MustCompile(`[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\x{fffe}\x{ffff}]`)
+	tabIndent         = regexp.MustCompile(`(?m)^ *\t`)
+	hardSpaceAsLayout = regexp.MustCompile(`(?m)^ *(-|\w+:)?\x{a0}`)
+	bareTemplate      = regexp.MustCompile(`[:,\[-] *\{\{`)
 	// The library counts from 0 in these messages, and from 1 in the others.
 	countsFromZero = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
 )
@@ -174,6 +175,7 @@ func syntaxError(name string, text []byte, err error) error {
 	e.Line = min(e.Line, lineAt(len(bytes.TrimRight(text, "\n"))))
 
 	anchor, control, tab := unknownAnchor.FindStringSubmatch(e.Msg), controlChar.FindIndex(text), tabIndent.FindIndex(text)
+	hardSpace := hardSpaceAsLayout.FindIndex(text)
 	switch {
 	case anchor != nil:
 		e.Line, e.Hint = lineAt(bytes.Index(text, []byte("*"+anchor[1]))), "put text that starts with * in quotes"
@@ -188,6 +190,8 @@ func syntaxError(name string, text []byte, err error) error {
 		e.Hint = `in double quotes a backslash starts an escape; write \\, or use single quotes`
 	case strings.Contains(e.Msg, "alphabetic or numeric"):
 		e.Hint = `put text that starts with * or & in quotes, as in "*.example.com"`
+	case hardSpace != nil:
+		e.Line, e.Hint = lineAt(hardSpace[0]), hardSpaceHint
 	case bareTemplate.Match(text):
 		e.Hint = templateHint
 	}
