@@ -1,0 +1,127 @@
+package capability
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"sbx/internal/input"
+)
+
+func TestSummary(t *testing.T) {
+	const want = `VALID
+  sandbox_tier       : seccomp
+  filesystem_mode    : read_only
+  max_memory_mb      : 512
+  max_cpu_seconds    : 30.0
+  max_cost_usd       : 0.1
+  max_tokens         : 100000
+  egress_rules       : 0
+  permissions        : (none)
+`
+	if got := Default().Summary(); got != want {
+		t.Errorf("got\n%s", got)
+	}
+	got := parse(t, "permissions: [read_env, listen]\nresource_limits: {max_cost_usd: 0.00005}").Summary()
+	if got != strings.NewReplacer("(none)", "read_env, listen", "0.1", "5e-05").Replace(want) {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestReport(t *testing.T) {
+	const compact = `{"valid":true,"capability":{"sandbox_tier":"seccomp",
+	"network_egress_rules":[{"domain":"a","ports":[],"rate_limit_per_min":60}],
+	"filesystem_config":{"mode":"read_only","writable_paths":[],"mounts":[],"denied_paths":[],"allow_hidden":true},
+	"resource_limits":{"max_memory_mb":512,"max_cpu_seconds":30.0,"max_cost_usd":0.1,"max_tokens":100000,
+	"timeout_seconds":60.0,"max_pids":256,"max_output_bytes":262144,"max_disk_mb":1024,"max_cpus":null,
+	"cpu_shares":100,"reserve_memory_mb":512},"permissions":[],"env_allowlist":null,
+	"image":null,"user":null,"workdir":null,"denied_hosts":[],"model_providers":[],
+	"process_config":{"allow_subprocess":true,"allow_shell":true,"allowed_commands":[],"denied_commands":[]},
+	"code_scan":null,"audit_level":"info","tool_allowlist":[],"rules":[],"default_action":"allow"}}` + "\n"
+	var want bytes.Buffer
+	if err := json.Indent(&want, []byte(compact), "", "  "); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := parse(t, "network_egress_rules: [{domain: a}]").Report(); err != nil || string(got) != want.String() {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func TestGrantsWarnAndDoNotRefuse(t *testing.T) {
+	for text, want := range map[string]string{
+		"user: nobody\npermissions: [read_env, spawn_subprocess]\ndenied_hosts: [a]\nfilesystem_config: {mode: none}": "",
+
+		"network_egress_rules: [{domain: a}]":                "network_egress_rules: this version of sbx cannot open the network to a sandbox, so the rules grant nothing",
+		"model_providers: [openai]":                          "model_providers: this version of sbx cannot relay calls to a model, so the list grants nothing",
+		"filesystem_config: {mounts: [{host: a, path: /a}]}": "filesystem_config.mounts: this version of sbx cannot mount host paths, so the list grants nothing",
+		"tool_allowlist: [a]":                                "tool_allowlist: this version of sbx cannot offer tools to a job, so the list grants nothing",
+		"permissions: [listen]":                              "permissions: this version of sbx cannot forward connections into a sandbox, so listen grants nothing",
+		"permissions: [exec_as_root]":                        "permissions: this version of sbx cannot run a job as root, so exec_as_root grants nothing",
+		"user: root":                                         `user: this version of sbx cannot run a job as "root", so the key grants nothing`,
+		"permissions: [readenv]":                             `permissions: "readenv" is unknown and grants nothing; the nearest is read_env`,
+	} {
+		c := parse(t, text)
+		if got := strings.Join(c.Warnings(), "\n"); got != want || c.Refusal() != nil {
+			t.Errorf("%q: got %q and refusal %v", text, got, c.Refusal())
+		}
+	}
+}
+
+func TestRestrictionsRefuse(t *testing.T) {
+	const cannot = ": this version of sbx cannot enforce "
+	for text, want := range map[string]string{
+		"image: alpine":                                          "image" + cannot + "running in an image",
+		"filesystem_config: {denied_paths: [a]}":                 "filesystem_config.denied_paths" + cannot + "denied paths",
+		"filesystem_config: {allow_hidden: false}":               "filesystem_config.allow_hidden" + cannot + "the hiding of dot files",
+		"process_config: {allow_subprocess: false}":              "process_config.allow_subprocess" + cannot + "a ban on new processes",
+		"process_config: {allow_shell: no}":                      "process_config.allow_shell" + cannot + "a ban on shells",
+		"process_config: {allowed_commands: [a]}":                "process_config.allowed_commands" + cannot + "a list of allowed commands",
+		"process_config: {denied_commands: [a]}":                 "process_config.denied_commands" + cannot + "a list of denied commands",
+		"default_action: deny":                                   "default_action" + cannot + "a default action other than allow",
+		"denied_hosts: [a]\nsandbox_tier: process":               "denied_hosts: the process tier cannot enforce denied hosts",
+		"filesystem_config: {mode: none}\nsandbox_tier: process": "filesystem_config.mode: the process tier cannot enforce mode none",
+
+		"rules: [{name: r, action: deny, condition: {field: f, operator: eq, value: 1}}]": "rules" + cannot + "policy rules",
+	} {
+		err := parse(t, text).Refusal()
+		if err == nil || err.Error() != "cap.yaml, line 1: "+want || input.HintOf(err) == "" {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+func TestInherit(t *testing.T) {
+	plain := strings.Fields("HOME KEYBOARD LANG MAX_TOKENS MONKEY OLDPWD PATH PWD TOKENIZERS_PARALLELISM")
+	withheld := append(strings.Fields(`OPENAI_API_KEY DB_SECRET GITHUB_TOKEN DB_PASSWORD SERVICE_CREDENTIAL AWS_REGION
+		AZURE_X GCP_X OPENAI_API_BASE ANTHROPIC_X api_key Github_Token TOKEN APIKEY PGPASSWORD MYSQL_PWD GH_PAT
+		GOOGLE_APPLICATION_CREDENTIALS SERVICE_KEY_2 npm_config__authToken SBX_SERVER`), "", "A B")
+	caller := map[string]string{}
+	for _, name := range slices.Concat(plain, withheld) {
+		caller[name] = "value of " + name
+	}
+	for text, want := range map[string][]string{
+		"env_allowlist: [PATH]":                      nil,
+		"permissions: [read_env]":                    plain,
+		"permissions: [read_env]\nenv_allowlist: []": nil,
+		"permissions: [read_env]\nenv_allowlist: [OPENAI_API_KEY, PATH, lang, UNSET]": {"PATH"},
+	} {
+		env := parse(t, text).Inherit(caller)
+		if got := slices.Sorted(maps.Keys(env)); !slices.Equal(got, want) || want != nil && env["PATH"] != "value of PATH" {
+			t.Errorf("%q: got %v", text, env)
+		}
+	}
+}
+
+func TestMachineBound(t *testing.T) {
+	for name, want := range map[string]bool{
+		"PATH": true, "Path": true, "HOME": true, "TMPDIR": true, "XDG_RUNTIME_DIR": true, "LD_PRELOAD": true,
+		"LANG": false, "APP_MODE": false, "MY_PATH": false, "HOMEWORK": false,
+	} {
+		if MachineBound(name) != want {
+			t.Errorf("%s: want %v", name, want)
+		}
+	}
+}
