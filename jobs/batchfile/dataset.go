@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"sbx/internal/input"
+	"sbx/jobs"
 )
 
 const datasetKind = "data set"
@@ -26,6 +27,16 @@ func (l *loader) readTemplated(doc, job *input.Value) error {
 	t, err := compile(job)
 	if err != nil {
 		return err
+	}
+	// A capability that is the same for every row is no row's fault.
+	if own, timeout := given(job, "capability"), given(job, "timeout"); !t.varies(own) && !t.varies(timeout) {
+		c, err := l.capabilities.forJob(own, timeout)
+		if err != nil {
+			return placed(job, err)
+		}
+		if err := l.checkBudget(&jobs.Job{Capability: c}); err != nil {
+			return err
+		}
 	}
 	l.warnUnusedSet(t.fields)
 	vars := fields{}
@@ -51,7 +62,7 @@ func (l *loader) readTemplated(doc, job *input.Value) error {
 		return l.add(v, at)
 	}
 	if given(doc, "dataset") == nil {
-		return add(position{line: uint32(job.Line)})
+		return add(position{"line", job.Line})
 	}
 	wanted := slices.DeleteFunc(slices.Clone(t.fields), func(name string) bool {
 		_, isVar := vars[name]
@@ -76,7 +87,7 @@ func (l *loader) readDataset(doc *input.Value, wanted []string, add func(positio
 	return l.eachRow(doc.Get("dataset"), wanted, func(row input.Row) (bool, error) {
 		joined, err := table.match(row)
 		if err == nil {
-			err = add(positionOf(row), joined, row.Data().(fields))
+			err = add(position{"row", row.Number}, joined, row.Data().(fields))
 		}
 		return !l.full(), err
 	})
@@ -115,12 +126,8 @@ type joinTable struct {
 	file, on string
 	gives    map[string]bool // the fields of its first row
 	spool    *spool
-	rows     map[fingerprint]joinRow
-}
-
-type joinRow struct {
-	offset, size int64
-	at           position
+	rows     map[fingerprint]uint32 // the number of the row that has each key
+	ends     []int64                // row n lies in the spool from ends[n-1] to ends[n]
 }
 
 func (l *loader) readJoin(v *input.Value, wanted []string) (*joinTable, error) {
@@ -134,7 +141,7 @@ func (l *loader) readJoin(v *input.Value, wanted []string) (*joinTable, error) {
 	if err != nil {
 		return nil, input.WithHint(err, "name one field that both files have")
 	}
-	t := &joinTable{file: v.Get("file").Text, on: on, gives: map[string]bool{}, rows: map[fingerprint]joinRow{}}
+	t := &joinTable{file: v.Get("file").Text, on: on, gives: map[string]bool{}, rows: map[fingerprint]uint32{}, ends: []int64{0}}
 	if t.spool, err = newSpool(); err != nil {
 		return nil, err
 	}
@@ -154,7 +161,7 @@ func (t *joinTable) add(row input.Row) error {
 	id := fingerprintOf([]byte(key))
 	if first, taken := t.rows[id]; taken {
 		return row.Errorf("the joined file needs one row for each key; the file with several goes under `dataset`",
-			"duplicate %s %s, first used by %s", t.on, input.Quote(key), first.at)
+			"duplicate %s %s, first used by row %d", t.on, input.Quote(key), first)
 	}
 	if row.Number == 1 {
 		for _, field := range row.Items {
@@ -165,8 +172,8 @@ func (t *joinTable) add(row input.Row) error {
 	if err != nil {
 		return err
 	}
-	t.rows[id] = joinRow{offset: t.spool.size, size: int64(len(text)), at: positionOf(row)}
 	_, err = t.spool.Write(text)
+	t.rows[id], t.ends = uint32(row.Number), append(t.ends, t.spool.size)
 	return err
 }
 
@@ -188,12 +195,12 @@ func (t *joinTable) match(row input.Row) (fields, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, ok := t.rows[fingerprintOf([]byte(key))]
+	n, ok := t.rows[fingerprintOf([]byte(key))]
 	if !ok {
 		return nil, row.Errorf("keys must match exactly, in letter case and spaces too", "no row of %s has the %s %s", t.file, t.on, input.Quote(key))
 	}
-	text := make([]byte, found.size)
-	if _, err := t.spool.file.ReadAt(text, found.offset); err != nil {
+	text := make([]byte, t.ends[n]-t.ends[n-1])
+	if _, err := t.spool.file.ReadAt(text, t.ends[n-1]); err != nil {
 		return nil, spoolError(err)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))

@@ -30,7 +30,7 @@ func (l *loader) readJobLines(path string) error {
 		if err != nil {
 			return err
 		}
-		if err := l.add(row.Value, position{line: uint32(row.Line)}); err != nil {
+		if err := l.add(row.Value, position{"line", row.Line}); err != nil {
 			if e := (*input.Error)(nil); errors.As(err, &e) && e.File == path {
 				return err
 			}
@@ -110,7 +110,7 @@ func (l *loader) readList(list *input.Value) error {
 		if l.full() {
 			break
 		}
-		if err := l.add(v, position{line: uint32(v.Line)}); err != nil {
+		if err := l.add(v, position{"line", v.Line}); err != nil {
 			return err
 		}
 	}

@@ -25,21 +25,20 @@ const (
 	maxWarnings = 100
 )
 
-// fingerprint stands for a text in the tables that grow with the batch.
-type fingerprint [16]byte
+// fingerprint stands for a text in the tables that grow with the batch. At
+// 96 bits, the odds of a clash in the largest batch are below 1 in 10^15.
+type fingerprint [12]byte
 
 func fingerprintOf(text []byte) fingerprint {
 	sum := sha256.Sum256(text)
-	return fingerprint(sum[:16])
+	return fingerprint(sum[:12])
 }
 
-// position is where in its file a job or a row came from.
-type position struct{ line, row uint32 }
-
-func positionOf(row input.Row) position { return position{uint32(row.Line), uint32(row.Number)} }
-
-func (p position) String() string {
-	return (&input.Error{Line: int(p.line), Row: int(p.row)}).Place()
+// position is where a job came from: a "row" of the data set, or a "line" of the
+// batch file. All the jobs of a batch have the same unit.
+type position struct {
+	unit   string
+	number int
 }
 
 // loader gathers the jobs of one batch into a Bundle.
@@ -51,8 +50,8 @@ type loader struct {
 	budget   *input.Value // the batch's budget key, if it has one
 
 	capabilities *capabilities
-	ids          map[fingerprint]position
-	jobs         int // before samples
+	ids          map[fingerprint]uint32 // the number of each id's position
+	jobs         int                    // before samples
 
 	bundle *Bundle
 	lines  *s2.Writer
@@ -70,7 +69,7 @@ func newLoader(o Options, dir string) (*loader, error) {
 		return nil, errors.Join(err, lines.close())
 	}
 	return &loader{
-		options: o, dir: dir, samples: 1, ids: map[fingerprint]position{},
+		options: o, dir: dir, samples: 1, ids: map[fingerprint]uint32{},
 		bundle: &Bundle{lines: lines, archives: uploads},
 		lines:  s2.NewWriter(lines, s2.WriterConcurrency(1)),
 		key:    sha256.New(),
@@ -129,16 +128,16 @@ func (l *loader) add(v *input.Value, at position) error {
 	if first, taken := l.ids[id]; taken {
 		return cmp.Or(v.Get("id"), v).Errorf(
 			"give each job an id of its own, or leave id out to number them; `task` groups jobs",
-			"duplicate id %s, first used by the job of %s", input.Quote(job.ID), first)
+			"duplicate id %s, first used by the job of %s %d", input.Quote(job.ID), at.unit, first)
 	}
-	l.ids[id] = at
+	l.ids[id] = uint32(at.number)
 	if err := l.checkBudget(job); err != nil {
 		return err
 	}
 	return placed(v, l.write(job))
 }
 
-// checkBudget refuses a job that could never start.
+// checkBudget refuses a job that could never start. One with no ID stands for all.
 func (l *loader) checkBudget(job *jobs.Job) error {
 	budget, most := l.settings.Budget, job.Cap()
 	if budget.Covers(most) {
@@ -148,9 +147,13 @@ func (l *loader) checkBudget(job *jobs.Job) error {
 	if !budget.Covers(jobs.Spend{CostUSD: most.CostUSD}) {
 		key, have, need = "max_cost_usd", dollars(budget.MaxCostUSD), dollars(most.CostUSD)
 	}
+	who := "each job"
+	if job.ID != "" {
+		who = "job " + input.Quote(job.ID)
+	}
 	return l.budget.Get(key).Errorf(
 		"a job starts only when its whole cap fits; raise the budget, or lower resource_limits."+key,
-		"%s is below the %s that job %s may spend", have, need, input.Quote(job.ID))
+		"%s is below the %s that %s may spend", have, need, who)
 }
 
 func dollars(amount jobs.USD) string { return "$" + strconv.FormatFloat(amount.Float(), 'f', -1, 64) }

@@ -13,6 +13,9 @@ import (
 	"sbx/internal/input"
 )
 
+// maxActions bounds how deep the library's parser can be made to recurse.
+const maxActions = 100_000
+
 // jobTemplate is the `job` mapping with its strings compiled. It is not safe for
 // concurrent use.
 type jobTemplate struct {
@@ -69,8 +72,10 @@ func (t *jobTemplate) compileValue(v *input.Value) error {
 	return nil
 }
 
-// maxActions bounds how deep the library's parser can be made to recurse.
-const maxActions = 100_000
+// varies reports whether a part of the job, which may be nil, has a template.
+func (t *jobTemplate) varies(v *input.Value) bool {
+	return v != nil && (t.compiled[v.Key] != nil || t.compiled[v.Text] != nil || slices.ContainsFunc(v.Items, t.varies))
+}
 
 var libraryPrefix = regexp.MustCompile(`^template: :[\d:]+ (executing "" )?`)
 
