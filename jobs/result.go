@@ -58,7 +58,8 @@ type Result struct {
 	Status   Status   `json:"status"`
 	Limit    Limit    `json:"limit,omitempty"`
 	Message  string   `json:"message"`
-	ExitCode *int     `json:"exit_code"` // nil if no command ran; 128+N for signal N
+	Hint     string   `json:"hint,omitempty"` // what to change, for some denials and errors
+	ExitCode *int     `json:"exit_code"`      // nil if no command ran; 128+N for signal N
 	Score    *float64 `json:"score"`
 
 	// In JSON, bytes that are not UTF-8 become U+FFFD. The job's logs are exact.
