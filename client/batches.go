@@ -1,0 +1,109 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"io"
+	"iter"
+	"mime/multipart"
+	"net/http"
+	"net/url"
+	"time"
+
+	"sbx/internal/api"
+	"sbx/jobs"
+)
+
+// Content is the jobs and uploads of a batch. Each call returns new readers. A
+// batchfile.Bundle is one.
+type Content interface {
+	// Jobs reads one jobs.Job a line, as JSON.
+	Jobs() io.Reader
+	// Uploads yields each archive that a job names, under its SHA-256.
+	Uploads() iter.Seq2[string, io.Reader]
+}
+
+// Submission is a batch to submit.
+type Submission struct {
+	Settings jobs.Settings
+	Content  Content
+	// Key is a SHA-256 of the content, in hex. An unfinished batch with the same
+	// key is resumed, unless New is set.
+	Key string
+	New bool
+	// Env is what jobs with the read_env permission may inherit. It is stored.
+	Env map[string]string
+}
+
+// Submit stores a batch, or finds the one that it resumes.
+func (c *Client) Submit(ctx context.Context, s Submission) (batch *jobs.Batch, resumed bool, err error) {
+	random := make([]byte, 6)
+	_, _ = rand.Read(random) // it never fails
+	id := hex.EncodeToString(random)
+
+	err = c.call(ctx, func() request {
+		r, w := io.Pipe() // the transport closes r, which ends the writer
+		parts := multipart.NewWriter(w)
+		go func() { _ = w.CloseWithError(s.write(parts)) }()
+		return request{method: http.MethodPut, path: "/batches/" + id, contentType: parts.FormDataContentType(), body: r}
+	}, func(r io.Reader) error { return json.NewDecoder(r).Decode(&batch) })
+	return batch, err == nil && batch.ID != id, err
+}
+
+func (s Submission) write(parts *multipart.Writer) error {
+	send := func(field, name string, content io.Reader) error {
+		part, err := parts.CreateFormFile(field, name)
+		if err == nil {
+			_, err = io.Copy(part, content)
+		}
+		return err
+	}
+	head, err := json.Marshal(api.Submission{Settings: s.Settings, Key: s.Key, New: s.New, Env: s.Env})
+	if err != nil {
+		return err
+	}
+	if err := parts.WriteField(api.PartSubmission, string(head)); err != nil {
+		return err
+	}
+	for sha256, archive := range s.Content.Uploads() {
+		if err := send(api.PartUpload, sha256, archive); err != nil {
+			return err
+		}
+	}
+	if err := send(api.PartJobs, "jobs.jsonl", s.Content.Jobs()); err != nil {
+		return err
+	}
+	return parts.Close()
+}
+
+// Batches lists all batches, newest first.
+func (c *Client) Batches(ctx context.Context) ([]*jobs.Batch, error) {
+	return ask[[]*jobs.Batch](ctx, c, http.MethodGet, "/batches", nil)
+}
+
+// Batch returns a batch's status. Here and elsewhere a batch is named by its id,
+// a unique prefix of that, or its name, which stands for the newest run.
+func (c *Client) Batch(ctx context.Context, batch string) (*jobs.Batch, error) {
+	return ask[*jobs.Batch](ctx, c, http.MethodGet, "/batches"+segment(batch), nil)
+}
+
+// Wait returns a batch's status once it has finished or the time has passed.
+func (c *Client) Wait(ctx context.Context, batch string, atMost time.Duration) (*jobs.Batch, error) {
+	return ask[*jobs.Batch](ctx, c, http.MethodGet, "/batches"+segment(batch), url.Values{"wait": {atMost.String()}})
+}
+
+// Cancel cancels the jobs of a batch that have no result, or only the samples of
+// one job if that is not empty. It returns how many it ended.
+func (c *Client) Cancel(ctx context.Context, batch, job string) (int, error) {
+	answer, err := ask[api.Cancellation](ctx, c, http.MethodPost, "/batches"+segment(batch)+"/cancel", jobQuery(job))
+	return answer.Cancelled, err
+}
+
+func jobQuery(job string) url.Values {
+	if job == "" {
+		return url.Values{}
+	}
+	return url.Values{"job": {job}}
+}
