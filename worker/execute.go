@@ -1,0 +1,163 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sbx/internal/input"
+	"sbx/jobs"
+	"sbx/telemetry"
+	"sbx/tiers"
+)
+
+// An Execution is one attempt at one job.
+type Execution struct {
+	Job  *jobs.Job
+	Tier tiers.Tier
+	Log  *slog.Logger
+
+	// These name the attempt in its result and environment.
+	Batch, JobID, Worker string
+	Attempt              int
+
+	// Caller is set for a local command.
+	Caller *tiers.Caller
+	// CallerEnv is what the read_env permission draws on.
+	CallerEnv map[string]string
+
+	// Stdin, if set, replaces the job's own.
+	Stdin io.Reader
+	// LiveStdout and LiveStderr, if set, receive the head of each stream as it is
+	// written: the part that the result's copy is sure to start with.
+	LiveStdout, LiveStderr io.Writer
+	// Uncapped sends them all output instead, and keeps none in the result.
+	Uncapped bool
+
+	// Created, if set, is called when the sandbox is ready.
+	Created func()
+	// OpenUpload and SaveArtifact must be set if the job has uploads or artifacts.
+	OpenUpload   func(sha256 string) io.Reader
+	SaveArtifact func(n int, content io.Reader) error
+}
+
+// Execute runs a job in a fresh sandbox and removes the sandbox. There is always
+// a result. If there is also an error, the result's status is jobs.Error and
+// another attempt may fare better: the fault was not the job's, or ctx ended.
+func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
+	result := e.newResult()
+	err := e.run(ctx, result)
+
+	var refusal *tiers.Refusal
+	var start *tiers.StartError
+	switch {
+	case err == nil:
+	case errors.As(err, &refusal):
+		result.Decide(jobs.Denied, refusal.Reason)
+		result.Hint = refusal.Hint
+	case errors.As(err, &start):
+		result.Decide(jobs.Error, start.Error())
+		result.ExitCode, result.Hint = new(start.ExitCode()), startHint(start)
+	case errors.As(err, new(inputError)):
+		result.Decide(jobs.Error, err.Error())
+	default:
+		return result.Decide(jobs.Error, err.Error()), err
+	}
+	return result, nil
+}
+
+func (e *Execution) newResult() *jobs.Result {
+	result := jobs.NewResult(e.Batch, e.JobID, e.Job)
+	result.Worker, result.Attempts, result.TraceID = e.Worker, e.Attempt, telemetry.TraceID(e.JobID)
+	return result
+}
+
+func startHint(start *tiers.StartError) string {
+	switch {
+	case strings.ContainsAny(start.Program, " ;|&$`\n"):
+		return "no shell reads the command; for shell syntax run it as sh -c '...', or use the key shell in a batch"
+	case start.NotFound():
+		return "a sandbox sees the system folders and the toolchains on PATH; install the program or its interpreter there"
+	}
+	return "the file must be an executable program, or a script that starts with #!"
+}
+
+// run fills in the result, or returns why the job has no verdict of its own.
+func (e *Execution) run(ctx context.Context, result *jobs.Result) error {
+	if err := e.Job.Capability.Refusal(); err != nil {
+		return &tiers.Refusal{Reason: err.Error(), Hint: input.HintOf(err)}
+	}
+	if e.Tier == nil {
+		return fmt.Errorf("this worker does not offer the %s tier", e.Job.Capability.Tier)
+	}
+	sandbox, err := e.Tier.Create(ctx, tiers.Spec{Capability: e.Job.Capability, Caller: e.Caller})
+	if err != nil {
+		return fmt.Errorf("create the sandbox: %w", err)
+	}
+	defer func() {
+		if err := sandbox.Close(); err != nil { // the verdict stands
+			e.Log.Warn("cannot remove a sandbox", "job_id", e.JobID, "error", err)
+		}
+	}()
+	result.Enforcement = sandbox.Info().Enforcement
+	if e.Created != nil {
+		e.Created()
+	}
+	if err := e.deliver(ctx, sandbox); err != nil {
+		return err
+	}
+	if err := e.runCommand(ctx, sandbox, result); err != nil {
+		return err
+	}
+	return e.collect(ctx, sandbox, result)
+}
+
+func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, result *jobs.Result) error {
+	limits := e.Job.Capability.Limits
+	stdout, stderr := newCapture(limits.MaxOutputBytes, e.LiveStdout), newCapture(limits.MaxOutputBytes, e.LiveStderr)
+	expected := newMatcher(e.Job.ExpectStdout)
+	command := tiers.Command{
+		Args: e.Job.Argv(), Env: e.environment(sandbox.Info()),
+		Stdin: e.Stdin, Stdout: io.MultiWriter(expected, stdout), Stderr: stderr,
+	}
+	if e.Uncapped {
+		command.Stdout, command.Stderr = io.MultiWriter(expected, e.LiveStdout), e.LiveStderr
+	}
+	if e.Stdin == nil && e.Job.Stdin != "" {
+		command.Stdin = strings.NewReader(e.Job.Stdin)
+	}
+
+	end, err := supervise(ctx, sandbox, command, limits)
+	result.Stdout, result.Stderr = stdout.String(), stderr.String()
+	result.Truncated = stdout.omitted() > 0 || stderr.omitted() > 0
+	if err != nil {
+		return err
+	}
+	end.report(result, limits)
+	if result.Status == jobs.Completed && !expected.found {
+		result.Decide(jobs.Failed, fmt.Sprintf("exited with code 0, but stdout does not contain %q", e.Job.ExpectStdout))
+	}
+	return nil
+}
+
+// environment layers the defaults, what read_env passes on, the job's own
+// variables and sbx's, each over the last.
+func (e *Execution) environment(info tiers.Info) []string {
+	env := map[string]string{"PATH": info.Path, "LANG": "C.UTF-8"}
+	maps.Copy(env, e.Job.Capability.Inherit(e.CallerEnv))
+	env["HOME"], env["TMPDIR"] = info.Home, info.Temp // the caller's may not exist inside
+	maps.Copy(env, e.Job.Env)
+	env["SBX_JOB_ID"], env["SBX_ATTEMPT"], env["SBX_WORKSPACE"] = e.JobID, strconv.Itoa(e.Attempt), info.Workspace
+
+	list := make([]string, 0, len(env))
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		list = append(list, name+"="+env[name])
+	}
+	return list
+}
