@@ -46,6 +46,7 @@ type Options struct {
 func Load(path string, o Options) (*Bundle, error) {
 	return build(o, filepath.Dir(path), func(l *loader) error {
 		l.settings.Name = stem(path)
+		l.bundle.noteInput(path)
 		read := l.readDocument
 		if isJobLines(path) {
 			read = l.readJobLines

@@ -3,7 +3,10 @@ package batchfile
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"iter"
+	"os"
+	"slices"
 
 	"github.com/klauspost/compress/s2"
 
@@ -25,6 +28,19 @@ type Bundle struct {
 
 	lines    *spool // compressed, since every line repeats its capability
 	archives *archives
+	inputs   []fs.FileInfo
+}
+
+// Reads reports whether a file is the batch file or one of its data sets, under
+// whatever name, so that a caller can avoid writing over it.
+func (b *Bundle) Reads(file fs.FileInfo) bool {
+	return slices.ContainsFunc(b.inputs, func(input fs.FileInfo) bool { return os.SameFile(input, file) })
+}
+
+func (b *Bundle) noteInput(path string) {
+	if info, err := os.Stat(path); err == nil {
+		b.inputs = append(b.inputs, info)
+	}
 }
 
 // Jobs returns a new reader of the jobs: one jobs.Job a line as JSON, in input

@@ -101,6 +101,7 @@ func (l *loader) eachRow(v *input.Value, wanted []string, visit func(input.Row) 
 		return input.WithHint(err, "name a .jsonl, .json, .csv or .tsv file")
 	}
 	empty := true
+	l.bundle.noteInput(l.local(name))
 	for row, err := range input.Rows(datasetKind, l.local(name), input.RowOptions{Wanted: wanted, Warn: l.warn}) {
 		if err != nil && empty {
 			return v.Wrap(err)

@@ -1,0 +1,156 @@
+// Package cli is the command line: flags, printing and wiring. Data goes to
+// stdout, and all else to stderr.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"sbx/internal/input"
+)
+
+const version = "0.1.0"
+
+// Exit codes.
+const (
+	exitFailure   = 1 // for submit: some job did not complete
+	exitBadInput  = 2
+	exitBroken    = 3   // submit: sbx failed, or some job is an error
+	exitCannotRun = 125 // run: sbx failed or refused
+	exitBySignal  = 128 // plus the signal's number
+)
+
+// An exit ends a command with a code. If err is nil, all has been said.
+type exit struct {
+	code int
+	err  error
+}
+
+func (e *exit) Error() string {
+	if e.err == nil {
+		return fmt.Sprint("exit code ", e.code)
+	}
+	return e.err.Error()
+}
+
+func (e *exit) Unwrap() error { return e.err }
+
+// exitWith gives an error an exit code, unless it has one.
+func exitWith(code int, err error) error {
+	if err == nil || errors.As(err, new(*exit)) {
+		return err
+	}
+	return &exit{code, err}
+}
+
+// exitQuietly ends a command that has reported its own outcome.
+func exitQuietly(code int) error {
+	if code == 0 {
+		return nil
+	}
+	return &exit{code: code}
+}
+
+// interruption is why the context of a command ends on a signal.
+type interruption struct{ signal syscall.Signal }
+
+func (i interruption) Error() string { return "stopped by a signal: " + i.signal.String() }
+
+// Main runs sbx and returns its exit code.
+func Main(args []string) int {
+	ctx := onSignal()
+	a := &app{}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	var stop interruption
+	e := &exit{code: exitFailure, err: err}
+	switch {
+	case errors.As(context.Cause(ctx), &stop):
+		return exitBySignal + int(stop.signal)
+	case errors.Is(err, syscall.EPIPE):
+		return exitBySignal + int(syscall.SIGPIPE)
+	case !a.parsed:
+		e.code = exitBadInput
+		if command.Name() == "run" { // any lower code could be the command's own
+			e.code = exitCannotRun
+		}
+		if input.HintOf(err) == "" {
+			err = input.WithHint(err, "see "+command.CommandPath()+" --help")
+		}
+	default:
+		errors.As(err, &e)
+	}
+	if e.err != nil {
+		report("error: ", err.Error(), input.HintOf(err))
+	}
+	return e.code
+}
+
+// onSignal returns a context that ends at the first request to stop. A second
+// one ends the process at once.
+func onSignal() context.Context {
+	// A closed stdout must be an error, not a death that skips cleaning up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	go func() {
+		number, _ := (<-signals).(syscall.Signal)
+		signal.Stop(signals)
+		cancel(interruption{number})
+	}()
+	return ctx
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:     "sbx",
+		Short:   "Run batches of untrusted jobs in sandboxes, with one honest result each",
+		Version: version,
+		// Main reports errors, and knows by this whether the command line was at fault.
+		SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return a.prepare() },
+	}
+	root.PersistentFlags().StringVar(&a.dataDir, "data-dir", os.Getenv("SBX_DATA_DIR"),
+		"`folder` for batches, results and scratch space (SBX_DATA_DIR; default: the user's state directory)")
+	root.AddCommand(a.runCommand(), a.submitCommand(), a.statusCommand(), a.resultsCommand(), a.logsCommand(),
+		a.artifactsCommand(), a.cancelCommand(), a.validateCommand(), a.doctorCommand())
+	for _, command := range root.Commands() {
+		command.Version = version
+	}
+	root.SetVersionTemplate("sbx {{.Version}}\n")
+	return root
+}
+
+// arguments checks that a command has between least and most of them.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		var err error
+		switch {
+		case len(args) < least:
+			err = errors.New("an argument is missing")
+		case len(args) > most:
+			err = fmt.Errorf("unexpected argument %q", args[most])
+		case slices.Contains(args, ""): // an unset shell variable must not mean "all"
+			err = errors.New("an argument is empty")
+		default:
+			return nil
+		}
+		return input.WithHint(err, "usage: "+command.UseLine())
+	}
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"sbx/client"
+	"sbx/internal/input"
+	"sbx/jobs"
+	"sbx/jobs/batchfile"
+)
+
+// checkResultsFile finds out before the batch runs, not after, that its results
+// cannot be written or would replace its own input.
+func checkResultsFile(path string, bundle *batchfile.Bundle) error {
+	if path == "" || isStdout(path) {
+		return nil
+	}
+	info, err := os.Stat(path)
+	switch {
+	case err != nil || info.Mode().IsRegular() && !bundle.Reads(info):
+		var f *os.File
+		if f, _, err = createBeside(path); err == nil {
+			return errors.Join(f.Close(), os.Remove(f.Name()))
+		}
+		if cause := (*fs.PathError)(nil); errors.As(err, &cause) {
+			err = cause.Err
+		}
+	case info.IsDir():
+		err = errors.New("it is a folder")
+	case info.Mode().IsRegular():
+		err = errors.New("the batch reads it")
+	default: // a pipe or a device
+		return nil
+	}
+	return input.WithHint(fmt.Errorf("cannot write the results to %s: %w", path, err), "give --results another file, in a folder that exists")
+}
+
+// createBeside creates a temporary file that can be renamed to the target, which
+// is what path leads to.
+func createBeside(path string) (f *os.File, target string, err error) {
+	if target, err = filepath.EvalSymlinks(path); err != nil {
+		target = path
+	}
+	f, err = os.OpenFile(filepath.Join(filepath.Dir(target), ".sbx-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	return f, target, err
+}
+
+// writeResultsFile replaces a file in one step, so that it is never partial.
+func writeResultsFile(ctx context.Context, c *client.Client, batchID, path string) error {
+	if isStdout(path) {
+		return writeResults(ctx, c, batchID, "", os.Stdout)
+	}
+	old, err := os.Stat(path)
+	if err == nil && !old.Mode().IsRegular() {
+		f, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(writeResults(ctx, c, batchID, "", f), f.Close())
+	}
+	f, target, err := createBeside(path)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	if old != nil {
+		err = f.Chmod(old.Mode().Perm())
+	}
+	if err := errors.Join(err, writeResults(ctx, c, batchID, "", f), f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), target)
+}
+
+func isStdout(path string) bool { return path == "-" || path == "/dev/stdout" }
+
+// writeResults writes one JSON line per result.
+func writeResults(ctx context.Context, c *client.Client, batchID, job string, w io.Writer) error {
+	buffered := bufio.NewWriter(w)
+	encoder := jsonLines(buffered)
+	if err := c.Results(ctx, batchID, job, func(r *jobs.Result) error { return encoder.Encode(r) }); err != nil {
+		return err
+	}
+	return buffered.Flush()
+}

@@ -1,0 +1,202 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"sbx/capability"
+	"sbx/cmd/internal/machine"
+	"sbx/internal/input"
+	"sbx/jobs"
+	"sbx/tiers"
+	"sbx/worker"
+)
+
+type runFlags struct {
+	workerFlags
+	timeout string
+	env     []string
+	json    bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var f runFlags
+	command := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run one command in one sandbox",
+		Long: `Run one command in one sandbox on this machine. It starts in the current folder, and
+its stdin, stdout and stderr stream through.
+
+The exit code is the command's own, or 124 after a timeout, 137 if it was killed at a
+limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is not found.`,
+		Example: `  sbx run -- python3 -c 'print("hello")'
+  sbx run --config capability.yaml --timeout 120 -- node agent.js`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return input.WithHint(errors.New("command must not be empty"), "for example: sbx run -- echo hello")
+			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, args []string) error {
+			job, err := f.job(args)
+			if err == nil {
+				err = a.withMachine(func(m *machine.Machine) error { return a.run(command.Context(), m, job, f.json) })
+			}
+			return exitWith(exitCannotRun, err)
+		},
+	}
+	f.register(command)
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	flags.StringVar(&f.timeout, "timeout", "", "wall-clock limit, in `seconds` or as 5m (default: the capability's, 60)")
+	flags.StringArrayVar(&f.env, "env", nil, "set `NAME=value`, or pass on NAME; may be repeated")
+	flags.BoolVar(&f.json, "json", false, "print the result as JSON in place of the command's output")
+	_ = flags.MarkHidden("slots") // accepted like any operator's flag, but there is only one job
+	return command
+}
+
+func (f *runFlags) job(args []string) (*jobs.Job, error) {
+	tier, err := f.check()
+	if err != nil {
+		return nil, err
+	}
+	c := capability.Default()
+	if f.config != "" {
+		if c, err = capability.Load(f.config); err != nil {
+			return nil, err
+		}
+	}
+	if tier != "" {
+		c = c.WithTier(tier)
+	}
+	if f.timeout != "" {
+		if c.Limits.TimeoutSeconds, err = capability.ParseSeconds(f.timeout); err != nil {
+			return nil, input.WithPrefix("--timeout: ", err)
+		}
+	}
+	env, err := pairs("--env", f.env, environment())
+	if err != nil {
+		return nil, err
+	}
+	return &jobs.Job{ID: "1", Task: "1", Command: args, Env: env, Capability: c}, c.Refusal()
+}
+
+func (a *app) run(ctx context.Context, m *machine.Machine, job *jobs.Job, asJSON bool) error {
+	if err := m.Choose(ctx, job.Capability); err != nil {
+		return err
+	}
+	for _, warning := range job.Capability.Warnings() {
+		a.warn(warning)
+	}
+	readInBackground()
+	stdout, stderr := &tally{w: os.Stdout}, &tally{w: os.Stderr}
+	e := worker.Execution{
+		Job: job, Tier: m.Tiers[job.Capability.Tier], Log: a.log, JobID: newUUID(), Worker: worker.NewName(), Attempt: 1,
+		CallerEnv: environment(), Stdin: os.Stdin,
+	}
+	e.Caller = a.caller(m, job, e.CallerEnv)
+	e.Created = func() {
+		say("[sandbox] created  id=%s  tier=%s", e.JobID, job.Capability.Tier)
+		say("[sandbox] running  $ %s", plain(strings.Join(job.Command, " ")))
+	}
+	if !asJSON {
+		// The default cap is on what is stored. Here it would only cut a pipe's data short.
+		e.LiveStdout, e.LiveStderr = stdout, stderr
+		e.Uncapped = !job.Capability.Stated("resource_limits.max_output_bytes")
+	}
+
+	result, _ := worker.Execute(ctx, e) // there is no second attempt, and the result says why
+	if ctx.Err() != nil {
+		result.Decide(jobs.Cancelled, context.Cause(ctx).Error())
+	}
+	var err error
+	if asJSON {
+		err = jsonLines(os.Stdout).Encode(result)
+	} else {
+		err = errors.Join(stdout.finish(result.Stdout), stderr.finish(result.Stderr))
+	}
+	if stderr.midLine || stdout.midLine && isTerminal(os.Stdout) {
+		say("")
+	}
+	code := conclude(result)
+	if err != nil && !errors.Is(err, syscall.EPIPE) { // the command learnt of a closed pipe itself
+		return fmt.Errorf("write the command's output: %w", err)
+	}
+	return exitQuietly(code)
+}
+
+// caller describes this shell to the tier.
+func (a *app) caller(m *machine.Machine, job *jobs.Job, env map[string]string) *tiers.Caller {
+	caller := &tiers.Caller{Home: job.Capability.Inherit(env)["HOME"]}
+	dir, err := os.Getwd()
+	if err == nil {
+		err = m.CanShare(dir)
+	}
+	if err == nil {
+		caller.Dir = dir
+	} else {
+		a.warn(fmt.Sprintf("the command starts in an empty workspace: %v", err))
+	}
+	if program, err := exec.LookPath(job.Command[0]); err == nil {
+		caller.Program, _ = filepath.Abs(program)
+	}
+	return caller
+}
+
+// conclude prints how the command ended, and returns the exit code.
+func conclude(result *jobs.Result) int {
+	for _, warning := range result.Warnings {
+		report("[sandbox] warning: ", warning, "")
+	}
+	switch result.Status {
+	case jobs.Timeout, jobs.Killed, jobs.Cancelled:
+		report("[sandbox] killed: ", result.Message, "")
+	case jobs.Error, jobs.Denied:
+		report("[sandbox] error: ", result.Message, result.Hint)
+	}
+	if result.ExitCode == nil {
+		return exitCannotRun
+	}
+	say("%s", paint(os.Stderr, *result.ExitCode == 0, fmt.Sprintf("[sandbox] finished  exit=%d  duration=%.0fms  cpu=%.2fs  mem=%.1fMiB",
+		*result.ExitCode, result.DurationMS, result.Usage.CPUSeconds, result.Usage.PeakMemoryMB)))
+	return *result.ExitCode
+}
+
+// A tally passes a stream on, and remembers how far it got.
+type tally struct {
+	w       io.Writer
+	written int
+	midLine bool
+	err     error
+}
+
+func (t *tally) Write(p []byte) (n int, err error) {
+	if len(p) > 0 && t.err == nil {
+		n, t.err = t.w.Write(p)
+		t.written, t.midLine = t.written+n, p[len(p)-1] != '\n'
+	}
+	return n, t.err
+}
+
+// finish writes what a capped stream kept beyond its head.
+func (t *tally) finish(kept string) error {
+	_, err := t.Write([]byte(kept[min(t.written, len(kept)):]))
+	return err
+}
+
+func newUUID() string {
+	b := make([]byte, 16)
+	_, _ = rand.Read(b) // it never fails
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+}

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"sbx/capability"
+	"sbx/internal/input"
+	"sbx/jobs/batchfile"
+)
+
+func (a *app) validateCommand() *cobra.Command {
+	var config, output string
+	var set []string
+	command := &cobra.Command{
+		Use:   "validate [--config] FILE",
+		Short: "Check a capability or batch file",
+		Long:  "Check a capability or batch file, and run nothing. The exit code is 0 if it is valid and 1 if not.",
+		Args: func(command *cobra.Command, args []string) error {
+			if output != "text" && output != "json" {
+				return fmt.Errorf("--output is text or json, not %q", output)
+			}
+			if config != "" {
+				return arguments(0, 0)(command, args)
+			}
+			return arguments(1, 1)(command, args)
+		},
+		RunE: func(_ *cobra.Command, args []string) error {
+			path := cmp.Or(append(args, config)...)
+			validate := a.validateCapability
+			if batchfile.IsBatch(path) {
+				validate = func(path string, asJSON bool) (string, error) { return a.validateBatch(path, set, asJSON) }
+			}
+			text, err := validate(path, output == "json")
+			if err != nil {
+				return reportInvalid(err, output == "json")
+			}
+			_, err = os.Stdout.WriteString(text)
+			return err
+		},
+	}
+	command.Flags().StringVar(&config, "config", "", "the `file` to check")
+	command.Flags().StringVar(&output, "output", "text", "`format`: text or json")
+	command.Flags().StringArrayVar(&set, "set", nil, "for a batch, set the template field `NAME=value`; may be repeated")
+	return command
+}
+
+func reportInvalid(err error, asJSON bool) error {
+	if !asJSON {
+		report("INVALID: ", err.Error(), input.HintOf(err))
+		return exitQuietly(exitFailure)
+	}
+	_, printErr := fmt.Printf("{\"valid\": false, \"error\": %s, \"hint\": %s}\n", jsonText(err.Error()), jsonText(input.HintOf(err)))
+	return errors.Join(printErr, exitQuietly(exitFailure))
+}
+
+func (a *app) validateCapability(path string, asJSON bool) (string, error) {
+	c, err := capability.Load(path)
+	if err != nil {
+		return "", err
+	}
+	for _, warning := range c.Warnings() {
+		a.warn(warning)
+	}
+	a.warnIfRefused(c)
+	if !asJSON {
+		return c.Summary(), nil
+	}
+	text, err := c.Report()
+	return string(text), err
+}
+
+// warnIfRefused tells of a capability that is well formed but cannot be enforced.
+func (a *app) warnIfRefused(c *capability.Capability) {
+	if err := c.Refusal(); err != nil {
+		a.warn("its jobs will be refused: " + err.Error())
+	}
+}
+
+func (a *app) validateBatch(path string, set []string, asJSON bool) (string, error) {
+	fields, err := pairs("--set", set, nil)
+	if err != nil {
+		return "", err
+	}
+	bundle, err := batchfile.Load(path, batchfile.Options{Set: fields, Admit: func(c *capability.Capability) error {
+		a.warnIfRefused(c)
+		return nil
+	}})
+	if err != nil {
+		return "", err
+	}
+	defer bundle.Close()
+	for _, warning := range bundle.Warnings {
+		a.warn(warning)
+	}
+	if asJSON {
+		return fmt.Sprintf("{\"valid\": true, \"batch\": {\"name\": %s, \"jobs\": %d}}\n", jsonText(bundle.Settings.Name), bundle.Count), nil
+	}
+	return fmt.Sprintf("VALID\n  batch              : %s\n  jobs               : %d\n", plain(bundle.Settings.Name), bundle.Count), nil
+}
+
+func jsonText(text string) string {
+	var b strings.Builder
+	_ = jsonLines(&b).Encode(text) // a string always encodes
+	return strings.TrimSuffix(b.String(), "\n")
+}

@@ -1,0 +1,105 @@
+package embedded
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	syncInterval = time.Second
+	// startTimeout allows for a large store that was not shut down cleanly.
+	startTimeout = 5 * time.Minute
+)
+
+type broker struct {
+	*server.Server
+	dir     string
+	started time.Time
+}
+
+func startBroker(dir string, log *slog.Logger) (*broker, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	s, err := server.NewServer(&server.Options{
+		ServerName: "sbx", DontListen: true, NoSigs: true,
+		JetStream: true, StoreDir: dir, SyncInterval: syncInterval, DisableJetStreamBanner: true,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("start the broker: %w", err)
+	}
+	b, logger := &broker{Server: s, dir: dir, started: time.Now()}, &brokerLog{log: log.With("from", "broker")}
+	s.SetLogger(logger, false, false)
+	s.Start()
+	if fatal := logger.fatal.Load(); fatal != nil {
+		return nil, errors.Join(fmt.Errorf("start the broker: %s", *fatal), b.stop())
+	}
+	if !s.ReadyForConnections(startTimeout) {
+		return nil, errors.Join(errors.New("the broker did not start"), b.stop())
+	}
+	return b, nil
+}
+
+// stop shuts the broker down and syncs what it wrote, which it does not do itself.
+func (b *broker) stop() error {
+	b.Shutdown()
+	b.WaitForShutdown()
+	since := b.started.Add(-2 * time.Second) // file times can be coarse
+	var changed []string
+	err := filepath.WalkDir(b.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil && info.ModTime().After(since) {
+				changed = append(changed, path)
+			}
+		}
+		return ignoreMissing(err) // the broker deletes in the background
+	})
+	// Together, so that the file system can serve them with one commit.
+	var group errgroup.Group
+	group.SetLimit(32)
+	for _, path := range changed {
+		group.Go(func() error { return ignoreMissing(syncFile(path)) })
+	}
+	if err := errors.Join(err, group.Wait()); err != nil {
+		return fmt.Errorf("sync the store: %w", err)
+	}
+	return nil
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func syncFile(path string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// brokerLog passes the broker's messages on. Its warnings are about recoveries
+// and slow calls that need nothing from the user, so they count as information.
+type brokerLog struct {
+	log   *slog.Logger
+	fatal atomic.Pointer[string]
+}
+
+func (l *brokerLog) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
+func (l *brokerLog) Warnf(format string, v ...any)   { l.log.Info(fmt.Sprintf(format, v...)) }
+func (l *brokerLog) Errorf(format string, v ...any)  { l.log.Error(fmt.Sprintf(format, v...)) }
+func (l *brokerLog) Fatalf(format string, v ...any)  { l.fatal.Store(new(fmt.Sprintf(format, v...))) }
+func (l *brokerLog) Debugf(string, ...any)           {}
+func (l *brokerLog) Tracef(string, ...any)           {}
