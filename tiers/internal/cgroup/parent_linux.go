@@ -26,6 +26,12 @@ const (
 	cpuacct = "cpuacct"
 )
 
+const (
+	// leafName is the v2 group, inside a parent, that the worker itself moves to.
+	leafName   = "worker"
+	disableAll = "-memory -pids -cpu"
+)
+
 // dirs maps each usable controller to a folder. Several may share one.
 type dirs map[string]string
 
@@ -125,7 +131,10 @@ func (p *Parent) openV2(own string) error {
 		if members, _ := read(own, "cgroup.procs"); len(strings.Fields(members)) != 1 {
 			return fmt.Errorf("the cgroup %s is shared with other processes", own)
 		}
-		leaf := filepath.Join(dir, "worker")
+		if err := checkDelegated(own); err != nil {
+			return err
+		}
+		leaf := filepath.Join(dir, leafName)
 		if err := errors.Join(os.Mkdir(leaf, 0o755), write(leaf, "cgroup.procs", "0")); err != nil {
 			return err
 		}
@@ -139,9 +148,8 @@ func (p *Parent) Close() error {
 	if p.leaf != "" {
 		dir := filepath.Dir(p.leaf)
 		own := filepath.Dir(dir)
-		const disable = "-memory -pids -cpu"
-		err := errors.Join(write(dir, "cgroup.subtree_control", disable),
-			write(own, "cgroup.subtree_control", disable), write(own, "cgroup.procs", "0"))
+		err := errors.Join(write(dir, "cgroup.subtree_control", disableAll),
+			write(own, "cgroup.subtree_control", disableAll), write(own, "cgroup.procs", "0"))
 		if err != nil {
 			return err
 		}
@@ -154,15 +162,44 @@ func (p *Parent) Close() error {
 func Sweep(parents []string) error {
 	var errs []error
 	for _, parent := range parents {
-		entries, _ := os.ReadDir(parent)
-		for _, entry := range entries {
-			if entry.IsDir() {
-				errs = append(errs, remove(filepath.Join(parent, entry.Name())))
-			}
-		}
-		errs = append(errs, remove(parent))
+		errs = append(errs, sweep(parent))
 	}
 	return errors.Join(errs...)
+}
+
+func sweep(parent string) error {
+	groups := children(parent)
+	var errs []error
+	for _, name := range groups {
+		errs = append(errs, remove(filepath.Join(parent, name)))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	if slices.Contains(groups, leafName) {
+		reopen(parent)
+	}
+	return remove(parent)
+}
+
+// reopen lets processes into the v2 group that a dead worker moved out of, which
+// admits none while it passes controllers on. It leaves them on if another group
+// may rely on them. A failure is no reason to keep the parent.
+func reopen(parent string) {
+	if own := filepath.Dir(parent); len(children(own)) == 1 {
+		_ = write(parent, "cgroup.subtree_control", disableAll)
+		_ = write(own, "cgroup.subtree_control", disableAll)
+	}
+}
+
+func children(dir string) (names []string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
 }
 
 func remove(dir string) error {
@@ -213,7 +250,7 @@ func locate(membership string, mounts []*mountinfo.Info) (own dirs, v2 bool, err
 				path = paths[controller]
 			}
 			holds := !v1 && m.FSType == "cgroup2" || v1 && slices.Contains(strings.Split(m.VFSOptions, ","), controller)
-			if rel, err := filepath.Rel(m.Root, path); holds && err == nil && filepath.IsLocal(rel) {
+			if rel, ok := beneath(m.Root, path); holds && ok {
 				own[controller] = filepath.Join(m.Mountpoint, rel)
 			}
 		}
@@ -222,4 +259,11 @@ func locate(membership string, mounts []*mountinfo.Info) (own dirs, v2 bool, err
 		}
 	}
 	return own, !v1, nil
+}
+
+// beneath returns where a group is within a mount. The kernel writes "/.." for
+// what lies above the cgroup namespace, so neither path may be cleaned first.
+func beneath(root, group string) (rel string, ok bool) {
+	rel, ok = strings.CutPrefix(group+"/", strings.TrimSuffix(root, "/")+"/")
+	return rel, ok && group != "" && filepath.IsLocal("./"+rel)
 }
