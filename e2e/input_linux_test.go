@@ -1,0 +1,108 @@
+package e2e
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"testing"
+	"unicode/utf16"
+)
+
+func TestBadInputIsExplainedAndSubmitsNothing(t *testing.T) {
+	w := sandboxed(t)
+	w.write("rows.jsonl", "{\"n\": 1, \"k\": \"a\"}\n{\"n\": 2, \"k\": \"b\"}\n\n{\"k\": \"a\"}\n")
+	w.write("broken.jsonl", "{\"n\": 1}\n{\"n\": }\n")
+	w.write("cap.yaml", "resource_limits:\n  max_memory: 1\n")
+	const good = "jobs:\n  - shell: 'true'\n"
+	for name, c := range map[string]struct{ batch, place, cause string }{
+		"syntax":           {good + "  - command: [a\n", "b.yaml, line 3", "YAML parse error"},
+		"syntax of a row":  {"dataset: broken.jsonl\njob: {shell: 'true'}", "broken.jsonl, line 2", "JSON"},
+		"unknown key":      {good + "    timeuot: 3\n", "b.yaml, line 3", "the nearest known key is timeout"},
+		"capability key":   {"capability: cap.yaml\n" + good, "cap.yaml, line 2", "the nearest known key is max_memory_mb"},
+		"template field":   {"dataset: rows.jsonl\njob: {command: [echo, '{{.n}}']}", "rows.jsonl, row 3 (line 4)", `no field "n"`},
+		"field in shell":   {"dataset: rows.jsonl\njob:\n  shell: echo {{.k}}", "b.yaml, line 3", "env"},
+		"duplicate id":     {"dataset: rows.jsonl\njob: {id: '{{.k}}', shell: 'true'}", "rows.jsonl, row 3", `duplicate id "a"`},
+		"missing upload":   {good + "  - shell: 'true'\n    upload: [absent.py]\n", "b.yaml, line 4", "no such file or folder: absent.py"},
+		"missing data set": {"dataset: absent.csv\njob: {shell: 'true'}", "b.yaml, line 1", "absent.csv"},
+		"tier":             {good + "  - shell: 'true'\n    capability: {sandbox_tier: firecracker}\n", "b.yaml, line 4", "firecracker tier is not available"},
+		"restriction":      {good + "capability:\n  filesystem_config: {denied_paths: [/x]}\n", "b.yaml, line 4", "cannot enforce"},
+		"layout":           {good + "capability:\n  workdir: /usr/src/x\n", "b.yaml, line 4", "read-only"},
+		"small budget":     {good + "budget: {max_cost_usd: 0.01}\n", "b.yaml, line 3", "budget"},
+	} {
+		w.write("b.yaml", c.batch)
+		got := w.sbx("submit", "b.yaml", "--results", "out.jsonl")
+		if got.code != 2 || got.stdout != "" || !strings.Contains(got.stderr, c.place) ||
+			!strings.Contains(got.stderr, c.cause) || !strings.Contains(got.stderr, "\nhint: ") {
+			t.Errorf("%s: want %q and %q with a hint, got %v", name, c.place, c.cause, got)
+		}
+	}
+
+	w.write("b.yaml", "dataset: rows.jsonl\njob: {shell: 'true'}")
+	for cause, flags := range map[string][]string{
+		"the batch reads it": {"--results", "rows.jsonl"}, "no such file": {"--results", "absent/out.jsonl"}, "is a folder": {"--results", "."},
+		"--slots": {"--slots", "0"}, "--limit": {"--limit", "0"}, "--set": {"--set", "novalue"}, "--tier": {"--tier", "secomp"}, "unknown flag": {"--bogus"},
+	} {
+		w.expect(w.sbx(append([]string{"submit", "b.yaml"}, flags...)...), 2, cause, "hint: ")
+	}
+	equal(w, "a dry run's jobs", strings.Count(w.ok("submit", "b.yaml", "--dry-run", "--limit", "2"), "\n"), 2)
+	equal(w, "batches", w.ok("status", "--json"), "")
+	equal(w, "files", w.tree("."), "b.yaml broken.jsonl cap.yaml rows.jsonl")
+}
+
+func TestAGrantThatCannotBeGivenWarns(t *testing.T) {
+	w := sandboxed(t)
+	w.write("cap.yaml", "network_egress_rules: [{domain: example.com}]")
+	w.expect(w.sbx("validate", "cap.yaml"), 0, "warning: ", "network_egress_rules")
+	const interfaces = "tail -n +3 /proc/net/dev | cut -d: -f1 | grep -c -w lo; tail -n +2 /proc/net/route | wc -l"
+	equal(w, "loopback and routes", w.expect(w.sbx("run", "--config", "cap.yaml", "sh", "-c", interfaces), 0, "warning: ").stdout, "1\n0\n")
+	w.expect(w.sbx("submit", "--config", "cap.yaml", "--", "true"), 0, "warning: ", "network_egress_rules")
+}
+
+func TestFilesAsPeopleSaveThemGiveTheSameResults(t *testing.T) {
+	w := sandboxed(t)
+	clean := map[string]string{
+		"cap.yaml": "sandbox_tier: seccomp\nresource_limits:\n  max_memory_mb: 256\n  max_output_bytes: 256\n",
+		"rows.csv": "id,word\n007,café\n2,\"two, three\"\n",
+		"b.yaml": "capability: cap.yaml\ndataset: rows.csv\njob:\n  id: '{{.id}}'\n  command: [sh, main.sh]\n" +
+			"  files:\n    word: '{{.word}}'\n    main.sh: |\n      cat word\n      seq 100\n",
+	}
+	run := func(save func(name, text string) string) string {
+		for name, text := range clean {
+			w.write(name, save(name, text))
+		}
+		verdicts := w.ok("validate", "cap.yaml") + w.ok("validate", "b.yaml")
+		for _, r := range w.submit(0, "b.yaml") {
+			verdicts += fmt.Sprintf("%s %s %s %v %q\n", r.ID, r.Status, r.Tier, r.Truncated, r.Stdout)
+		}
+		return verdicts
+	}
+	want := run(func(_, text string) string { return text })
+	if !strings.Contains(want, `007 completed seccomp true "café1\n`) || !strings.Contains(want, `"two, three1\n`) {
+		t.Fatalf("clean files gave %s", want)
+	}
+
+	replace := func(pairs ...string) func(_, text string) string {
+		return func(_, text string) string { return strings.NewReplacer(pairs...).Replace(text) }
+	}
+	inUTF16 := func(order binary.AppendByteOrder) func(_, text string) string {
+		return func(_, text string) string {
+			var b []byte
+			for _, unit := range utf16.Encode([]rune("\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"))) {
+				b = order.AppendUint16(b, unit)
+			}
+			return string(b)
+		}
+	}
+	for name, save := range map[string]func(name, text string) string{
+		"BOM":            func(_, text string) string { return "\uFEFF" + text },
+		"CRLF":           replace("\n", "\r\n"),
+		"UTF-16LE":       inUTF16(binary.LittleEndian),
+		"UTF-16BE":       inUTF16(binary.BigEndian),
+		"blank lines":    func(_, text string) string { return "\n" + strings.Replace(text, "\n", "\n\n", 2) + "\n\n" },
+		"semicolons":     replace("id,word", "id;word", "007,", "007;", `2,"two, three"`, "2;two, three"),
+		"letter case":    replace("seccomp", "Seccomp"),
+		"quoted numbers": replace("256", `"256"`),
+	} {
+		equal(w, name, run(save), want)
+	}
+}

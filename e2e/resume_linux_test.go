@@ -1,0 +1,199 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	"sbx/jobs"
+)
+
+// unique prints something else each time that it runs.
+const unique = "od -An -N8 -tx8 /dev/urandom"
+
+// gated returns jobs of which the two in the middle wait first.
+func gated(n int, wait string) []job {
+	list := make([]job, n)
+	for i := range list {
+		if list[i] = (job{"shell": unique}); i == n/2 || i == n/2+1 {
+			list[i] = job{"shell": "echo waiting >&2; " + wait + unique, "timeout": 600}
+		}
+	}
+	return list
+}
+
+// checkWhole checks that a batch has one completed result for each job, in order,
+// and that earlier results have not changed.
+func (w *world) checkWhole(name string, total int, earlier []jobs.Result) []jobs.Result {
+	w.Helper()
+	results := w.results(name)
+	equal(w, "results", len(results), total)
+	for i, r := range results {
+		equal(w, "job", fmt.Sprint(r.ID, " ", r.Status), fmt.Sprint(i+1, " completed"))
+	}
+	now := byID(results)
+	for _, before := range earlier {
+		after := now[before.ID]
+		equal(w, "a finished job", fmt.Sprint(after.JobID, after.Stdout, after.Worker), fmt.Sprint(before.JobID, before.Stdout, before.Worker))
+	}
+	equal(w, "counts", fmt.Sprint(w.reach(name, total, 0).Counts), fmt.Sprintf("map[completed:%d]", total))
+	return results
+}
+
+func TestKilledHalfwayTheSameCommandResumes(t *testing.T) {
+	onEachTier(t, "seccomp landlock", func(w *world, tier string) {
+		wait, open := w.gate("go")
+		command := []string{"submit", w.batch("half", gated(40, wait)...), "--tier", tier, "--slots", "2", "--results", "out.jsonl"}
+		first := w.start(command...)
+		w.until("the first submit hosts the store", func() bool { return strings.Contains(first.stderr.String(), "40 jobs") })
+		w.reach("half", 20, 2)
+		for _, id := range []string{"21", "22"} {
+			w.until("job "+id+" is waiting", func() bool { return w.sbx("logs", "half", id).stderr == "waiting\n" })
+		}
+		earlier, left := w.results("half"), first.footprint()
+		equal(w, "finished before the kill", len(earlier), 20)
+		if len(left.pids) < 5 {
+			w.Fatalf("found only the processes %v", left.pids)
+		}
+		must(w.T, first.cmd.Process.Kill())
+		first.wait()
+		for _, pid := range left.pids { // with the gate still shut, and nobody to sweep
+			w.until("process "+pid+" is gone", func() bool { return !alive(pid) })
+		}
+
+		open()
+		w.expect(w.sbx(command...), 0, "resuming batch", "20 of 40 jobs done")
+		w.checkClean(left)
+		results := w.checkWhole("half", 40, earlier)
+		for _, r := range results {
+			equal(w, "attempts of job "+r.ID, r.Attempts > 1, r.ID == "21" || r.ID == "22")
+		}
+		equal(w, "the results file", w.read("out.jsonl"), w.ok("results", "half", "--json"))
+		equal(w, "batches", strings.Count(w.ok("status", "--json"), "\n"), 1)
+	})
+}
+
+func TestKilledAtFullSpeedAgainAndAgain(t *testing.T) {
+	w := sandboxed(t)
+	const total = 900
+	wait, open := w.gate("go")
+	list := gated(total, "")
+	list[total-1] = job{"shell": wait + unique, "timeout": 600} // so that no round finishes the batch
+	command := []string{"submit", w.batch("again", list...), "--slots", "4"}
+	var earlier []jobs.Result
+	var left footprint
+	for round := 1; round <= 4; round++ {
+		submit := w.start(command...)
+		w.until("submit hosts the store", func() bool { return strings.Contains(submit.stderr.String(), "batch ") })
+		w.reach("again", round*150, 0)
+		earlier = append(earlier, w.results("again")...)
+		left.cgroups = append(left.cgroups, submit.footprint().cgroups...)
+		must(t, submit.cmd.Process.Kill())
+		submit.wait()
+	}
+	open()
+	w.expect(w.sbx(command...), 0, "resuming batch")
+	w.checkClean(left)
+	w.checkWhole("again", total, earlier)
+}
+
+func TestCtrlCStopsCleanlyAndSaysHowToResume(t *testing.T) {
+	w := sandboxed(t)
+	wait, open := w.gate("go")
+	file := w.batch("my batch", gated(10, wait)...)
+	first := w.start("submit", file, "--new", "--slots", "2")
+	w.reach("my batch", 5, 2)
+	earlier, left := w.results("my batch"), first.footprint()
+	must(t, syscall.Kill(-first.cmd.Process.Pid, syscall.SIGINT)) // the whole group, as a terminal does
+	resume := sbx + " submit 'my batch.jsonl' --slots 2"
+	w.expect(first.wait(), 130, "to resume: "+resume+"\n")
+	w.checkClean(left)
+	batch := w.reach("my batch", 5, 0)
+	equal(w, "status", fmt.Sprint(batch.State, batch.Running, batch.Queued), "queued0 5")
+
+	open()
+	w.expect(w.sh(resume), 0, "resuming batch "+batch.ID)
+	for _, r := range w.checkWhole("my batch", 10, earlier) {
+		equal(w, "attempts", r.Attempts, 1)
+	}
+	if again := w.submit(0, file)[0]; again.Batch == batch.ID {
+		t.Error("a finished batch was resumed")
+	}
+}
+
+func TestChangedContentOrNewIsAnotherRun(t *testing.T) {
+	w := sandboxed(t)
+	wait, _ := w.gate("never")
+	file := w.batch("b", job{"shell": wait, "upload": []string{"input"}})
+	begin := func(args ...string) string {
+		submit := w.start(append([]string{"submit", file}, args...)...)
+		w.until("the batch is stored", func() bool { return strings.Contains(submit.stderr.String(), "1 job") })
+		must(t, submit.cmd.Process.Signal(syscall.SIGTERM))
+		return strings.Fields(w.expect(submit.wait(), 143).stderr)[0]
+	}
+	w.write("input", "one")
+	got := []string{begin(), begin(), begin("--new")}
+	w.write("input", "two")
+	equal(w, "first words", strings.Join(append(got, begin()), " "), "batch resuming batch batch")
+}
+
+func TestCommandsShareADataDirectoryWhicheverEndsFirst(t *testing.T) {
+	for _, order := range [][2]string{{"host", "guest"}, {"guest", "host"}} {
+		t.Run(order[0]+" ends first", func(t *testing.T) {
+			w := sandboxed(t)
+			const total = 120
+			submits, opens := map[string]*running{}, map[string]func(){}
+			for _, name := range []string{"host", "guest"} {
+				wait, open := w.gate(name)
+				submit := w.start("submit", w.batch(name, gated(total, wait)...), "--slots", "2")
+				w.until(name+" has submitted", func() bool { return strings.Contains(submit.stderr.String(), "120 jobs") })
+				submits[name], opens[name] = submit, open
+			}
+			w.reach("host", total/2, 2)
+			w.reach("guest", total/2, 2)
+			follower := w.start("logs", "-f", order[1], fmt.Sprint(total/2+1))
+			for _, name := range order {
+				opens[name]()
+				for !submits[name].ended() {
+					equal(w, "batches in status", strings.Count(w.ok("status", "--json"), "\n"), 2)
+				}
+				w.expect(submits[name].wait(), 0)
+			}
+			for _, name := range order {
+				for _, r := range w.checkWhole(name, total, nil) {
+					equal(w, "attempts", r.Attempts, 1)
+				}
+			}
+			equal(w, "followed output", w.expect(follower.wait(), 0).stderr, "waiting\n")
+			w.checkClean(footprint{})
+		})
+	}
+}
+
+func TestBusyCommandsRideOutEachOthersEnds(t *testing.T) {
+	w := sandboxed(t)
+	var submits []*running
+	for i := range 5 {
+		name := fmt.Sprint("b", i)
+		submits = append(submits, w.start("submit", w.batch(name, gated(30+40*i, "")...)))
+	}
+	for i, submit := range submits {
+		for !submit.ended() {
+			w.ok("status")
+		}
+		equal(w, "complaints", strings.Contains(w.expect(submit.wait(), 0).stderr, "level="), false)
+		w.checkWhole(fmt.Sprint("b", i), 30+40*i, nil)
+	}
+}
+
+func TestTwoSubmitsOfOneBatchShareItsJobs(t *testing.T) {
+	w := sandboxed(t)
+	wait, open := w.gate("go")
+	file := w.batch("twice", gated(20, wait)...)
+	a, b := w.start("submit", file, "--slots", "1", "--results", "-"), w.start("submit", file, "--slots", "1", "--results", "-")
+	w.reach("twice", 10, 2)
+	open()
+	equal(w, "their results", w.expect(a.wait(), 0).stdout, w.expect(b.wait(), 0).stdout)
+	w.checkWhole("twice", 20, nil)
+}
