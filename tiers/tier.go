@@ -72,6 +72,8 @@ type Info struct {
 	Home      string
 	Temp      string
 	Path      string // the value for PATH
+	// Env holds any variables that programs need in order to work in this tier.
+	Env map[string]string
 	// Enforcement names the mechanisms in force, such as "seccomp". "monitor"
 	// means that limits are polled and may overshoot.
 	Enforcement []string
@@ -113,6 +115,7 @@ type Usage struct {
 	PeakMemory int64 // bytes; never falls
 	Disk       int64 // bytes of scratch space at the last measurement
 	// Tasks counts processes and threads, where the kernel does not cap them.
+	// Counting may stop once it is past the limit.
 	Tasks int64
 	// OutOfMemory is set once the kernel has killed a process at the sandbox's
 	// own memory limit.

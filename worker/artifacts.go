@@ -22,6 +22,8 @@ import (
 const (
 	mostArtifacts   = 10_000
 	deepestArtifact = 64
+	longestName     = 1024
+	mostNameBytes   = 1 << 20
 	mostNotes       = 10
 )
 
@@ -29,12 +31,13 @@ const (
 // processes are dead by then, but its files are hostile: whatever it did to them
 // costs it an artifact and a warning, and is never an error.
 type collector struct {
-	files  fs.FS
-	globs  []string
-	save   func(n int, content io.Reader) error
-	room   int64
-	result *jobs.Result
-	notes  int
+	files     fs.FS
+	globs     []string
+	save      func(n int, content io.Reader) error
+	room      int64
+	result    *jobs.Result
+	notes     int
+	nameBytes int
 }
 
 func (e *Execution) collect(ctx context.Context, sandbox tiers.Sandbox, result *jobs.Result) error {
@@ -71,6 +74,9 @@ func (c *collector) visit(name string, entry fs.DirEntry) error {
 		return nil
 	case !wanted && (!entry.IsDir() || !c.mayLeadToMatch(name)):
 		return skip
+	case len(name) > longestName:
+		c.leave(name[:longestName/8]+"...", "its path is too long")
+		return skip
 	case !utf8.ValidString(name):
 		c.leave(name, "its name is not UTF-8")
 		return skip
@@ -82,9 +88,9 @@ func (c *collector) visit(name string, entry fs.DirEntry) error {
 	case !entry.Type().IsRegular():
 		c.leave(name, "it is a link or a special file")
 		return nil
-	case len(c.result.Artifacts) == mostArtifacts:
+	case len(c.result.Artifacts) == mostArtifacts || c.nameBytes > mostNameBytes:
 		c.notes = 0 // this one must be told
-		c.leave(name, fmt.Sprintf("a job brings back at most %d files", mostArtifacts))
+		c.leave(name, fmt.Sprintf("a job brings back at most %d files, with %d bytes of names", mostArtifacts, mostNameBytes))
 		return fs.SkipAll
 	}
 	return c.take(name)
@@ -122,7 +128,7 @@ func (c *collector) take(name string) error {
 		c.leave(name, "with it the artifacts would be larger than max_disk_mb")
 		return nil
 	}
-	c.room -= info.Size()
+	c.room, c.nameBytes = c.room-info.Size(), c.nameBytes+len(name)
 	sum := sha256.New()
 	if err := c.save(len(c.result.Artifacts), io.TeeReader(io.LimitReader(file, info.Size()), sum)); err != nil {
 		return fmt.Errorf("store the artifact %q: %w", name, err)

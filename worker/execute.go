@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -136,6 +138,12 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, resul
 	end, err := supervise(ctx, sandbox, command, limits)
 	result.Stdout, result.Stderr = stdout.String(), stderr.String()
 	result.Truncated = stdout.omitted() > 0 || stderr.omitted() > 0
+	if start := (*tiers.StartError)(nil); errors.As(err, &start) && e.ownsProgram(sandbox) {
+		// A file of the job's that cannot run is a wrong answer, not a missing tool.
+		result.Decide(jobs.Failed, start.Error())
+		result.ExitCode, result.Hint = new(start.ExitCode()), startHint(start)
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -146,10 +154,22 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, resul
 	return nil
 }
 
+// ownsProgram reports whether a submitted job's program is one of its own files.
+func (e *Execution) ownsProgram(sandbox tiers.Sandbox) bool {
+	program := e.Job.Argv()[0]
+	files, err := sandbox.Files()
+	if err != nil || e.Caller != nil || !strings.Contains(program, "/") {
+		return false
+	}
+	_, err = fs.Lstat(files, strings.TrimPrefix(path.Clean(program), sandbox.Info().Workspace+"/"))
+	return err == nil
+}
+
 // environment layers the defaults, what read_env passes on, the job's own
 // variables and sbx's, each over the last.
 func (e *Execution) environment(info tiers.Info) []string {
 	env := map[string]string{"PATH": info.Path, "LANG": "C.UTF-8"}
+	maps.Copy(env, info.Env)
 	maps.Copy(env, e.Job.Capability.Inherit(e.CallerEnv))
 	env["HOME"], env["TMPDIR"] = info.Home, info.Temp // the caller's may not exist inside
 	maps.Copy(env, e.Job.Env)

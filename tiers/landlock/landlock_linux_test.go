@@ -1,11 +1,9 @@
 package landlock
 
 import (
-	"errors"
 	"fmt"
 	"testing"
 
-	"sbx/capability"
 	"sbx/tiers"
 	"sbx/tiers/host"
 	"sbx/tiers/internal/conformance"
@@ -36,12 +34,6 @@ func TestOnlyStreamPairsOfSocketsExist(t *testing.T) {
 func TestWhatNeedsAMountIsRefused(t *testing.T) {
 	s := conformance.Open(t, New, false)
 	for _, file := range []string{"workdir: /app", "filesystem_config: {mode: read_write, writable_paths: [/data]}"} {
-		c, err := capability.Parse("test.yaml", []byte(file))
-		if err == nil {
-			_, err = s.Tier.Create(t.Context(), tiers.Spec{Capability: c})
-		}
-		if refusal := (*tiers.Refusal)(nil); !errors.As(err, &refusal) {
-			t.Errorf("%s: got %v, want a refusal", file, err)
-		}
+		s.Refused(t, file, nil)
 	}
 }

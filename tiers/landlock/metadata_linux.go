@@ -18,27 +18,28 @@ type target struct {
 	flags uint64
 }
 
-// changeMetadata makes a job's chmod or utimensat call on its behalf, if the file
-// is one that it may write. Landlock has no say in these calls.
-func (s *supervisor) changeMetadata(listener int, call string, req *request) error {
-	args := req.args
-	var t target
-	var mode uint64
+// decode splits a call's arguments into the file that it names and the rest.
+func decode(call string, args [6]uint64) (t target, rest []uint64) {
 	switch call {
-	case "chmod":
-		t, mode = target{dir: unix.AT_FDCWD, path: args[0]}, args[1]
-	case "fchmod":
-		t, mode = target{dir: int32(args[0])}, args[1]
+	case "chmod", "chown":
+		return target{dir: unix.AT_FDCWD, path: args[0]}, args[1:]
+	case "lchown":
+		return target{dir: unix.AT_FDCWD, path: args[0], flags: unix.AT_SYMLINK_NOFOLLOW}, args[1:]
+	case "fchmod", "fchown":
+		return target{dir: int32(args[0])}, args[1:]
 	case "fchmodat":
-		t, mode = target{dir: int32(args[0]), path: args[1]}, args[2]
-	case "fchmodat2":
-		t, mode = target{dir: int32(args[0]), path: args[1], flags: args[3]}, args[2]
-	case "utimensat":
-		t = target{dir: int32(args[0]), path: args[1], flags: args[3]}
-	default:
-		return unix.EPERM
+		return target{dir: int32(args[0]), path: args[1]}, args[2:]
+	case "fchownat":
+		return target{dir: int32(args[0]), path: args[1], flags: args[4]}, args[2:]
+	default: // fchmodat2 and utimensat
+		return target{dir: int32(args[0]), path: args[1], flags: args[3]}, args[2:]
 	}
+}
 
+// changeMetadata changes a file's mode, owner or times on a job's behalf, if the
+// file is one that it may write. Landlock has no say in these calls.
+func (s *supervisor) changeMetadata(listener int, call string, req *request) error {
+	t, rest := decode(call, req.args)
 	fd, err := t.open(req.pid)
 	if err != nil {
 		return err
@@ -53,17 +54,31 @@ func (s *supervisor) changeMetadata(listener int, call string, req *request) err
 	if path, err := os.Readlink(handle); err != nil || !hostview.WithinAny(s.writable, path) {
 		return unix.EPERM
 	}
-	if call != "utimensat" {
-		return unix.Chmod(handle, uint32(mode)&0o1777)
+	var st unix.Stat_t
+	if err := unix.Fstat(fd, &st); err != nil {
+		return err
 	}
-	var times []byte
-	if args[2] != 0 {
+	switch {
+	case strings.Contains(call, "chmod"):
+		mode := uint32(rest[0]) & 0o7777
+		if mode&(unix.S_ISUID|unix.S_ISGID) != 0 && st.Mode&unix.S_IFMT != unix.S_IFDIR {
+			return unix.EPERM
+		}
+		return unix.Chmod(handle, mode)
+	case strings.Contains(call, "chown"): // only what changes nothing, as tar and cp -p try
+		keeps := func(asked uint64, has uint32) bool { return int32(asked) == -1 || uint32(asked) == has }
+		if keeps(rest[0], st.Uid) && keeps(rest[1], st.Gid) {
+			return nil
+		}
+	case call == "utimensat" && rest[0] == 0:
+		return setTimes(handle, nil)
+	case call == "utimensat":
 		const twoTimespecs = 32
-		if times = peek(req.pid, args[2], twoTimespecs); len(times) != twoTimespecs {
-			return unix.EFAULT
+		if times := peek(req.pid, rest[0], twoTimespecs); len(times) == twoTimespecs {
+			return setTimes(handle, times)
 		}
 	}
-	return setTimes(handle, times)
+	return unix.EPERM
 }
 
 // open finds the file as the process would, and returns a path descriptor.

@@ -5,7 +5,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -20,14 +19,10 @@ import (
 type supervisor struct {
 	root     int      // the sandbox's subreaper
 	writable []string // host paths
-	maxTasks int64
 
-	refusedTasks atomic.Bool
-	running      sync.WaitGroup
-
+	running   sync.WaitGroup
 	mu        sync.Mutex
 	listeners []*os.File
-	tasks     int64 // at least as many as there are
 }
 
 // errProceed is the decision that the kernel should make the call after all.
@@ -49,7 +44,7 @@ func (s *supervisor) watch(received *os.File) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.listeners, s.tasks = append(s.listeners, listener), s.tasks+1
+	s.listeners = append(s.listeners, listener)
 	s.running.Go(func() { _ = raw.Read(s.serve) })
 	return nil
 }
@@ -87,28 +82,11 @@ func (s *supervisor) serve(listener uintptr) (done bool) {
 
 func (s *supervisor) decide(listener int, req *request) error {
 	switch name := filter.Name(int(req.number)); name {
-	case "clone", "fork", "vfork":
-		return s.decideFork()
 	case "kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo":
 		return s.decideSignal(int(int32(req.args[0])), name == "kill")
 	default:
 		return s.changeMetadata(listener, name, req)
 	}
-}
-
-// decideFork counts the sandbox's tasks only when they may have reached the cap.
-func (s *supervisor) decideFork() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.tasks >= s.maxTasks {
-		s.tasks = proctree.Tasks(s.root)
-	}
-	if s.tasks >= s.maxTasks {
-		s.refusedTasks.Store(true)
-		return unix.EAGAIN
-	}
-	s.tasks++
-	return errProceed
 }
 
 // decideSignal allows signals within the sandbox. Each command starts a session

@@ -33,7 +33,7 @@ func newAtMost(h *host.Host, most abi) (tiers.Tier, error) {
 		return nil, fmt.Errorf("the kernel offers no Landlock: %w", err)
 	}
 	t := &tier{host: h, abi: min(version, most)}
-	t.filter, err = filter.Shared(filter.Gaps{Truncate: t.abi < abiTruncate, Signals: t.abi < abiScopes, Forks: h.Cgroups == nil})
+	t.filter, err = filter.Shared(filter.Gaps{Truncate: t.abi < abiTruncate, Signals: t.abi < abiScopes, Memory: h.Cgroups == nil})
 	return t, err
 }
 
@@ -54,13 +54,15 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 		return nil, err
 	}
 	config.Info.Enforcement = []string{"landlock", "seccomp"}
+	// git gives up on a system configuration that it can see and not read.
+	config.Info.Env = map[string]string{"GIT_CONFIG_NOSYSTEM": "1"}
 	g := grants{view: view, folders: folders, sealed: spec.Capability.Filesystem.Mode == capability.NoFiles,
 		scratch: []string{config.Info.Workspace, config.Info.Home, config.Info.Temp}}
 	if err := g.check(); err != nil {
 		return nil, config.Abandon(err)
 	}
-	guard := &supervisor{root: config.Init.Pid(), writable: g.writable(), maxTasks: spec.Capability.Limits.MaxPIDs}
-	config.CapsTasks, config.TasksRefused, config.Release = true, guard.refusedTasks.Load, guard.close
+	guard := &supervisor{root: config.Init.Pid(), writable: g.writable()}
+	config.Release = guard.close
 	config.Confine = func(command *launch.Stub, s *launch.Script) (*launch.Script, error) {
 		listener, err := t.confine(command, s, g)
 		if err != nil {
@@ -106,8 +108,11 @@ func (t *tier) confine(command *launch.Stub, s *launch.Script, g grants) (*os.Fi
 	native.DropCapabilities(s)
 	s.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 	s.Call("enter the Landlock domain", unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0)
-	s.Open("load the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
-		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, s.FilterArg(t.filter))
+	flags := unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
+	if t.abi >= abiRefer { // both came with Linux 5.19
+		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	}
+	s.Open("load the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, s.FilterArg(t.filter))
 	return command.Fetch(s)
 }
 

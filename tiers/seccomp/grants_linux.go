@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -81,14 +82,16 @@ func isDir(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// hide covers the hidden folders wherever a shared folder holds one, and the
-// host's listening sockets in the caller's folders: connecting to a socket needs
-// no write access to its mount.
+// hide covers the hidden folders and the host's sockets wherever a shared folder
+// holds one. Connecting to a socket needs no write access to its mount.
 func (l *layout) hide(hidden []string) {
-	var sockets []string
-	if l.has(snapshot) || l.has(writable) {
-		sockets = hostSockets()
+	bases := []string{l.start}
+	for _, e := range l.entries {
+		if e.kind == writable {
+			bases = append(bases, e.source)
+		}
 	}
+	sockets := hostSockets(bases)
 	for _, e := range slices.Clone(l.entries) {
 		if !e.kind.fromHost() {
 			continue
@@ -102,22 +105,29 @@ func (l *layout) hide(hidden []string) {
 	}
 }
 
-// hostSockets lists the unix sockets that are bound to an absolute path.
-func hostSockets() []string {
+// hostSockets lists the unix sockets that are bound to a path. The kernel keeps
+// a relative one as it was given, so that is looked for in each of bases.
+func hostSockets(bases []string) []string {
 	table, _ := os.ReadFile("/proc/net/unix")
-	var sockets []string
-	seen := map[string]bool{}
-	for line := range strings.Lines(string(table)) {
-		_, name, found := strings.Cut(strings.TrimSuffix(line, "\n"), " /")
-		if !found || seen[name] {
-			continue
+	names := map[string]bool{}
+	for _, match := range socketLine.FindAllStringSubmatch(string(table), -1) {
+		for _, base := range bases {
+			if path.IsAbs(match[1]) {
+				base = "/"
+			}
+			names[path.Join(base, match[1])] = true
 		}
-		seen[name] = true
-		if resolved, err := filepath.EvalSymlinks("/" + name); err == nil {
-			if info, err := os.Lstat(resolved); err == nil && info.Mode()&fs.ModeSocket != 0 {
+	}
+	var sockets []string
+	for name := range names {
+		if info, err := os.Stat(name); err == nil && info.Mode()&fs.ModeSocket != 0 {
+			if resolved, err := filepath.EvalSymlinks(name); err == nil {
 				sockets = append(sockets, resolved)
 			}
 		}
 	}
 	return sockets
 }
+
+// socketLine matches seven fields and then a name that is not abstract.
+var socketLine = regexp.MustCompile(`(?m)^[0-9a-f]+:(?: +\S+){6} ([^@\n].*)$`)

@@ -1,7 +1,6 @@
 package seccomp
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -9,7 +8,6 @@ import (
 	"syscall"
 	"testing"
 
-	"sbx/capability"
 	"sbx/tiers"
 	"sbx/tiers/internal/conformance"
 )
@@ -63,11 +61,7 @@ func TestAWritableRootIsPrivateOrRefused(t *testing.T) {
 	s := conformance.Open(t, New, false)
 	const file = "filesystem_config: {mode: read_write}"
 	if os.Geteuid() != 0 {
-		c, _ := capability.Parse("test.yaml", []byte(file))
-		_, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c})
-		if refusal := (*tiers.Refusal)(nil); !errors.As(err, &refusal) {
-			t.Fatalf("got %v, want a refusal", err)
-		}
+		s.Refused(t, file, nil)
 		return
 	}
 	s.Create(t, file, nil).Want("nobody", `mkdir /anywhere && echo > /anywhere/f && echo > /etc/sbx-test && echo > /usr/bin/sbx-test && [ ! -e /proc/host ] && whoami`)
@@ -89,12 +83,15 @@ func TestSocketsInACallersFolderLeadNowhere(t *testing.T) {
 	}
 	dir := t.TempDir()
 	listen(filepath.Join(dir, "early"))
+	t.Chdir(dir)
+	listen("relative")
 	writing := s.Create(t, "filesystem_config: {mode: read_write}", &tiers.Caller{Dir: dir})
 	reading := s.Create(t, "", &tiers.Caller{Dir: dir})
 	listen(filepath.Join(dir, "late"))
 
 	writing.Want("", connect, "late") // the probe works, within the grant
 	writing.Refuses(connect, "early")
+	writing.Refuses(connect, "relative")
 	reading.Refuses(connect, "early")
 	reading.Refuses(connect, "late")
 }
@@ -109,5 +106,13 @@ func TestAJobIsNotTheHostsRoot(t *testing.T) {
 	}
 	if info, err := os.Stat(made[0]); err != nil || info.Sys().(*syscall.Stat_t).Uid == 0 {
 		t.Errorf("the job's file belongs to root: %v", err)
+	}
+}
+
+func TestPollingIsLeftNoMemoryThatItCannotSee(t *testing.T) {
+	b := conformance.Open(t, New, true).Create(t, "", nil)
+	b.Want("", `perl -e 'defined shmget(0, 56, 0600) or exit 1'`)
+	for _, call := range []string{"shmget(0, 1 << 20, 0600)", "shmget(0, 1 << 32 | 1, 0600)", "semget(0, 1, 0600)", "msgget(0, 0600)"} {
+		b.Refuses(`perl -e "defined $1 or exit 1"`, call)
 	}
 }

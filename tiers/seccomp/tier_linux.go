@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"sbx/capability"
 	"sbx/tiers"
 	"sbx/tiers/host"
@@ -33,8 +35,14 @@ func New(h *host.Host) (tiers.Tier, error) {
 		return nil, err
 	}
 	t := &tier{host: h, id: id, filters: map[bool]filter.Program{}, templates: map[string]*template{}}
-	for _, writesToHost := range []bool{false, true} {
-		if t.filters[writesToHost], err = filter.Namespaced(writesToHost); err != nil {
+	// Through an idmapped mount, a program would be root's. An ordinary user's
+	// shared folders often are set-group-ID, and must stay so.
+	setID := uint32(unix.S_ISUID)
+	if id.owner != nil {
+		setID |= unix.S_ISGID
+	}
+	for writesToHost, refused := range map[bool]uint32{false: 0, true: setID} {
+		if t.filters[writesToHost], err = filter.Namespaced(h.Cgroups == nil, refused); err != nil {
 			return nil, err
 		}
 	}

@@ -81,6 +81,7 @@ func (a *app) withMachine(use func(*machine.Machine) error) error {
 	if err != nil {
 		return err
 	}
+	stayAwake()
 	home, _ := os.UserHomeDir()
 	m, err := machine.Open(host.Config{DataDir: dir, Hidden: []string{defaultDataDir()}, Path: os.Getenv("PATH"), Home: home}, a.warn)
 	if err != nil {

@@ -98,7 +98,6 @@ func (a *app) run(ctx context.Context, m *machine.Machine, job *jobs.Job, asJSON
 	for _, warning := range job.Capability.Warnings() {
 		a.warn(warning)
 	}
-	readInBackground()
 	stdout, stderr := &tally{w: os.Stdout}, &tally{w: os.Stderr}
 	e := worker.Execution{
 		Job: job, Tier: m.Tiers[job.Capability.Tier], Log: a.log, JobID: newUUID(), Worker: worker.NewName(), Attempt: 1,

@@ -1,3 +1,3 @@
 package cli
 
-func readInBackground() {}
+func stayAwake() {}

@@ -5,6 +5,7 @@ package conformance
 import (
 	"bytes"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -95,6 +96,20 @@ func (s *Suite) Create(t *testing.T, file string, caller *tiers.Caller) Box {
 	must(t, err)
 	t.Cleanup(func() { must(t, sandbox.Close()) })
 	return Box{sandbox, t}
+}
+
+// Refused checks that the tier refuses a capability file.
+func (s *Suite) Refused(t *testing.T, file string, caller *tiers.Caller) {
+	t.Helper()
+	c, err := capability.Parse("test.yaml", []byte(file))
+	must(t, err)
+	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Caller: caller})
+	if err == nil {
+		must(t, sandbox.Close())
+	}
+	if !errors.As(err, new(*tiers.Refusal)) {
+		t.Errorf("%s: got %v, want a refusal", file, err)
+	}
 }
 
 // Outcome is how a command ended and what it printed.

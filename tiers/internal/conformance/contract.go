@@ -159,6 +159,11 @@ var tracking = map[string]func(*testing.T, *Suite){
 		b.begin(b.Shell(`exec 3> f; rm f; head -c 8000000 /dev/zero >&3; sleep 600`))
 		b.until("disk use", func(u tiers.Usage) bool { return u.Disk > 8000000 })
 	},
+	"disk covers a locked folder while the job runs": func(t *testing.T, s *Suite) {
+		b := s.Create(t, "", nil)
+		b.begin(b.Shell(`mkdir -m 300 d; head -c 8000000 /dev/zero > d/f; sleep 600`))
+		b.until("disk use", func(u tiers.Usage) bool { return u.Disk > 8000000 })
+	},
 	"only the standard streams are open": func(t *testing.T, s *Suite) {
 		s.Create(t, "", nil).Want("0 1 2", `for fd in $(seq 0 120); do [ -e /proc/$$/fd/$fd ] && printf '%s ' $fd; done; :`)
 	},

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -51,10 +52,31 @@ var isolation = map[string]func(*testing.T, *Suite){
 		b.Refuses(`cat /proc/$PPID/environ`)
 		b.Want("alive", `echo alive`)
 	},
-	"processes are capped": func(t *testing.T, s *Suite) {
-		got := s.Create(t, "resource_limits: {max_pids: 10}", nil).Sh(`for i in $(seq 50); do sleep 600 & echo; done`)
-		if started := strings.Count(got.Stdout, "\n"); got.Code == 0 || started != 9 {
-			t.Errorf("started %d children: %+v", started, got)
+	"processes are capped or counted": func(t *testing.T, s *Suite) {
+		b := s.Create(t, "resource_limits: {max_pids: 10}", nil)
+		got := b.Sh(`for i in $(seq 50); do sleep 600 & echo; done`)
+		usage, err := b.Usage()
+		must(t, err)
+		if started := strings.Count(got.Stdout, "\n"); started != 9 && usage.Tasks <= 10 {
+			t.Errorf("started %d children: %+v, %+v", started, got, usage)
+		}
+	},
+	"no lease can block a neighbour": func(t *testing.T, s *Suite) {
+		s.Create(t, "", nil).Refuses(`: > f; perl -e 'open F, "f"; fcntl F, 1024, 0 or exit 1'`)
+	},
+	"a link in a caller's folder widens no grant": func(t *testing.T, s *Suite) {
+		dir, private := t.TempDir(), t.TempDir()
+		plant(t, private, "secret")
+		program := filepath.Join(dir, "bin", "test")
+		must(t, errors.Join(os.Mkdir(filepath.Dir(program), 0o755), os.WriteFile(program, nil, 0o755),
+			os.Symlink(private, filepath.Join(dir, "share")), os.WriteFile(filepath.Join(dir, "pyvenv.cfg"), []byte("home = "+private), 0o644)))
+		s.Create(t, "", &tiers.Caller{Dir: dir, Program: program}).Refuses(`cat share/secret`)
+
+		for _, path := range []string{"share", "share/new"} {
+			s.Refused(t, fmt.Sprintf("filesystem_config: {mode: read_write, writable_paths: [%s]}", path), &tiers.Caller{Dir: dir})
+		}
+		if entries, _ := os.ReadDir(private); len(entries) != 1 {
+			t.Errorf("made %v", entries)
 		}
 	},
 	"a caller's folder is readable, less the data directory": func(t *testing.T, s *Suite) {

@@ -36,11 +36,11 @@ type test struct {
 	arg         uint32
 	mask, value uint32
 	negate      bool
+	high        bool // test the other 32 bits
 }
 
-func is(arg, value uint32) test     { return test{arg: arg, mask: ^uint32(0), value: value} }
-func hasAny(arg, bits uint32) test  { return test{arg: arg, mask: bits, negate: true} }
-func hasNone(arg, bits uint32) test { return test{arg: arg, mask: bits} }
+func is(arg, value uint32) test    { return test{arg: arg, mask: ^uint32(0), value: value} }
+func hasAny(arg, bits uint32) test { return test{arg: arg, mask: bits, negate: true} }
 
 // Program is a compiled policy.
 type Program = []unix.SockFilter
@@ -132,7 +132,11 @@ func decide(rules []rule) Program {
 			if t.negate {
 				compare = jump(unix.BPF_JEQ, t.value, toNextRule, 0)
 			}
-			code = append(code, load(offsetArgs+8*t.arg),
+			offset := offsetArgs + 8*t.arg
+			if t.high {
+				offset += 4
+			}
+			code = append(code, load(offset),
 				unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: t.mask}, compare)
 		}
 		code = append(code, ret(r.then))

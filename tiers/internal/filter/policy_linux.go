@@ -58,9 +58,8 @@ const privileged = `
 
 const (
 	scheduling = "sched_setaffinity sched_setparam sched_setscheduler sched_setattr"
-	// metadata lists the calls that change a file's mode or times.
-	metadata   = "chmod fchmod fchmodat fchmodat2 utimensat"
-	ownership  = "chown fchown lchown fchownat utime utimes futimesat"
+	metadata   = "chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utimensat"
+	oldTimes   = "utime utimes futimesat"
 	attributes = `getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
 		setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr`
 
@@ -70,14 +69,25 @@ const (
 
 // common holds for both tiers. clone3, whose flags a filter cannot see, and
 // io_uring, which works around filters, are left out; libraries fall back.
-func common() []rule {
-	return slices.Concat(
+func common(polled bool) []rule {
+	var unseen []rule
+	if polled { // memory that no process maps, and so no poll finds
+		const belowAPage = 1<<12 - 1 // enough for the lock that PostgreSQL takes
+		unseen = []rule{
+			on("shmget", fail(unix.ENOMEM), hasAny(1, ^uint32(belowAPage))),
+			on("shmget", fail(unix.ENOMEM), test{arg: 1, mask: ^uint32(0), negate: true, high: true}),
+			on("memfd_create semget msgget", fail(unix.ENOSYS)),
+		}
+	}
+	return slices.Concat(unseen,
 		onEach("ioctl", fail(unix.EPERM), 1, unix.TIOCSTI, unix.TIOCLINUX),
 		// Asking, the default, and the flags that tools set for stable addresses.
 		onEach("personality", allow, 0, 0xffffffff, 0, 0x0040000),
 		[]rule{
 			on("personality", fail(unix.EPERM)),
 			on("clone", fail(unix.EPERM), hasAny(0, newNamespace)),
+			// A lease on a shared file would block other jobs that open it.
+			on("fcntl", fail(unix.EACCES), is(1, unix.F_SETLEASE)),
 			// One call could claim the whole disk between two looks of the monitor.
 			on("fallocate", fail(unix.EOPNOTSUPP)),
 			// These would flush the host's disks. Scratch space need not last.
@@ -87,9 +97,9 @@ func common() []rule {
 		})
 }
 
-// noSetID refuses the set-user-ID and set-group-ID bits wherever a mode is given.
-func noSetID() []rule {
-	const setID, creates = unix.S_ISUID | unix.S_ISGID, unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
+// noSetID refuses the given bits in a file's mode.
+func noSetID(setID uint32) []rule {
+	const creates = unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
 	refuse := fail(unix.EPERM)
 	return []rule{
 		on("chmod fchmod creat mknod", refuse, hasAny(1, setID)),
@@ -100,13 +110,14 @@ func noSetID() []rule {
 	}
 }
 
-// Namespaced returns the filter for a process in namespaces of its own. If it
-// can write to the host, it cannot leave a set-ID program there: nosuid on the
-// sandbox's mount would not stop someone else from running it.
-func Namespaced(writesToHost bool) (Program, error) {
+// Namespaced returns the filter for a process in namespaces of its own. polled
+// says that no cgroup counts its memory. setID holds the mode bits that it may
+// not set: nosuid on its mount of a host folder would not stop someone else from
+// running a program that it left there.
+func Namespaced(polled bool, setID uint32) (Program, error) {
 	var rules []rule
-	if writesToHost {
-		rules = noSetID()
+	if setID != 0 {
+		rules = noSetID(setID)
 	}
 	return compile(slices.Concat(rules,
 		// Other families, such as vsock, reach past a network namespace.
@@ -116,27 +127,30 @@ func Namespaced(writesToHost bool) (Program, error) {
 			on("socket socketpair", fail(unix.EAFNOSUPPORT)),
 			// A job could starve its init, and so pass off its end as a fault of sbx.
 			on("prlimit64", fail(unix.EPERM), is(0, 1)),
+		}, common(polled), []rule{
 			on(`bind listen accept accept4 connect setpriority ioprio_set
 				inotify_init inotify_init1 inotify_add_watch inotify_rm_watch
 				io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents
 				shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl
 				mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr`, allow),
-			on(strings.Join([]string{scheduling, metadata, ownership, attributes}, " "), allow),
-		}, common()))
+			on(strings.Join([]string{scheduling, metadata, oldTimes, attributes}, " "), allow),
+		}))
 }
 
 // Gaps says what a host's kernel leaves for the filter and its supervisor to do.
 type Gaps struct {
 	Truncate bool // Landlock does not cover truncation
 	Signals  bool // Landlock does not keep signals inside
-	Forks    bool // no cgroup caps processes
+	Memory   bool // no cgroup counts memory
 }
 
 // Shared returns the filter for a process under Landlock that shares the host's
 // namespaces. Calls that are safe for some targets only go to a supervisor.
+// fork must not be one: a signal ends that wait with EINTR, and shells give up.
 func Shared(gaps Gaps) (Program, error) {
 	refuse := fail(unix.EPERM)
-	rules := noSetID()
+	// The supervisor comes first: it can tell a set-group-ID folder from a program.
+	rules := append([]rule{on(metadata, notify)}, noSetID(unix.S_ISUID|unix.S_ISGID)...)
 	if gaps.Truncate {
 		readOnlyTruncate := func(arg uint32) test {
 			return test{arg: arg, mask: unix.O_ACCMODE | unix.O_TRUNC, value: unix.O_RDONLY | unix.O_TRUNC}
@@ -155,9 +169,6 @@ func Shared(gaps Gaps) (Program, error) {
 			on("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo", notify),
 			on("pidfd_open pidfd_send_signal", fail(unix.ENOSYS)))
 	}
-	if gaps.Forks {
-		rules = append(rules, on("fork vfork", notify), on("clone", notify, hasNone(0, newNamespace)))
-	}
 	const socketType = 0xf
 	return compile(slices.Concat(rules,
 		// Others can change the flags of a file that is only open for reading.
@@ -172,12 +183,11 @@ func Shared(gaps Gaps) (Program, error) {
 			on("prlimit64 "+scheduling, allow, is(0, 0)),
 			on("setpriority", allow, is(0, unix.PRIO_PROCESS), is(1, 0)),
 			on("prlimit64 setpriority "+scheduling, refuse),
-			on(metadata, notify),
 			// A supervisor of the job's own would take precedence over ours.
 			on("seccomp", refuse, hasAny(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)),
-			on(ownership, refuse),
+			on(oldTimes, refuse),
 			on(attributes, fail(unix.EOPNOTSUPP)),
-		}, common()))
+		}, common(gaps.Memory)))
 }
 
 // ioctl requests that x/sys lacks. They are the same on amd64 and arm64.

@@ -55,7 +55,7 @@ func (v *View) Folders(config capability.Filesystem, caller *tiers.Caller) (Fold
 		if err != nil {
 			return f, &tiers.Refusal{
 				Reason: "filesystem_config.writable_paths: " + err.Error(),
-				Hint:   "name a folder of your own that holds only what the command may change",
+				Hint:   "give the real path of a folder of your own that holds only what the command may change",
 			}
 		}
 		if Within(share.Source, f.Start) {
@@ -74,10 +74,24 @@ func (v *View) writable(path, start string) (Share, error) {
 		path = filepath.Join(start, path)
 	}
 	path = filepath.Clean(path)
-	if resolve(path) == "" {
+	// A checkout or an earlier job may have put a link where the grant points.
+	existing := path
+	for !exists(existing) && existing != filepath.Dir(existing) {
+		existing = filepath.Dir(existing)
+	}
+	inProject, target := start != "" && Within(start, path), resolve(existing)
+	if _, err := os.Readlink(path); inProject && !Within(start, target) || !inProject && err == nil {
+		return Share{}, fmt.Errorf("%s leads through a link to another folder", path)
+	}
+	if existing != path {
 		if err := os.MkdirAll(path, 0o777); err != nil {
 			return Share{}, err
 		}
 	}
 	return Share{Path: path, Source: resolve(path)}, v.CanShare(path)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

@@ -93,7 +93,7 @@ func (v *View) addBin(dir string) bool {
 
 func (v *View) addPrefix(prefix string) {
 	if filepath.Base(prefix) == ".local" { // its share folder holds users' data
-		v.add(filepath.Join(prefix, "lib"))
+		v.addPart(prefix, "lib")
 		return
 	}
 	for _, marker := range wholeMarkers {
@@ -103,11 +103,18 @@ func (v *View) addPrefix(prefix string) {
 		}
 	}
 	for _, part := range prefixParts {
-		v.add(filepath.Join(prefix, part))
+		v.addPart(prefix, part)
 	}
-	if base := baseOfVenv(prefix); base != "" && v.add(filepath.Join(prefix, "bin")) {
+	if base := baseOfVenv(prefix); base != "" && v.addPart(prefix, "bin") {
 		v.addBin(base)
 	}
+}
+
+// addPart shares a part of an installation, unless it is a link to elsewhere. A
+// checkout or an earlier job may have put it there.
+func (v *View) addPart(prefix, part string) bool {
+	path := filepath.Join(prefix, part)
+	return Within(resolve(prefix), resolve(path)) && v.add(path)
 }
 
 // followLinks shares the programs that a folder's links lead to.
@@ -181,13 +188,16 @@ func resolve(path string) string {
 	return resolved
 }
 
-// baseOfVenv returns the folder of the Python that a virtual environment was made from.
+// baseOfVenv returns the folder of the Python that a virtual environment was
+// made from, if a Python is there.
 func baseOfVenv(prefix string) string {
 	config, _ := os.ReadFile(filepath.Join(prefix, "pyvenv.cfg"))
 	for line := range strings.Lines(string(config)) {
 		key, value, _ := strings.Cut(line, "=")
 		if value = strings.TrimSpace(value); strings.TrimSpace(key) == "home" && filepath.IsAbs(value) {
-			return filepath.Clean(value)
+			if _, err := os.Stat(filepath.Join(value, "python3")); err == nil {
+				return filepath.Clean(value)
+			}
 		}
 	}
 	return ""

@@ -37,8 +37,6 @@ type Config struct {
 	Confine func(command *launch.Stub, s *launch.Script) (*launch.Script, error)
 	// CapsTasks says that the tier refuses forks at the cap where no cgroup does.
 	CapsTasks bool
-	// TasksRefused reports whether the tier has done so. It may be nil.
-	TasksRefused func() bool
 	// Release runs last in Close. It may be nil.
 	Release func()
 }
@@ -111,6 +109,7 @@ func (b *Sandbox) Close() error {
 		// Init is dying, and its processes with it.
 		<-b.config.Init.Exit().Done
 	}
+	b.meter.settle()
 	b.config.Init.Close()
 	var err error
 	if b.group != nil {

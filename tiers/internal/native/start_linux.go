@@ -13,6 +13,7 @@ import (
 
 	"sbx/tiers"
 	"sbx/tiers/internal/launch"
+	"sbx/tiers/internal/proctree"
 )
 
 const (
@@ -20,6 +21,8 @@ const (
 	mostFiles = 1 << 16
 	// fileSlack lets one file get far enough past the disk limit for the monitor to see.
 	fileSlack = 1 << 20
+	// taskSlack leaves room for all else that the user starts while a job runs.
+	taskSlack = 4096
 )
 
 // Start implements tiers.Sandbox.
@@ -89,6 +92,11 @@ func (b *Sandbox) limit(s *launch.Script) {
 	Rlimit(s, unix.RLIMIT_CORE, 0)
 	Rlimit(s, unix.RLIMIT_NOFILE, mostFiles)
 	Rlimit(s, unix.RLIMIT_FSIZE, uint64(limits.MaxDiskMB<<20+fileSlack))
+	// Backstops, for a monitor that is late or stopped.
+	Rlimit(s, unix.RLIMIT_CPU, uint64(limits.MaxCPUSeconds)+2)
+	if b.group == nil && !b.config.CapsTasks {
+		Rlimit(s, unix.RLIMIT_NPROC, uint64(proctree.HostTasks()+limits.MaxPIDs+taskSlack))
+	}
 	if nice := niceness(limits.CPUShares); nice > 0 && !b.kernelSchedules() {
 		s.Try(unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, nice)
 	}

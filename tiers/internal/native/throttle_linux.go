@@ -1,6 +1,7 @@
 package native
 
 import (
+	"math"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,7 +34,7 @@ func (t *throttle) run(root int, cores float64) {
 			return
 		case <-ticker.C:
 		}
-		sample, now := meter.Sample(), time.Now()
+		sample, now := meter.Sample(math.MaxInt), time.Now()
 		// Idle time earns nothing beyond one period.
 		debt = max(0, debt+sample.CPU-used-time.Duration(cores*float64(now.Sub(last))))
 		used, last = sample.CPU, now

@@ -2,22 +2,26 @@ package native
 
 import (
 	"fmt"
+	"math"
 	"sync"
-	"time"
 
 	"sbx/tiers"
 	"sbx/tiers/internal/proctree"
 )
 
-// diskDuty keeps the walks of a large scratch space to a tenth of a core.
-const diskDuty = 10
-
 type meter struct {
-	mu       sync.Mutex
-	tree     *proctree.Meter
-	seen     int64 // the most memory seen in use
-	disk     int64
-	nextDisk time.Time
+	mu   sync.Mutex
+	tree *proctree.Meter
+	seen int64 // the most memory seen in use
+	// mapped is the most of one process's resident size that was seen to be files.
+	mapped          int64
+	named, unlinked gauge // the two kinds of file in scratch space
+}
+
+// settle waits for measurements in the background.
+func (m *meter) settle() {
+	m.named.wait()
+	m.unlinked.wait()
 }
 
 // Usage implements tiers.Sandbox.
@@ -26,14 +30,12 @@ func (b *Sandbox) Usage() (tiers.Usage, error) {
 	m := &b.meter
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.seen = max(m.seen, largest)
-
 	var usage tiers.Usage
 	var err error
 	if b.group != nil {
-		usage, err = b.askCgroup(running)
+		usage, err = b.askCgroup(running, largest)
 	} else {
-		usage = b.poll()
+		usage = b.poll(largest)
 	}
 	usage.Disk = b.measureDisk(running)
 	return usage, err
@@ -54,8 +56,9 @@ func (b *Sandbox) commandState() (running bool, largest int64) {
 	return b.dirty, largest
 }
 
-func (b *Sandbox) askCgroup(running bool) (tiers.Usage, error) {
+func (b *Sandbox) askCgroup(running bool, largest int64) (tiers.Usage, error) {
 	m := &b.meter
+	m.seen = max(m.seen, largest)
 	if running {
 		now, err := b.group.Memory()
 		if err != nil {
@@ -82,32 +85,33 @@ func (b *Sandbox) askCgroup(running bool) (tiers.Usage, error) {
 	return tiers.Usage{CPU: stats.CPU, PeakMemory: peak, OutOfMemory: stats.HitLimit, TasksRefused: stats.ForksRefused > 0}, nil
 }
 
-func (b *Sandbox) poll() tiers.Usage {
-	m := &b.meter
+func (b *Sandbox) poll(largest int64) tiers.Usage {
+	m, root, limits := &b.meter, b.config.Init.Pid(), b.config.Limits
 	if m.tree == nil {
-		m.tree = proctree.NewMeter(b.config.Init.Pid(), false)
+		m.tree = proctree.NewMeter(root, false)
 	}
-	sample := m.tree.Sample()
-	m.seen = max(m.seen, sample.Memory)
+	most := math.MaxInt
+	if !b.config.CapsTasks { // a fork bomb grows faster than it can be measured
+		most = int(limits.MaxPIDs) + 1
+	}
+	sample := m.tree.Sample(most)
+	m.mapped = max(m.mapped, sample.Mapped)
+	m.seen = max(m.seen, sample.Memory, largest-m.mapped) // the last finds a peak between polls
 	usage := tiers.Usage{CPU: sample.CPU, PeakMemory: m.seen}
-	switch {
-	case !b.config.CapsTasks:
+	if !b.config.CapsTasks {
 		usage.Tasks = sample.Tasks
-	case b.config.TasksRefused != nil:
-		usage.TasksRefused = b.config.TasksRefused()
 	}
 	return usage
 }
 
+// measureDisk gives the last known figure while the job runs, because a job can
+// make measuring as slow as it likes, and an exact one afterwards.
 func (b *Sandbox) measureDisk(running bool) int64 {
-	m, start := &b.meter, time.Now()
-	if running && start.Before(m.nextDisk) {
-		return m.disk
+	m, dir, limit := &b.meter, b.config.Scratch, b.config.Limits.MaxDiskMB<<20
+	if !running {
+		m.settle()
+		return dir.Size(limit, false)
 	}
-	m.disk = b.config.Scratch.Size(b.config.Limits.MaxDiskMB << 20)
-	if running {
-		m.disk += proctree.Unlinked(proctree.Descendants(b.config.Init.Pid()))
-	}
-	m.nextDisk = start.Add(diskDuty * time.Since(start))
-	return m.disk
+	return m.named.read(func() int64 { return dir.Size(limit, true) }) +
+		m.unlinked.read(func() int64 { return proctree.Unlinked(b.config.Init.Pid()) })
 }

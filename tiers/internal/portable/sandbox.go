@@ -8,8 +8,10 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -132,14 +134,14 @@ func (b *sandbox) lookPath(spec tiers.Command) (string, error) {
 func (b *sandbox) Usage() (tiers.Usage, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	usage := tiers.Usage{Disk: b.scratch.Size(b.limits.MaxDiskMB << 20)}
+	usage := tiers.Usage{Disk: b.scratch.Size(b.limits.MaxDiskMB<<20, slices.ContainsFunc(b.commands, func(c *command) bool { return !c.killed }))}
 	var memory int64
 	for _, c := range b.commands {
 		if c.ended() {
 			usage.CPU += max(c.meter.CPU(), c.cmd.ProcessState.UserTime()+c.cmd.ProcessState.SystemTime())
 			continue
 		}
-		sample := c.meter.Sample()
+		sample := c.meter.Sample(math.MaxInt)
 		usage.CPU, usage.Tasks, memory = usage.CPU+sample.CPU, usage.Tasks+sample.Tasks, memory+sample.Memory
 	}
 	b.peak = max(b.peak, memory)

@@ -3,6 +3,7 @@
 package proctree
 
 import (
+	"math"
 	"time"
 
 	"github.com/shirou/gopsutil/v3/process"
@@ -26,7 +27,8 @@ type Meter struct {
 // Sample is one look at a tree.
 type Sample struct {
 	CPU    time.Duration // never falls
-	Memory int64         // bytes; a page that processes share counts once
+	Memory int64         // bytes, less mapped files; a page that processes share counts once
+	Mapped int64         // the most bytes of files that one process has resident
 	Tasks  int64         // processes and threads
 	Pids   []int
 }
@@ -36,15 +38,17 @@ func NewMeter(root int, includeRoot bool) *Meter {
 	return &Meter{root: root, includeRoot: includeRoot}
 }
 
-// Sample measures the tree. Processes that end meanwhile are left out.
-func (m *Meter) Sample() Sample {
-	s := Sample{Pids: Descendants(m.root)}
+// Sample measures the tree, or the first most descendants. Processes that end
+// meanwhile are left out.
+func (m *Meter) Sample(most int) Sample {
+	s := Sample{Pids: descendants(m.root, most)}
+	s.Tasks = int64(len(s.Pids))
 	// CPU time is summed in two ways, each of which can only fall short. The
 	// kernel's sums miss children that nobody waited for; ours miss those that
 	// came and went between two looks.
 	var byKernel, bySight time.Duration
 	if m.includeRoot {
-		s.Pids = append([]int{m.root}, s.Pids...)
+		s.Pids, s.Tasks = append([]int{m.root}, s.Pids...), s.Tasks+1
 	} else if st, ok := inspect(m.root); ok {
 		byKernel = st.reaped
 	}
@@ -57,8 +61,11 @@ func (m *Meter) Sample() Sample {
 		seen[pid] = st.own
 		byKernel += st.own + st.reaped
 		bySight += st.own
-		s.Tasks += st.threads
-		s.Memory += memory(&process.Process{Pid: int32(pid)}, len(s.Pids) > 1)
+		s.Tasks += max(st.threads-1, 0)
+		if len(s.Pids) < most {
+			own, mapped := memory(pid, len(s.Pids) > 1)
+			s.Memory, s.Mapped = s.Memory+own, max(s.Mapped, mapped)
+		}
 	}
 	for pid, own := range m.seen {
 		if _, alive := seen[pid]; !alive && !exists(pid) {
@@ -78,17 +85,11 @@ func exists(pid int) bool {
 	return ok
 }
 
-// Tasks counts the processes and threads beneath root.
-func Tasks(root int) (n int64) {
-	for _, pid := range Descendants(root) {
-		st, _ := inspect(pid)
-		n += st.threads
-	}
-	return n
-}
+// Descendants lists the processes beneath root, parents before children.
+func Descendants(root int) []int { return descendants(root, math.MaxInt) }
 
-func resident(p *process.Process) int64 {
-	info, err := p.MemoryInfo()
+func resident(pid int) int64 {
+	info, err := (&process.Process{Pid: int32(pid)}).MemoryInfo()
 	if err != nil {
 		return 0
 	}

@@ -4,23 +4,22 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/shirou/gopsutil/v3/process"
 	"golang.org/x/sys/unix"
 )
 
 // tick is the unit of times in /proc, on every architecture that sbx supports.
 const tick = 10 * time.Millisecond
 
-// Descendants lists the processes beneath root, parents before children. It
-// follows the kernel's lists of children, so its cost does not grow with the
-// rest of the host.
-func Descendants(root int) []int {
+// descendants follows the kernel's lists of children, so its cost does not grow
+// with the rest of the host.
+func descendants(root, most int) []int {
 	tree, listed := []int{root}, map[int]bool{root: true}
-	for i := 0; i < len(tree); i++ {
+	for i := 0; i < len(tree) && len(tree) <= most; i++ {
 		tasks := fmt.Sprintf("/proc/%d/task/", tree[i])
 		for _, task := range names(tasks) {
 			children, _ := os.ReadFile(tasks + task + "/children")
@@ -31,7 +30,28 @@ func Descendants(root int) []int {
 			}
 		}
 	}
-	return tree[1:]
+	return tree[1:][:min(len(tree)-1, most)]
+}
+
+// HostTasks returns how many processes and threads the whole host has.
+func HostTasks() (n int64) {
+	text, _ := os.ReadFile("/proc/loadavg")
+	_, total, _ := strings.Cut(string(text), "/")
+	_, _ = fmt.Sscan(total, &n)
+	return n
+}
+
+// liveThread returns an id under which /proc shows a process's memory and files.
+// That is not its own once its first thread has exited.
+func liveThread(pid int) int {
+	if fields := statFields(pid); fields != nil && fields[0] == "Z" {
+		for _, task := range names(fmt.Sprintf("/proc/%d/task", pid)) {
+			if id, _ := strconv.Atoi(task); id != pid {
+				return id
+			}
+		}
+	}
+	return pid
 }
 
 // Within reports whether a process or thread descends from root.
@@ -56,13 +76,13 @@ func Group(pid int) int {
 	return 0
 }
 
-// Unlinked returns the bytes in files that the processes hold open and that no
-// folder lists.
-func Unlinked(pids []int) (total int64) {
+// Unlinked returns the bytes in files that the processes beneath root hold open
+// and that no folder lists.
+func Unlinked(root int) (total int64) {
 	type inode struct{ dev, ino uint64 }
 	counted := map[inode]bool{}
-	for _, pid := range pids {
-		dir := fmt.Sprintf("/proc/%d/fd/", pid)
+	for _, pid := range Descendants(root) {
+		dir := fmt.Sprintf("/proc/%d/fd/", liveThread(pid))
 		for _, fd := range names(dir) {
 			var st unix.Stat_t
 			if unix.Stat(dir+fd, &st) != nil || st.Nlink != 0 || st.Mode&unix.S_IFMT != unix.S_IFREG {
@@ -113,15 +133,31 @@ func number(fields []string, position int) int64 {
 	return n
 }
 
-// memory returns a process's share of the pages that it maps. A lone process
-// has nobody to share with, and its resident size is much cheaper to read.
-func memory(p *process.Process, shared bool) int64 {
+// memory splits a process's resident size into what it uses and the files that
+// it maps, which the kernel can drop. With others to share pages with, it uses
+// only its share of them; that costs more to read.
+func memory(pid int, shared bool) (own, mapped int64) {
+	pid = liveThread(pid)
+	total := resident(pid)
+	mapped, _ = sumFields(pid, "status", "RssFile:")
 	if shared {
-		if maps, err := p.MemoryMaps(true); err == nil && len(*maps) == 1 && (*maps)[0].Pss > 0 {
-			return int64((*maps)[0].Pss) << 10
+		if own, ok := sumFields(pid, "smaps_rollup", "Pss_Anon:", "Pss_Shmem:"); ok {
+			return own, mapped
 		}
 	}
-	return resident(p)
+	return max(total-mapped, 0), mapped
+}
+
+// sumFields adds up lines of a /proc file that give a size in kB, as bytes.
+func sumFields(pid int, file string, keys ...string) (sum int64, found bool) {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+	for line := range strings.Lines(string(text)) {
+		if fields := strings.Fields(line); len(fields) == 3 && slices.Contains(keys, fields[0]) {
+			n, _ := strconv.ParseInt(fields[1], 10, 64)
+			sum, found = sum+n<<10, true
+		}
+	}
+	return sum, found
 }
 
 func names(dir string) []string {

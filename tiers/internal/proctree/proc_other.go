@@ -8,8 +8,7 @@ import (
 	"github.com/shirou/gopsutil/v3/process"
 )
 
-// Descendants lists the processes beneath root, parents before children.
-func Descendants(root int) []int {
+func descendants(root, most int) []int {
 	pids, _ := process.Pids()
 	children := map[int][]int{}
 	for _, pid := range pids {
@@ -18,7 +17,7 @@ func Descendants(root int) []int {
 		}
 	}
 	tree := []int{root}
-	for i := 0; i < len(tree); i++ {
+	for i := 0; i < len(tree) && len(tree) <= most; i++ {
 		tree = append(tree, children[tree[i]]...)
 		delete(children, tree[i])
 	}
@@ -35,4 +34,4 @@ func inspect(pid int) (stat, bool) {
 	return stat{own: time.Duration((times.User + times.System) * float64(time.Second)), threads: max(int64(threads), 1)}, true
 }
 
-func memory(p *process.Process, _ bool) int64 { return resident(p) }
+func memory(pid int, _ bool) (own, mapped int64) { return resident(pid), 0 }

@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"sbx/tiers"
 )
@@ -34,6 +35,8 @@ type Dir struct {
 	// Path is a host folder that only the worker can list.
 	Path  string
 	Owner *Owner // nil if the job runs as the worker's user
+
+	lockedSince time.Time // since when Size has met folders that it cannot enter
 
 	mu        sync.Mutex
 	workspace *os.Root

@@ -5,6 +5,7 @@ package scratch
 import (
 	"errors"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,17 +14,29 @@ import (
 // be measured in bounded descriptors, and counts as over its limit.
 const deepest = 2048
 
-// Size returns the disk space in use, while the job may be changing it. It
-// stops counting once it is past limit.
-func (d *Dir) Size(limit int64) int64 {
+// lockedPatience is how long folders may stay closed to the worker before it
+// opens them to look inside. Jobs test permissions for a moment, and would see that.
+const lockedPatience = time.Second
+
+// Size returns the disk space in use, and stops counting once it is past limit.
+// live says that the job may be running. Calls must not overlap.
+func (d *Dir) Size(limit int64, live bool) int64 {
 	w := walk{limit: limit, linked: map[uint64]bool{}}
+	w.unlock = !live || !d.lockedSince.IsZero() && time.Since(d.lockedSince) > lockedPatience
 	w.folder(unix.AT_FDCWD, d.Path, 0o700, 0)
+	switch {
+	case !w.sawLocked:
+		d.lockedSince = time.Time{}
+	case w.unlock || d.lockedSince.IsZero():
+		d.lockedSince = time.Now()
+	}
 	return w.total
 }
 
 type walk struct {
-	total, limit int64
-	linked       map[uint64]bool // inodes with several names that are counted
+	total, limit      int64
+	linked            map[uint64]bool // inodes with several names that are counted
+	unlock, sawLocked bool
 }
 
 func (w *walk) folder(parent int, name string, mode uint32, depth int) {
@@ -34,8 +47,16 @@ func (w *walk) folder(parent int, name string, mode uint32, depth int) {
 	// A job must not hide files by locking the worker out. Root needs no leave.
 	const enter = 0o500
 	if mode&enter != enter && os.Geteuid() != 0 {
+		if w.sawLocked = true; !w.unlock {
+			return
+		}
 		chmodFolder(parent, name, mode|enter)
-		defer chmodFolder(parent, name, mode)
+		defer func() {
+			var st unix.Stat_t // unless the job has changed it meanwhile
+			if unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil && uint32(st.Mode&0o7777) == mode|enter {
+				chmodFolder(parent, name, mode)
+			}
+		}()
 	}
 	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 )
 
 // Size returns the disk space in use. It stops counting once it is past limit.
-func (d *Dir) Size(limit int64) (total int64) {
+func (d *Dir) Size(limit int64, _ bool) (total int64) {
 	_ = filepath.WalkDir(d.Path, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil {
 			if info, err := entry.Info(); err == nil {
