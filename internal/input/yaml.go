@@ -186,7 +186,7 @@ func syntaxError(name string, text []byte, err error) error {
 		if at := lineAt(tab[0]); at > e.Line {
 			e.Line = at
 		}
-	case strings.Contains(e.Msg, "escape"), strings.Contains(e.Msg, "hexdecimal"): //nolint:misspell // the library's spelling
+	case strings.Contains(e.Msg, "escape"), strings.Contains(e.Msg, "hexdecimal"): // the library's spelling
 		e.Hint = `in double quotes a backslash starts an escape; write \\, or use single quotes`
 	case strings.Contains(e.Msg, "alphabetic or numeric"):
 		e.Hint = `put text that starts with * or & in quotes, as in "*.example.com"`

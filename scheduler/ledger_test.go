@@ -1,0 +1,87 @@
+package scheduler
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"sbx/capability"
+	"sbx/jobs"
+	"sbx/jobs/queue"
+)
+
+// Whatever the order of starts, ends and cancellations, every job is counted
+// once, and neither max_running nor the budget is ever exceeded.
+func TestTheLedgerKeepsItsPromises(t *testing.T) {
+	job := jobs.Job{Capability: capability.Default()}
+	line, err := json.Marshal(job)
+	if err != nil {
+		t.Fatal(err)
+	}
+	read := func(offset int64) (queue.Line, error) { return queue.Line{Offset: offset, JSON: line}, nil }
+
+	sawSkipped := false
+	for seed := range uint64(60) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		settings := jobs.Settings{MaxRunning: r.IntN(2) * (1 + r.IntN(9)), Budget: jobs.Budget{MaxCostUSD: jobs.USD(r.IntN(2)) * jobs.Dollars(0.1+3*r.Float64())}}
+		l := ledger{&queue.Batch{Total: 1 + r.IntN(200), Settings: settings},
+			&queue.Checkpoint{Counts: map[jobs.Status]int{}, Outstanding: map[int]*queue.Admitted{}, Early: map[int]bool{}}}
+		fail := func(format string, args ...any) { t.Fatalf("seed %d: %s", seed, fmt.Sprintf(format, args...)) }
+		ended, offered := map[int]bool{}, map[int]bool{}
+
+		for l.done() < l.batch.Total {
+			offers, err := l.admit(read)
+			if err != nil {
+				fail("%v", err)
+			}
+			for _, offer := range offers {
+				if i := offer.Ref.Index; offered[i] || ended[i] || offer.Line.Offset != int64(i*len(line)) {
+					fail("bad offer %d at %d", i, offer.Line.Offset)
+				}
+				offered[offer.Ref.Index] = true
+			}
+			worstCase := l.Spent.Plus(jobs.Spend{CostUSD: job.Cap().CostUSD * jobs.USD(len(l.Outstanding))})
+			if !settings.Budget.Covers(worstCase) || settings.MaxRunning > 0 && len(l.Outstanding) > settings.MaxRunning {
+				fail("%d jobs are outstanding after %v, under %+v", len(l.Outstanding), l.Spent, settings)
+			}
+			if len(l.Outstanding) == 0 {
+				if l.done() < l.batch.Total {
+					fail("stuck at %d of %d", l.done(), l.batch.Total)
+				}
+				break
+			}
+
+			event := queue.Event{Index: slices.Sorted(maps.Keys(l.Outstanding))[r.IntN(len(l.Outstanding))]}
+			switch other := r.IntN(l.batch.Total); r.IntN(8) {
+			case 0, 1, 2:
+				event.Record = queue.Record{Phase: queue.Started, Worker: "w"}
+			case 3:
+				event.Record = queue.Record{Phase: queue.Released}
+			case 4:
+				if ended[other] {
+					continue
+				}
+				event = queue.Event{Index: other, Record: queue.Record{Phase: queue.Ended, Status: jobs.Cancelled}}
+			default:
+				event.Record = queue.Record{Phase: queue.Ended, Status: jobs.Completed, Spend: jobs.Spend{CostUSD: jobs.Dollars(0.1 * r.Float64())}}
+			}
+			if l.fold(event); event.Phase == queue.Ended {
+				ended[event.Index] = true
+			}
+		}
+		if l.done() != l.batch.Total || len(ended)+l.Counts[jobs.Skipped] != l.batch.Total {
+			fail("%d jobs, %d ended, counts %v", l.batch.Total, len(ended), l.Counts)
+		}
+		if l.Counts[jobs.Skipped] > 0 {
+			if sawSkipped = true; settings.Budget.Covers(l.Spent.Plus(job.Cap())) {
+				fail("skipped jobs after spending %v of %v", l.Spent, settings.Budget)
+			}
+		}
+	}
+	if !sawSkipped {
+		t.Error("no budget ran out")
+	}
+}
