@@ -61,7 +61,7 @@ func Open(config Config) (*Host, error) {
 	if err := errors.Join(scratch.MakeDir(h.dir, 0o700), scratch.MakeDir(h.ScratchRoot(), 0o711)); err != nil {
 		return nil, errors.Join(err, release(h.dir, h.lock))
 	}
-	h.system.open(h.dir, config)
+	h.openSystem(h.dir, config)
 	h.View = hostview.New(config.Path, config.Home, append([]string{config.DataDir}, config.Hidden...))
 	return h, nil
 }
@@ -135,5 +135,5 @@ func (h *Host) newName() string { return strconv.FormatInt(h.next.Add(1), 10) }
 
 // Close removes all that this worker made. Close its tiers first.
 func (h *Host) Close() error {
-	return errors.Join(h.system.close(), release(h.dir, h.lock))
+	return errors.Join(h.closeSystem(), release(h.dir, h.lock))
 }

@@ -25,7 +25,7 @@ type system struct {
 	launchers []*launch.Launcher // the last is in use; any others have died
 }
 
-func (s *system) open(dir string, config Config) {
+func (s *system) openSystem(dir string, config Config) {
 	if config.NoCgroups {
 		s.noCgroups = errors.New("they are turned off")
 		return
@@ -63,7 +63,7 @@ func (s *system) Fork(flags int) (*launch.Stub, error) {
 	return launcher.Fork(flags)
 }
 
-func (s *system) close() error {
+func (s *system) closeSystem() error {
 	var errs []error
 	for _, launcher := range s.launchers {
 		errs = append(errs, launcher.Close())

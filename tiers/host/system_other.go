@@ -6,9 +6,9 @@ import "errors"
 
 type system struct{}
 
-func (*system) open(string, Config) {}
+func (*system) openSystem(string, Config) {}
 
-func (*system) close() error { return nil }
+func (*system) closeSystem() error { return nil }
 
 // Limiter names what enforces limits, and says why if that is not cgroups.
 func (*system) Limiter() (name string, why error) {

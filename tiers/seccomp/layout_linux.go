@@ -96,13 +96,11 @@ func newLayout(view *hostview.View, spec tiers.Spec, manyIDs bool) (*layout, err
 	return l, nil
 }
 
-// add adds an entry unless its path is taken, and reports whether it did.
-func (l *layout) add(e entry) bool {
-	if l.at(e.path) != nil {
-		return false
+// add adds an entry unless its path is taken.
+func (l *layout) add(e entry) {
+	if l.at(e.path) == nil {
+		l.entries = append(l.entries, &e)
 	}
-	l.entries = append(l.entries, &e)
-	return true
 }
 
 func (l *layout) at(path string) *entry {

@@ -70,7 +70,7 @@ func writeResultsFile(ctx context.Context, c *client.Client, batchID, path strin
 	if err != nil {
 		return err
 	}
-	defer os.Remove(f.Name())
+	defer os.Remove(f.Name()) //nolint:errcheck // it is gone after the rename
 	if old != nil {
 		err = f.Chmod(old.Mode().Perm())
 	}

@@ -53,7 +53,7 @@ func (w *walk) folder(parent int, name string, mode uint32, depth int) {
 		chmodFolder(parent, name, mode|enter)
 		defer func() {
 			var st unix.Stat_t // unless the job has changed it meanwhile
-			if unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil && uint32(st.Mode&0o7777) == mode|enter {
+			if unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil && permissions(&st) == mode|enter {
 				chmodFolder(parent, name, mode)
 			}
 		}()
@@ -87,7 +87,7 @@ func (w *walk) entry(parent int, name string, depth int) {
 	}
 	size := max(st.Blocks*512, smallest)
 	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
-		w.folder(parent, name, uint32(st.Mode&0o7777), depth+1)
+		w.folder(parent, name, permissions(&st), depth+1)
 	} else if st.Nlink > 1 {
 		if w.linked[st.Ino] {
 			size = smallest
@@ -95,4 +95,8 @@ func (w *walk) entry(parent int, name string, depth int) {
 		w.linked[st.Ino] = true
 	}
 	w.total += size
+}
+
+func permissions(st *unix.Stat_t) uint32 {
+	return uint32(st.Mode & 0o7777) //nolint:unconvert // it is 16 bits wide on macOS
 }

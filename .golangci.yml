@@ -1,0 +1,59 @@
+version: "2"
+
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, nolintlint, revive, unconvert, unparam]
+  settings:
+    errcheck:
+      # Closing what was only read cannot lose anything. Writers check Close themselves.
+      exclude-functions:
+        - (*os.File).Close
+        - (*os.Root).Close
+        - (io.Closer).Close
+        - (io/fs.File).Close
+        - (net.Listener).Close
+        - (*github.com/gofrs/flock.Flock).Close
+        - (*sbx/jobs/batchfile.Bundle).Close
+        - golang.org/x/sys/unix.Close
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # The layering of docs/architecture.md.
+    depguard:
+      rules:
+        leaves:
+          files: ["**/capability/*.go", "**/telemetry/*.go", "**/internal/input/*.go", "!$test"]
+          list-mode: lax
+          allow: [sbx/internal/input]
+          deny: [{pkg: sbx/, desc: a leaf imports no other part}]
+        jobs:
+          files: ["**/jobs/**", "!$test"]
+          list-mode: lax
+          allow: [sbx/capability, sbx/internal/input, sbx/jobs]
+          deny: [{pkg: sbx/, desc: jobs knows only capabilities}]
+        tiers:
+          files: ["**/tiers/**", "!$test"]
+          list-mode: lax
+          allow: [sbx/capability, sbx/tiers]
+          deny:
+            - {pkg: sbx/, desc: tiers knows nothing of jobs or queues}
+            - {pkg: github.com/nats-io, desc: tiers knows nothing of queues}
+        worker:
+          files: ["**/worker/**", "!$test"]
+          deny:
+            - {pkg: sbx/scheduler, desc: the two roles meet only in the queue}
+            - {pkg: sbx/tiers/, desc: the worker knows only the contract}
+            - {pkg: github.com/nats-io, desc: JetStream is the business of jobs/queue}
+        scheduler:
+          files: ["**/scheduler/**", "**/client/**", "!$test"]
+          deny:
+            - {pkg: sbx/worker, desc: the two roles meet only in the queue}
+            - {pkg: sbx/tiers, desc: only workers touch sandboxes}
+            - {pkg: github.com/nats-io, desc: JetStream is the business of jobs/queue}
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,24 @@
+GOLANGCI_LINT := bin/golangci-lint-2.15.0
+
+.PHONY: build test lint clean
+
+build:
+	CGO_ENABLED=0 go build -o bin/sbx ./cmd/sbx
+
+# The end-to-end tests build the binary themselves, which Go's test cache cannot see.
+test:
+	go test -count=1 -timeout 20m ./...
+
+lint: $(GOLANGCI_LINT)
+	go vet ./...
+	GOARCH=arm64 go vet ./...
+	GOOS=darwin go vet ./...
+	GOOS=windows go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	mv bin/golangci-lint $@
+
+clean:
+	rm -rf bin
