@@ -33,8 +33,8 @@ type Submission struct {
 	// key is resumed, unless New is set.
 	Key string
 	New bool
-	// Env is what jobs with the read_env permission may inherit. It is stored.
-	Env map[string]string
+	// Path is the PATH that the jobs get, kept to compare with on resuming.
+	Path string
 }
 
 // Submit stores a batch, or finds the one that it resumes.
@@ -60,7 +60,7 @@ func (s Submission) write(parts *multipart.Writer) error {
 		}
 		return err
 	}
-	head, err := json.Marshal(api.Submission{Settings: s.Settings, Key: s.Key, New: s.New, Env: s.Env})
+	head, err := json.Marshal(api.Submission{Settings: s.Settings, Key: s.Key, New: s.New, Path: s.Path})
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -96,6 +100,84 @@ func TestKilledAtFullSpeedAgainAndAgain(t *testing.T) {
 	w.expect(w.sbx(command...), 0, "resuming batch")
 	w.checkClean(left)
 	w.checkWhole("again", total, earlier)
+}
+
+// Streams reach the disk at different times, so a power cut can leave a
+// checkpoint that counts records which are gone.
+func TestAfterAPowerCutLostResultsAreRunAgain(t *testing.T) {
+	w := sandboxed(t)
+	wait, open := w.gate("go")
+	command := []string{"submit", w.batch("cut", gated(60, wait)...), "--slots", "2"}
+	first := w.start(command...)
+	w.until("submit hosts the store", func() bool { return strings.Contains(first.stderr.String(), "60 jobs") })
+	w.reach("cut", 30, 2)
+	earlier := w.results("cut")
+	must(t, first.cmd.Process.Kill())
+	first.wait()
+	blocks, _ := filepath.Glob(w.data() + "/store/jetstream/*/streams/SBX_STATE/msgs/*.blk")
+	equal(w, "blocks of records", len(blocks), 1)
+	must(t, os.Truncate(blocks[0], int64(len(w.read(blocks[0]))*2/3)))
+
+	open()
+	w.expect(w.sbx(command...), 0, "resuming batch")
+	results := w.checkWhole("cut", 60, earlier[:10])
+	equal(w, "the last job before the cut ran again", results[29].Stdout != earlier[29].Stdout, true)
+}
+
+func TestAShutdownThatSignalsEveryProcessLeavesNoVerdict(t *testing.T) {
+	w := sandboxed(t)
+	wait, open := w.gate("go")
+	command := []string{"submit", w.batch("stop", slices.Repeat([]job{{"shell": "echo up; " + wait, "timeout": 600}}, 8)...), "--slots", "8"}
+	first := w.start(command...)
+	w.reach("stop", 0, 8)
+	for i := range 8 {
+		w.until("the job is up", func() bool { return w.ok("logs", "stop", fmt.Sprint(i+1)) == "up\n" })
+	}
+	pids := first.footprint().pids
+	must(t, first.cmd.Process.Signal(syscall.SIGSTOP)) // so that it finds all of it done at once
+	for _, pid := range append(pids, fmt.Sprint(first.cmd.Process.Pid)) {
+		n, _ := strconv.Atoi(pid)
+		_ = syscall.Kill(n, syscall.SIGTERM) // a short sleep may have ended
+	}
+	must(t, first.cmd.Process.Signal(syscall.SIGCONT))
+	w.expect(first.wait(), 143, "stopped with 0 of 8 jobs done")
+	open()
+	w.env = append(w.env, "PATH="+w.tools+":/usr/bin:/bin")
+	w.expect(w.sbx(command...), 0, "resuming batch", "warning: PATH has changed")
+}
+
+func TestASuspendedReaderHoldsNobodyUp(t *testing.T) {
+	w := sandboxed(t)
+	wait, open := w.gate("go")
+	file := w.batch("z", job{"shell": wait + "echo done", "timeout": 600})
+	first := w.start("submit", file)
+	w.reach("z", 0, 1)
+	must(t, first.cmd.Process.Signal(syscall.SIGINT))
+	first.wait()
+
+	reader := w.start("logs", "-f", "z", "1")
+	w.until("the reader hosts the store", func() bool { return strings.Contains(reader.stderr.String(), "no job of this batch is running") })
+	must(t, reader.cmd.Process.Signal(syscall.SIGTSTP))
+	w.until("it is suspended", func() bool {
+		return strings.Contains(w.read(fmt.Sprintf("/proc/%d/stat", reader.cmd.Process.Pid)), ") T ")
+	})
+	open()
+	got := w.sbx("submit", file)
+	must(t, reader.cmd.Process.Signal(syscall.SIGCONT))
+	w.expect(got, 0, "resuming batch")
+	equal(w, "followed", w.expect(reader.wait(), 0).stdout, "done\n")
+}
+
+func TestRootLeavesAUsersStoreAlone(t *testing.T) {
+	if os.Geteuid() != 0 {
+		lacking(t, "this test needs root")
+	}
+	w := newWorld(t, ordinaryUser)
+	w.ok("status")
+	w.uid = 0
+	w.expect(w.sbx("status"), 1, "belongs to user 4242", "hint: ")
+	w.uid = ordinaryUser
+	w.ok("status")
 }
 
 func TestCtrlCStopsCleanlyAndSaysHowToResume(t *testing.T) {

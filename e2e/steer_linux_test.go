@@ -102,7 +102,7 @@ func TestStatusesAndExitCodes(t *testing.T) {
 func TestProgressIsABarOnATerminalAndLinesElsewhere(t *testing.T) {
 	w := sandboxed(t)
 	file := w.batch("bar", gated(10, "sleep 0.5; ")...)
-	figures := regexp.MustCompile(`10/10  \d+\.\d/(s|min)  \$0\.0000  ETA 0s  10 completed`)
+	figures := regexp.MustCompile(`10/10  \d+\.\d/(s|min)  \$0\.0000  ETA 0s\s+10 completed`)
 
 	piped := w.expect(w.sbx("submit", file), 0).stderr
 	if !figures.MatchString(piped) || strings.ContainsAny(piped, "\x1b\r") {
@@ -112,7 +112,7 @@ func TestProgressIsABarOnATerminalAndLinesElsewhere(t *testing.T) {
 	terminal, inside, err := pty.Open()
 	must(t, err)
 	defer terminal.Close()
-	must(t, pty.Setsize(terminal, &pty.Winsize{Rows: 24, Cols: 100}))
+	must(t, pty.Setsize(terminal, &pty.Winsize{Rows: 24, Cols: 80}))
 	cmd := w.command(sbx, "submit", file)
 	cmd.Stderr = inside
 	submit := w.launch(cmd)

@@ -59,6 +59,8 @@ type Batch struct {
 	Running int            `json:"running"`
 	Counts  map[Status]int `json:"counts"`
 	Spend
+	// Path is the PATH that the first submitter gave its jobs.
+	Path       string    `json:"path,omitempty"`
 	CreatedAt  time.Time `json:"created_at"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 }

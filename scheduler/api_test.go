@@ -159,6 +159,27 @@ func TestJobsAreSkippedWhenTheBudgetIsSpent(t *testing.T) {
 	}
 }
 
+func TestADamagedBatchStopsOnlyItselfAndCanBeCancelled(t *testing.T) {
+	c, q, _ := serve(t)
+	damaged := &queue.Batch{ID: "0123456789ab", Total: 3} // it has no manifest
+	must(t, errors.Join(q.Begin(t.Context(), damaged.ID, "key"), q.Seal(t.Context(), damaged)))
+	for err := error(nil); err == nil; {
+		if _, err = c.Wait(t.Context(), damaged.ID, 10*time.Millisecond); err != nil && !strings.Contains(err.Error(), "cannot go on") {
+			t.Fatal(err)
+		}
+	}
+	_, _, err := c.Submit(t.Context(), submission("sound", 1))
+	must(t, err)
+	if batches, err := c.Batches(t.Context()); len(batches) != 2 || err != nil {
+		t.Errorf("got %v, %v", batches, err)
+	}
+	for id, want := range map[string]int{"sound": 1, damaged.ID: 3} {
+		if n, err := c.Cancel(t.Context(), id, ""); n != want || err != nil {
+			t.Errorf("%s: cancelled %d, %v", id, n, err)
+		}
+	}
+}
+
 func TestResultsGoOnWhereAConnectionBroke(t *testing.T) {
 	c, _, server := serve(t)
 	const total = 8000 // more than the buffers on the way can hold

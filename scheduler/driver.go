@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"sbx/jobs"
@@ -27,26 +26,35 @@ type driver struct {
 	batch     *queue.Batch
 	cancelled chan struct{}
 	cancel    func()
-	retired   atomic.Bool
+	// stopped is closed when run returns; err is then why, or nil if the batch has finished.
+	stopped chan struct{}
+	err     error
 }
 
 func newDriver(q *queue.Queue, batch *queue.Batch) *driver {
-	d := &driver{queue: q, batch: batch, cancelled: make(chan struct{})}
+	d := &driver{queue: q, batch: batch, cancelled: make(chan struct{}), stopped: make(chan struct{})}
 	d.cancel = sync.OnceFunc(func() { close(d.cancelled) })
 	return d
 }
 
-func (d *driver) run(ctx context.Context) error {
+func (d *driver) run(ctx context.Context) {
+	defer close(d.stopped)
 	// A conflict means that another scheduler moved the batch on. Follow it.
-	err := d.drive(ctx)
-	for errors.Is(err, queue.ErrConflict) {
-		err = d.drive(ctx)
+	for d.err = d.drive(ctx); errors.Is(d.err, queue.ErrConflict); {
+		d.err = d.drive(ctx)
 	}
-	if err != nil {
-		return err
+	if d.err == nil {
+		d.err = d.queue.Retire(ctx, d.batch)
 	}
-	defer d.retired.Store(true)
-	return d.queue.Retire(ctx, d.batch)
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 // drive goes from the stored checkpoint until every job has a result.
@@ -61,14 +69,30 @@ func (d *driver) drive(ctx context.Context) error {
 
 	events, failed := make(chan queue.Event, window), make(chan error, 1)
 	go func(after uint64) { failed <- d.queue.Follow(ctx, d.batch.ID, after, events) }(l.Seq)
-	if err := d.reoffer(ctx, l, manifest); err != nil {
+	// Nothing is admitted on figures that are behind the records.
+	last, err := d.queue.LastSeq(ctx, d.batch.ID)
+	var saveDue <-chan time.Time // nil while the stored checkpoint is current
+	for err == nil && l.Seq < last {
+		select {
+		case event := <-events:
+			l.fold(event)
+		case err = <-failed:
+		}
+		saveDue = time.After(0)
+	}
+	cancelled := d.cancelled
+	if err == nil && isClosed(cancelled) { // first, so that it works on a batch whose jobs cannot be read
+		cancelled, err = nil, d.cancelAll(ctx, l)
+	} else if err == nil {
+		err = d.reoffer(ctx, l, manifest)
+	}
+	if err != nil {
 		return err
 	}
 	reoffer := time.NewTicker(reofferInterval)
 	defer reoffer.Stop()
 
-	var saveDue <-chan time.Time // nil while the stored checkpoint is current
-	for cancelled := d.cancelled; ; {
+	for {
 		saved, err := d.advance(ctx, l, manifest)
 		if err != nil || !l.FinishedAt.IsZero() {
 			return err
@@ -126,7 +150,11 @@ func (d *driver) reoffer(ctx context.Context, l ledger, manifest *queue.Manifest
 	}
 	var offers []queue.Offer
 	for _, index := range slices.Sorted(maps.Keys(l.Outstanding)) {
-		offer, _, err := l.offer(index, l.Outstanding[index].Offset, manifest.At)
+		line, err := manifest.At(l.Outstanding[index].Offset)
+		if err != nil {
+			return err
+		}
+		offer, _, err := l.offer(index, line)
 		if err != nil {
 			return err
 		}

@@ -58,7 +58,11 @@ func (l ledger) admit(read func(offset int64) (queue.Line, error)) ([]queue.Offe
 	settings := l.batch.Settings
 	for l.Rest == "" && l.Next < l.batch.Total && waiting+len(offers) < window &&
 		(settings.MaxRunning == 0 || len(l.Outstanding) < settings.MaxRunning) {
-		offer, limit, err := l.offer(l.Next, l.Offset, read)
+		line, err := read(l.Offset)
+		if err != nil {
+			return nil, err
+		}
+		offer, limit, err := l.offer(l.Next, line)
 		if err != nil {
 			return nil, err
 		}
@@ -74,22 +78,18 @@ func (l ledger) admit(read func(offset int64) (queue.Line, error)) ([]queue.Offe
 			}
 			return offers, nil
 		}
-		l.Next, l.Offset = l.Next+1, offer.Line.End()
+		l.Next, l.Offset = l.Next+1, line.End()
 	}
 	return offers, nil
 }
 
-// offer reads a job, and returns its offer and the most that it may spend.
-func (l ledger) offer(index int, offset int64, read func(int64) (queue.Line, error)) (queue.Offer, jobs.Spend, error) {
-	line, err := read(offset)
-	if err != nil {
-		return queue.Offer{}, jobs.Spend{}, err
-	}
+// offer returns a job's offer and the most that it may spend.
+func (l ledger) offer(index int, line queue.Line) (queue.Offer, jobs.Spend, error) {
 	job, err := parseJob(line)
 	if err != nil {
 		return queue.Offer{}, jobs.Spend{}, err
 	}
-	return queue.Offer{Ref: queue.Ref{Batch: l.batch.ID, Index: index}, Class: classOf(l.batch.ID, job), Line: line}, job.Cap(), nil
+	return queue.NewOffer(queue.Ref{Batch: l.batch.ID, Index: index}, classOf(l.batch.ID, job), line), job.Cap(), nil
 }
 
 // closeRest gives a status to all jobs that have not been admitted.
@@ -111,7 +111,7 @@ func (l ledger) done() (n int) {
 func (l ledger) view(alive func(worker string) bool) *jobs.Batch {
 	v := &jobs.Batch{
 		ID: l.batch.ID, Settings: l.batch.Settings, Total: l.batch.Total, Counts: l.Counts, Spend: l.Spent,
-		CreatedAt: l.batch.CreatedAt, FinishedAt: l.FinishedAt,
+		Path: l.batch.Path, CreatedAt: l.batch.CreatedAt, FinishedAt: l.FinishedAt,
 	}
 	for _, admitted := range l.Outstanding {
 		if admitted.Worker != "" && alive(admitted.Worker) {

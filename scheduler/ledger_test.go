@@ -27,8 +27,7 @@ func TestTheLedgerKeepsItsPromises(t *testing.T) {
 	for seed := range uint64(60) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		settings := jobs.Settings{MaxRunning: r.IntN(2) * (1 + r.IntN(9)), Budget: jobs.Budget{MaxCostUSD: jobs.USD(r.IntN(2)) * jobs.Dollars(0.1+3*r.Float64())}}
-		l := ledger{&queue.Batch{Total: 1 + r.IntN(200), Settings: settings},
-			&queue.Checkpoint{Counts: map[jobs.Status]int{}, Outstanding: map[int]*queue.Admitted{}, Early: map[int]bool{}}}
+		l := ledger{&queue.Batch{Total: 1 + r.IntN(200), Settings: settings}, queue.NewCheckpoint()}
 		fail := func(format string, args ...any) { t.Fatalf("seed %d: %s", seed, fmt.Sprintf(format, args...)) }
 		ended, offered := map[int]bool{}, map[int]bool{}
 
@@ -38,8 +37,8 @@ func TestTheLedgerKeepsItsPromises(t *testing.T) {
 				fail("%v", err)
 			}
 			for _, offer := range offers {
-				if i := offer.Ref.Index; offered[i] || ended[i] || offer.Line.Offset != int64(i*len(line)) {
-					fail("bad offer %d at %d", i, offer.Line.Offset)
+				if i := offer.Ref.Index; offered[i] || ended[i] || offer.Offset != int64(i*len(line)) {
+					fail("bad offer %d at %d", i, offer.Offset)
 				}
 				offered[offer.Ref.Index] = true
 			}

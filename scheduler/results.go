@@ -133,6 +133,9 @@ func (s *Scheduler) result(ctx context.Context, l ledger, ref queue.Ref, job *jo
 		return result, err
 	}
 	result := jobs.NewResult(ref.Batch, ref.String(), job).Decide(record.Status, record.Message)
+	if record.OutcomeStored {
+		result.Warnings = []string{"the verdict survived a crash of the machine, but its output and figures did not"}
+	}
 	result.Worker, result.Attempts, result.TraceID = record.Worker, record.Attempts, telemetry.TraceID(ref.String())
 	return result, nil
 }

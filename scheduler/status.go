@@ -15,6 +15,8 @@ import (
 const (
 	// longestWait bounds how long a request waits for a checkpoint.
 	longestWait = 30 * time.Second
+	// longestCatchUp bounds it for a request that can do with older figures.
+	longestCatchUp = 5 * time.Second
 	// recheck bounds the delay when the hint of a new checkpoint is lost.
 	recheck = 250 * time.Millisecond
 )
@@ -77,7 +79,21 @@ func (s *Scheduler) await(ctx context.Context, batch *queue.Batch, wait time.Dur
 
 func never(ledger) bool { return false }
 
-// caughtUp returns a ledger that has folded every record written before the call.
+// awaitEnd is await for a caller that wants the batch to finish, and so must
+// hear if it cannot.
+func (s *Scheduler) awaitEnd(ctx context.Context, batch *queue.Batch, wait time.Duration) (ledger, error) {
+	l, err := s.await(ctx, batch, wait, never)
+	if err == nil && l.FinishedAt.IsZero() {
+		err = s.fault(batch.ID)
+	}
+	if err == nil {
+		l.batch, err = s.queue.Batch(ctx, batch.ID) // it may have been cancelled meanwhile
+	}
+	return l, err
+}
+
+// caughtUp returns a ledger that has folded every record written before the call,
+// unless the batch has met a fault.
 func (s *Scheduler) caughtUp(ctx context.Context, batch *queue.Batch) (ledger, error) {
 	if l, err := s.await(ctx, batch, 0, never); err != nil || !l.FinishedAt.IsZero() {
 		return l, err
@@ -86,7 +102,7 @@ func (s *Scheduler) caughtUp(ctx context.Context, batch *queue.Batch) (ledger, e
 	if err != nil {
 		return ledger{}, err
 	}
-	return s.await(ctx, batch, longestWait, func(l ledger) bool { return l.Seq >= last })
+	return s.await(ctx, batch, longestCatchUp, func(l ledger) bool { return l.Seq >= last || s.fault(batch.ID) != nil })
 }
 
 // current returns a batch's status as of now.
@@ -134,8 +150,8 @@ func (s *Scheduler) getBatch(w *response, r *http.Request) error {
 		l, err = s.caughtUp(r.Context(), batch)
 	} else if wait, bad := time.ParseDuration(text); bad != nil {
 		return invalid("wait: %w", bad)
-	} else if l, err = s.await(r.Context(), batch, wait, never); err == nil {
-		l.batch, err = s.queue.Batch(r.Context(), batch.ID) // it may have been cancelled meanwhile
+	} else {
+		l, err = s.awaitEnd(r.Context(), batch, wait)
 	}
 	if err != nil {
 		return err
@@ -163,7 +179,7 @@ func (s *Scheduler) cancel(w *response, r *http.Request) error {
 	if err := s.queue.CancelBatch(ctx, batch.ID); err != nil {
 		return err
 	}
-	after, err := s.await(ctx, batch, longestWait, never)
+	after, err := s.awaitEnd(ctx, batch, longestWait)
 	if err != nil {
 		return err
 	}

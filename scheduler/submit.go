@@ -21,7 +21,7 @@ import (
 	"sbx/jobs/queue"
 )
 
-// largestSubmission bounds a batch's settings and environment, which share one message.
+// largestSubmission bounds a batch's settings, which are stored as one message.
 const largestSubmission = 512 << 10
 
 var digest = regexp.MustCompile(`^[0-9a-f]{64}$`)
@@ -59,6 +59,7 @@ func (s *Scheduler) accept(ctx context.Context, id string, r *http.Request) (*qu
 	if err != nil {
 		return nil, err
 	}
+	defer s.takeTurn(id)()
 	if batch, err := s.queue.Batch(ctx, id); !errors.Is(err, queue.ErrNotFound) {
 		return batch, err
 	}
@@ -69,9 +70,13 @@ func (s *Scheduler) accept(ctx context.Context, id string, r *http.Request) (*qu
 	if err := s.queue.Begin(ctx, id, submission.Key); err != nil {
 		return nil, err
 	}
-	batch := &queue.Batch{ID: id, Settings: submission.Settings, Env: submission.Env}
+	batch := &queue.Batch{ID: id, Settings: submission.Settings, Key: submission.Key, Path: submission.Path}
 	if err := s.store(ctx, batch, parts); err != nil {
-		return nil, errors.Join(err, s.queue.Discard(ctx, id))
+		// Also when the client has gone. What this leaves, Queue.Recover removes.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestWait)
+		defer cancel()
+		_ = s.queue.Discard(ctx, id)
+		return nil, err
 	}
 
 	s.sealing.Lock()
@@ -83,6 +88,22 @@ func (s *Scheduler) accept(ctx context.Context, id string, r *http.Request) (*qu
 	}
 	batch.CreatedAt = time.Now()
 	return batch, s.queue.Seal(ctx, batch)
+}
+
+// takeTurn keeps a repeated request waiting while the first clears up after
+// itself. It returns the function that ends the turn.
+func (s *Scheduler) takeTurn(id string) (end func()) {
+	mine := make(chan struct{})
+	for {
+		other, busy := s.storing.LoadOrStore(id, mine)
+		if !busy {
+			return func() {
+				s.storing.Delete(id)
+				close(mine)
+			}
+		}
+		<-other.(chan struct{})
+	}
 }
 
 func readSubmission(parts *multipart.Reader) (*api.Submission, error) {

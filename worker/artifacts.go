@@ -52,7 +52,7 @@ func (e *Execution) collect(ctx context.Context, sandbox tiers.Sandbox, result *
 	} else if err != nil {
 		return err
 	}
-	return fs.WalkDir(c.files, ".", func(name string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(c.files, ".", func(name string, entry fs.DirEntry, err error) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -62,6 +62,10 @@ func (e *Execution) collect(ctx context.Context, sandbox tiers.Sandbox, result *
 		}
 		return c.visit(name, entry)
 	})
+	if len(result.Artifacts)+c.notes == 0 {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("no file matches the artifacts %q", c.globs))
+	}
+	return err
 }
 
 func (c *collector) visit(name string, entry fs.DirEntry) error {

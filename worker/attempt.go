@@ -5,14 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 	"time"
 
 	"sbx/jobs"
 	"sbx/jobs/queue"
 )
 
-// lastWords is how long a stopping worker tries to record what it has.
-const lastWords = 5 * time.Second
+const (
+	// lastWords is how long a stopping worker tries to record what it has.
+	lastWords = 5 * time.Second
+	// signalSpread is how far apart one request to stop may reach a job and its worker.
+	signalSpread = 300 * time.Millisecond
+)
 
 // handle takes a delivery to a recorded result, or hands it back.
 func (w *worker) handle(ctx context.Context, delivery *queue.Delivery) error {
@@ -29,7 +34,7 @@ func (w *worker) handle(ctx context.Context, delivery *queue.Delivery) error {
 
 	log := w.Log.With("job_id", attempt.Ref.String(), "trace_id", result.TraceID, "attempt", attempt.Number())
 	switch {
-	case fault != nil && attempt.Context().Err() != nil:
+	case fault != nil && attempt.Context().Err() != nil, stoppedWithWorker(ctx, result):
 		err = attempt.Release(recording)
 	case fault != nil && attempt.Number() < queue.MaxAttempts:
 		log.Warn("trying a job again", "error", fault)
@@ -44,6 +49,22 @@ func (w *worker) handle(ctx context.Context, delivery *queue.Delivery) error {
 	return nil
 }
 
+// stoppedWithWorker reports whether a job may have failed only because its
+// worker is being stopped. A shutdown signals every process, jobs included, and
+// that must not become a verdict.
+func stoppedWithWorker(ctx context.Context, result *jobs.Result) bool {
+	if result.Status != jobs.Failed {
+		return false
+	}
+	if signal := syscall.Signal(*result.ExitCode - 128); signal == syscall.SIGTERM || signal == syscall.SIGINT || signal == syscall.SIGHUP {
+		select {
+		case <-ctx.Done():
+		case <-time.After(signalSpread):
+		}
+	}
+	return ctx.Err() != nil
+}
+
 // attempt runs a claimed job. It returns what Execute does.
 func (w *worker) attempt(attempt *queue.Attempt) (*jobs.Result, error) {
 	ctx, ref := attempt.Context(), attempt.Ref
@@ -53,7 +74,7 @@ func (w *worker) attempt(attempt *queue.Attempt) (*jobs.Result, error) {
 		e.Job = &jobs.Job{}
 		return e.newResult().Decide(jobs.Error, "cannot read the job: "+err.Error()), err
 	}
-	e.Job, e.Tier, e.CallerEnv = job, w.Tiers[job.Capability.Tier], w.batch.Env
+	e.Job, e.Tier, e.CallerEnv = job, w.Tiers[job.Capability.Tier], w.CallerEnv
 	e.LiveStdout, e.LiveStderr = attempt.LiveLog(jobs.Stdout), attempt.LiveLog(jobs.Stderr)
 	e.OpenUpload = func(sha256 string) io.Reader { return w.Queue.OpenUpload(ctx, ref.Batch, sha256) }
 	e.SaveArtifact = attempt.PutArtifact

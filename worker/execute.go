@@ -84,6 +84,8 @@ func startHint(start *tiers.StartError) string {
 	switch {
 	case strings.ContainsAny(start.Program, " ;|&$`\n"):
 		return "no shell reads the command; for shell syntax run it as sh -c '...', or use the key shell in a batch"
+	case start.NotFound() && strings.Contains(start.Program, "/") && !path.IsAbs(start.Program):
+		return "check the path and the script's #! line; a submitted job has only its own files and uploads"
 	case start.NotFound():
 		return "a sandbox sees the system folders and the toolchains on PATH; install the program or its interpreter there"
 	}
@@ -141,7 +143,10 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, resul
 	if start := (*tiers.StartError)(nil); errors.As(err, &start) && e.ownsProgram(sandbox) {
 		// A file of the job's that cannot run is a wrong answer, not a missing tool.
 		result.Decide(jobs.Failed, start.Error())
-		result.ExitCode, result.Hint = new(start.ExitCode()), startHint(start)
+		if result.ExitCode, result.Hint = new(start.ExitCode()), startHint(start); start.NotFound() {
+			result.Message = fmt.Sprintf("cannot run %q: its interpreter was not found", start.Program)
+			result.Hint = "check its #! line, and that it has no Windows line ends"
+		}
 		return nil
 	}
 	if err != nil {

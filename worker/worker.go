@@ -33,13 +33,14 @@ type Config struct {
 	Tiers map[capability.Tier]tiers.Tier
 	// Slots is how many jobs run at once.
 	Slots int
-	Log   *slog.Logger
+	// CallerEnv is the submitter's environment, for jobs with the read_env permission.
+	CallerEnv map[string]string
+	Log       *slog.Logger
 }
 
 type worker struct {
 	Config
 	name     string
-	batch    *queue.Batch
 	claimant *queue.Claimant
 	sources  []*queue.Source
 }
@@ -66,10 +67,11 @@ func NewName() string {
 }
 
 func (w *worker) run(ctx context.Context) (err error) {
-	if w.batch, err = w.Queue.Batch(ctx, w.Batch); err != nil {
+	batch, err := w.Queue.Batch(ctx, w.Batch)
+	if err != nil {
 		return fmt.Errorf("read batch %s: %w", w.Batch, err)
 	}
-	for _, class := range w.batch.Classes {
+	for _, class := range batch.Classes {
 		if w.Tiers[class.Tier] != nil {
 			w.sources = append(w.sources, w.Queue.Source(class))
 		}

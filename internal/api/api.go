@@ -16,10 +16,9 @@ type Submission struct {
 	Settings jobs.Settings `json:"settings"`
 	// Key identifies the content. An unfinished batch with the same key is
 	// resumed, unless New is set.
-	Key string `json:"key"`
-	New bool   `json:"new,omitempty"`
-	// Env is the submitter's environment, for jobs with the read_env permission.
-	Env map[string]string `json:"env,omitempty"`
+	Key  string `json:"key"`
+	New  bool   `json:"new,omitempty"`
+	Path string `json:"path,omitempty"` // as in jobs.Batch
 }
 
 // Cancellation says what a request to cancel did.

@@ -78,7 +78,9 @@ func (l *loader) readKey(job *jobs.Job, v *input.Value) (err error) {
 	case "stdin":
 		job.Stdin, err = v.Scalar()
 	case "expect_stdout":
-		job.ExpectStdout, err = v.Scalar()
+		if job.ExpectStdout, err = v.Scalar(); err == nil && strings.TrimSpace(job.ExpectStdout) == "" {
+			return v.Errorf("fill in the expected text, or remove the key to go by the exit code alone", "is blank, so any answer would pass")
+		}
 	case "command":
 		if v.Kind != input.List {
 			return v.Errorf("write `command: [python3, main.py]`, or give the text to `shell`", "must be a list, got %s", v.Describe())

@@ -16,26 +16,25 @@ type Batch struct {
 	Settings jobs.Settings `json:"settings"`
 	Total    int           `json:"total"`
 	Classes  []Class       `json:"classes"`
-	// Env is the submitter's environment, for jobs with the read_env permission.
-	Env       map[string]string `json:"env,omitempty"`
-	CreatedAt time.Time         `json:"created_at"`
-	Cancelled bool              `json:"cancelled,omitempty"`
+	// Key identifies the batch's content, so that submitting it again resumes it.
+	Key       string    `json:"key"`
+	Path      string    `json:"path,omitempty"` // as in jobs.Batch
+	CreatedAt time.Time `json:"created_at"`
+	Cancelled bool      `json:"cancelled,omitempty"`
 }
 
 // Open marks a batch that is being stored or has jobs without a result. Marks
 // let a scheduler start in time that does not grow with past batches.
 type Open struct {
-	ID string `json:"id"`
-	// Key identifies the batch's content, so that submitting it again resumes it.
-	Key   string    `json:"key"`
-	Since time.Time `json:"since"`
+	ID  string `json:"id"`
+	Key string `json:"key"` // as in Batch
 }
 
 const subjectOpened = "sbx.opened"
 
 // Begin marks a batch as open, before any of its content is stored.
 func (q *Queue) Begin(ctx context.Context, id, key string) error {
-	return q.putKey(ctx, "open."+id, Open{ID: id, Key: key, Since: time.Now()})
+	return q.putKey(ctx, "open."+id, Open{ID: id, Key: key})
 }
 
 // Seal accepts a batch whose content is stored.
@@ -102,59 +101,4 @@ func (q *Queue) CancelBatch(ctx context.Context, id string) error {
 			return err
 		}
 	}
-}
-
-// Checkpoint is the fold of a batch's records up to Seq, together with how far
-// admission has got. The two are written at once, so they always agree.
-type Checkpoint struct {
-	Seq    uint64              `json:"seq"`
-	Counts map[jobs.Status]int `json:"counts"`
-	Spent  jobs.Spend          `json:"spent"`
-
-	// Next is the first job not admitted, and Offset its place in the manifest.
-	Next   int   `json:"next"`
-	Offset int64 `json:"offset"`
-	// Outstanding holds the admitted jobs that have no result, by index.
-	Outstanding map[int]*Admitted `json:"outstanding"`
-	// Early holds the jobs from Next on that were cancelled one by one.
-	Early map[int]bool `json:"early"`
-	// Rest, once set, is the status of all other jobs from Next on. They have no records.
-	Rest jobs.Status `json:"rest,omitempty"`
-
-	FinishedAt time.Time `json:"finished_at,omitzero"`
-
-	revision uint64
-}
-
-// Admitted is a job that is on offer or running.
-type Admitted struct {
-	Offset   int64      `json:"offset"`
-	Reserved jobs.Spend `json:"reserved"`
-	Worker   string     `json:"worker,omitempty"` // set while it runs
-}
-
-// Checkpoint reads a batch's checkpoint. A batch that has none is at its start.
-func (q *Queue) Checkpoint(ctx context.Context, id string) (*Checkpoint, error) {
-	c := &Checkpoint{Counts: map[jobs.Status]int{}, Outstanding: map[int]*Admitted{}, Early: map[int]bool{}}
-	var err error
-	if c.revision, err = q.getKey(ctx, "ckpt."+id, c); err != nil && !errors.Is(err, ErrNotFound) {
-		return nil, err
-	}
-	return c, nil
-}
-
-// SaveCheckpoint writes a checkpoint, or returns ErrConflict if another was
-// written since it was read or last saved.
-func (q *Queue) SaveCheckpoint(ctx context.Context, id string, c *Checkpoint) error {
-	revision, err := q.swapKey(ctx, "ckpt."+id, c, c.revision)
-	if err == nil {
-		c.revision = revision
-		q.hint("sbx.progress."+id, "")
-	}
-	return err
-}
-
-// ListenForProgress signals when a batch may have a new checkpoint.
-func (q *Queue) ListenForProgress(id string) (signal <-chan struct{}, stop func(), err error) {
-	return q.listen("sbx.progress." + id)
 }

@@ -45,7 +45,7 @@ func (q *Queue) Provision(ctx context.Context) error {
 	_, err := q.getKey(ctx, keyFormat, &version)
 	switch {
 	case err == nil && version == FormatVersion:
-		return nil
+		return q.checkStreams(ctx)
 	case err == nil:
 		return input.WithHint(fmt.Errorf("the store has format %d, and this sbx reads format %d", version, FormatVersion),
 			"upgrade sbx, or name another data directory with --data-dir")
@@ -65,6 +65,18 @@ func (q *Queue) Provision(ctx context.Context) error {
 		return err
 	}
 	return q.putKey(ctx, keyFormat, FormatVersion) // last, so it vouches for the rest
+}
+
+// checkStreams finds a stream that the broker could not load. Making it anew
+// would hide the loss.
+func (q *Queue) checkStreams(ctx context.Context) error {
+	for _, config := range streams() {
+		if err := q.withStream(ctx, config.Name, func(context.Context, jetstream.Stream) error { return nil }); err != nil {
+			return input.WithHint(fmt.Errorf("cannot load the stream %s: %w", config.Name, err),
+				"check that all files in the data directory are yours and readable")
+		}
+	}
+	return nil
 }
 
 var batchID = regexp.MustCompile(`^[0-9a-f]{12}$`)

@@ -5,13 +5,14 @@
 // own subject, and a record is only ever appended by compare-and-set. A batch is
 // a stored manifest, of which the scheduler offers a window at a time.
 //
-// Calls ride out a broker's restart: they try again until their context ends.
+// Calls ride out a broker's restart: they try again for as long as it is away.
 package queue
 
 import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -20,6 +21,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"sbx/internal/input"
 )
 
 // Errors that callers act on.
@@ -31,14 +34,20 @@ var (
 
 const (
 	tryTimeout = 10 * time.Second
-	retryPause = 20 * time.Millisecond
+	// longestSilence is how long a connected broker may leave a call unanswered.
+	// That is its only sign of a disk that it cannot write.
+	longestSilence = 25 * time.Second
+	retryPause     = 20 * time.Millisecond
 )
 
 // JetStream error codes that its client does not name.
 const (
 	codeUnavailable   jetstream.ErrorCode = 10008
+	codeNoResources   jetstream.ErrorCode = 10023
 	codeWriteInFlight jetstream.ErrorCode = 10164
 )
+
+const diskHint = "free some space on the disk of the data directory, then run the command again"
 
 // Queue is a connection to the store. It is safe for concurrent use.
 type Queue struct {
@@ -91,10 +100,17 @@ func (q *Queue) relink() {
 // do calls try until it has an answer from the broker. Since a try that timed
 // out may have taken effect, try must be safe to repeat.
 func (q *Queue) do(ctx context.Context, try func(context.Context) error) error {
-	for {
+	for since := time.Now(); ; {
 		err := q.once(ctx, try)
-		if err == nil || !transient(err) {
+		switch {
+		case hasCode(err, codeNoResources):
+			return input.WithHint(errors.New("the store has used all the disk space that it may"), diskHint)
+		case err == nil || !transient(err):
 			return err
+		case !q.nc.IsConnected():
+			since = time.Now()
+		case ctx.Err() == nil && time.Since(since) > longestSilence:
+			return input.WithHint(fmt.Errorf("the store does not answer: %s", err.Error()), diskHint)
 		}
 		if err := pause(ctx, retryPause); err != nil {
 			return err
@@ -138,9 +154,11 @@ func isAny(err error, targets ...error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
-func isConflict(err error) bool {
+func isConflict(err error) bool { return hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) }
+
+func hasCode(err error, code jetstream.ErrorCode) bool {
 	answer := (*jetstream.APIError)(nil)
-	return errors.As(err, &answer) && answer.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence
+	return errors.As(err, &answer) && answer.ErrorCode == code
 }
 
 func pause(ctx context.Context, d time.Duration) error {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -45,7 +46,7 @@ func newNode(t *testing.T, b *queuetest.Broker, name string) node {
 	line, err := json.Marshal(jobs.Job{ID: "1", Shell: "true", Capability: capability.Default()})
 	must(t, err)
 	must(t, q.EnsureClass(t.Context(), class))
-	must(t, q.Publish(t.Context(), []queue.Offer{{Ref: ref, Class: class, Line: queue.Line{JSON: line}}}))
+	must(t, q.Publish(t.Context(), []queue.Offer{queue.NewOffer(ref, class, queue.Line{JSON: line})}))
 	return node{q, t, claimant}
 }
 
@@ -162,6 +163,28 @@ func TestOnlyOneOfTwoCheckpointsIsSaved(t *testing.T) {
 	must(t, q.SaveCheckpoint(t.Context(), ref.Batch, a))
 	if err := q.SaveCheckpoint(t.Context(), ref.Batch, b); !errors.Is(err, queue.ErrConflict) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAMillionCancelledSamplesFitInACheckpoint(t *testing.T) {
+	q, saved := queuetest.Start(t).Connect(), queue.NewCheckpoint()
+	for i := range 1_000_000 {
+		saved.Early[5+i+i/400_000] = true
+	}
+	must(t, q.SaveCheckpoint(t.Context(), ref.Batch, saved))
+	if read, err := q.Checkpoint(t.Context(), ref.Batch); err != nil || !maps.Equal(read.Early, saved.Early) {
+		t.Errorf("the set changed: %v", err)
+	}
+}
+
+func TestRecoveryRemovesABatchThatWasNeverSealed(t *testing.T) {
+	q := queuetest.Start(t).Connect()
+	must(t, errors.Join(q.Begin(t.Context(), ref.Batch, "key"), q.PutUpload(t.Context(), ref.Batch, "a", strings.NewReader("x"))))
+	must(t, q.Recover(t.Context(), false))
+	marks, err := q.OpenBatches(t.Context())
+	must(t, err)
+	if _, err := io.ReadAll(q.OpenUpload(t.Context(), ref.Batch, "a")); len(marks) > 0 || !errors.Is(err, queue.ErrNotFound) {
+		t.Errorf("left %v, and reading gave %v", marks, err)
 	}
 }
 

@@ -82,12 +82,15 @@ func (q *Queue) write(ctx context.Context, ref Ref, record *Record, after uint64
 	return err
 }
 
-// Result returns what the attempt behind a record reported, or nil if none did.
+// Result returns what the attempt behind a record reported. It is nil if none
+// did, or if a power cut took the blob and left the record.
 func (q *Queue) Result(ctx context.Context, ref Ref, record *Record) (*jobs.Result, error) {
 	data := []byte(record.Outcome)
 	if record.OutcomeStored {
 		var err error
-		if data, err = io.ReadAll(q.openBlob(ctx, ref.Batch, outcomeBlob(record.Nonce)).from(0)); err != nil {
+		if data, err = io.ReadAll(q.openBlob(ctx, ref.Batch, outcomeBlob(record.Nonce)).from(0)); errors.Is(err, ErrNotFound) {
+			return nil, nil
+		} else if err != nil {
 			return nil, err
 		}
 	}

@@ -62,9 +62,19 @@ func (q *Queue) dropClass(ctx context.Context, class Class) error {
 
 // Offer is a job for workers to claim.
 type Offer struct {
-	Ref   Ref
-	Class Class
-	Line  Line
+	Ref    Ref
+	Offset int64 // in the manifest
+	class  Class
+	inline []byte // nil for a large job
+}
+
+// NewOffer returns the offer of a job. It keeps no large line in memory.
+func NewOffer(ref Ref, class Class, line Line) Offer {
+	offer := Offer{Ref: ref, Offset: line.Offset, class: class}
+	if len(line.JSON) <= largestInline {
+		offer.inline = line.JSON
+	}
+	return offer
 }
 
 // Publish puts offers on their queues. One that is there already is left alone,
@@ -77,10 +87,9 @@ func (q *Queue) Publish(ctx context.Context, offers []Offer) error {
 	return q.do(ctx, func(ctx context.Context) error {
 		acks := make([]jetstream.PubAckFuture, len(offers))
 		for i, offer := range offers {
-			msg := nats.NewMsg("sbx.work." + offer.Class.name() + "." + offer.Ref.tokens())
-			if msg.Data = offer.Line.JSON; len(msg.Data) > largestInline {
-				msg.Data = nil
-				msg.Header.Set(headerOffset, strconv.FormatInt(offer.Line.Offset, 10))
+			msg := nats.NewMsg("sbx.work." + offer.class.name() + "." + offer.Ref.tokens())
+			if msg.Data = offer.inline; msg.Data == nil {
+				msg.Header.Set(headerOffset, strconv.FormatInt(offer.Offset, 10))
 			}
 			var err error
 			if acks[i], err = q.js.PublishMsgAsync(msg, jetstream.WithExpectLastSequencePerSubject(0)); err != nil {

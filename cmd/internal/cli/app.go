@@ -112,7 +112,10 @@ func (a *app) withMember(ctx context.Context, use func(context.Context, *embedde
 // withClient makes the body of a command that only calls the API.
 func (a *app) withClient(use func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		return a.withMember(command.Context(), func(ctx context.Context, m *embedded.Member) error { return use(ctx, m.Client, args) })
+		return a.withMember(command.Context(), func(ctx context.Context, m *embedded.Member) error {
+			suspendAside(m)
+			return use(ctx, m.Client, args)
+		})
 	}
 }
 
@@ -138,7 +141,7 @@ func (f *workerFlags) check() (capability.Tier, error) {
 	}
 	for _, name := range f.allowTiers {
 		if _, err := capability.ParseTier(name); err != nil {
-			return "", input.WithPrefix("--allow-tier: ", err)
+			return "", fmt.Errorf("--allow-tier: %w", err)
 		}
 	}
 	if f.tier == "" {
@@ -146,7 +149,7 @@ func (f *workerFlags) check() (capability.Tier, error) {
 	}
 	tier, err := capability.ParseTier(f.tier)
 	if err != nil {
-		return "", input.WithPrefix("--tier: ", err)
+		return "", fmt.Errorf("--tier: %w", err)
 	}
 	return tier, nil
 }

@@ -2,8 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,9 +23,9 @@ const (
 // lines elsewhere.
 type progress struct {
 	start   time.Time
-	before  int // jobs that were done at the start
-	text    atomic.Pointer[string]
-	display *mpb.Progress // nil without a terminal
+	before  int                       // jobs that were done at the start
+	text    atomic.Pointer[[2]string] // the figures, and the counts
+	display *mpb.Progress             // nil without a terminal
 	bar     *mpb.Bar
 
 	nextLine time.Time
@@ -36,9 +36,15 @@ func newProgress(batch *jobs.Batch) *progress {
 	p := &progress{start: time.Now(), before: batch.Done(), gap: firstLineGap}
 	p.nextLine = p.start.Add(p.gap)
 	if isTerminal(os.Stderr) {
-		p.text.Store(new(""))
-		p.display = mpb.New(mpb.WithOutput(os.Stderr), mpb.WithWidth(30), mpb.WithRefreshRate(100*time.Millisecond))
-		p.bar = p.display.AddBar(0, mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return *p.text.Load() })))
+		p.text.Store(&[2]string{})
+		p.display = mpb.New(mpb.WithOutput(os.Stderr), mpb.WithRefreshRate(100*time.Millisecond))
+		// The counts get a line of their own, so that the bar keeps its width.
+		second := mpb.BarFillerFunc(func(w io.Writer, s decor.Statistics) error {
+			_, err := fmt.Fprintln(w, " "+clip(p.text.Load()[1], max(s.AvailableWidth-4, 10)))
+			return err
+		})
+		p.bar = p.display.AddBar(0, mpb.BarWidth(26), mpb.BarBtmExtender(second),
+			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return p.text.Load()[0] })))
 		p.bar.SetTotal(int64(batch.Total), false)
 		p.update(batch)
 	}
@@ -53,7 +59,7 @@ func (p *progress) update(batch *jobs.Batch) {
 		p.text.Store(&text)
 		p.bar.SetCurrent(int64(batch.Done()))
 	case batch.Finished() || now.After(p.nextLine):
-		say("%s", text)
+		say("%s  %s", text[0], text[1])
 		p.gap = min(2*p.gap, lastLineGap)
 		p.nextLine = now.Add(p.gap)
 	}
@@ -66,9 +72,9 @@ func (p *progress) close() {
 	}
 }
 
-// describeProgress puts first what a narrow terminal must not cut off. fresh is
-// how many jobs have ended in the time given.
-func describeProgress(batch *jobs.Batch, fresh int, elapsed time.Duration) string {
+// describeProgress returns the figures and the counts. fresh is how many jobs
+// have ended in the time given.
+func describeProgress(batch *jobs.Batch, fresh int, elapsed time.Duration) [2]string {
 	rate, eta := "-/s", "-"
 	if fresh > 0 {
 		perSecond := float64(fresh) / elapsed.Seconds()
@@ -77,7 +83,5 @@ func describeProgress(batch *jobs.Batch, fresh int, elapsed time.Duration) strin
 		}
 		eta = (time.Duration(float64(batch.Total-batch.Done()) / perSecond * float64(time.Second))).Round(time.Second).String()
 	}
-	shown := *batch
-	shown.Queued = 0 // it follows from the rest
-	return strings.TrimSpace(fmt.Sprintf("%d/%d  %s  %s  ETA %s  %s", batch.Done(), batch.Total, rate, dollars(batch.CostUSD), eta, counts(&shown)))
+	return [2]string{fmt.Sprintf("%d/%d  %s  %s  ETA %s", batch.Done(), batch.Total, rate, dollars(batch.CostUSD), eta), counts(batch)}
 }

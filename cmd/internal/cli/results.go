@@ -77,6 +77,9 @@ func (a *app) logsCommand() *cobra.Command {
 		if ids[sample] == "" {
 			return input.WithHint(fmt.Errorf("job %q has no sample %d", job, sample), "it has "+plural(len(ids), "sample")+", counted from 0")
 		}
+		if batch.State == jobs.BatchQueued && follow {
+			a.warn("no job of this batch is running; if its sbx submit has ended, the same command resumes it")
+		}
 		_, err = c.Logs(ctx, ids[sample], client.LogOptions{
 			Stdout: os.Stdout, Stderr: os.Stderr, Follow: follow,
 			Restarted: func() { say("\n[sandbox] the job started again") },

@@ -81,7 +81,7 @@ func (f *runFlags) job(args []string) (*jobs.Job, error) {
 	}
 	if f.timeout != "" {
 		if c.Limits.TimeoutSeconds, err = capability.ParseSeconds(f.timeout); err != nil {
-			return nil, input.WithPrefix("--timeout: ", err)
+			return nil, fmt.Errorf("--timeout: %w", err)
 		}
 	}
 	env, err := pairs("--env", f.env, environment())

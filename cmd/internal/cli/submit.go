@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,11 +35,10 @@ type submission struct {
 	dryRun, newRun bool
 
 	machine *machine.Machine
-	env     map[string]string // what its jobs may inherit
 }
 
 func (a *app) submitCommand() *cobra.Command {
-	s := &submission{app: a, env: map[string]string{}}
+	s := &submission{app: a}
 	command := &cobra.Command{
 		Use:   "submit [flags] (FILE | -- COMMAND [ARG...])",
 		Short: "Run a batch of jobs",
@@ -98,18 +96,9 @@ func (s *submission) submit(ctx context.Context, args []string, isCommand bool) 
 		return exitWith(exitBadInput, err)
 	}
 	return s.withMember(ctx, func(ctx context.Context, member *embedded.Member) error {
-		batch, resumed, err := member.Client.Submit(ctx, client.Submission{
-			Settings: bundle.Settings, Content: bundle, Key: bundle.Key, New: s.newRun, Env: s.env,
-		})
-		if refusal := (*client.Error)(nil); errors.As(err, &refusal) && refusal.StatusCode < 500 {
-			return exitWith(exitBadInput, err)
-		} else if err != nil {
+		batch, err := s.store(ctx, member.Client, bundle)
+		if err != nil {
 			return err
-		}
-		if resumed {
-			say("resuming batch %s (%s): %d of %s done", batch.ID, plain(batch.Name), batch.Done(), plural(batch.Total, "job"))
-		} else {
-			say("batch %s (%s): %s", batch.ID, plain(batch.Name), plural(batch.Total, "job"))
 		}
 		return s.see(ctx, member, batch)
 	})
@@ -124,32 +113,49 @@ func (s *submission) load(ctx context.Context, args []string, isCommand bool) (*
 	if options.Set, err = pairs("--set", s.set, nil); err != nil {
 		return nil, err
 	}
-	env := environment()
-	maps.DeleteFunc(env, func(name, _ string) bool { return capability.MachineBound(name) })
-	options.Admit = func(c *capability.Capability) error {
-		maps.Copy(s.env, c.Inherit(env)) // only what some job may have is stored
-		return s.machine.Admit(ctx, c)
-	}
+	options.Admit = func(c *capability.Capability) error { return s.machine.Admit(ctx, c) }
 	if isCommand {
 		return batchfile.Command(args, options)
 	}
 	return batchfile.Load(args[0], options)
 }
 
+// store submits or resumes the batch, and says which.
+func (s *submission) store(ctx context.Context, c *client.Client, bundle *batchfile.Bundle) (*jobs.Batch, error) {
+	namesake, _ := c.Batch(ctx, bundle.Settings.Name) // there need not be one
+	path := s.machine.View.Path
+	batch, resumed, err := c.Submit(ctx, client.Submission{Settings: bundle.Settings, Content: bundle, Key: bundle.Key, New: s.newRun, Path: path})
+	if refusal := (*client.Error)(nil); errors.As(err, &refusal) && refusal.StatusCode < 500 {
+		return nil, exitWith(exitBadInput, err)
+	} else if err != nil {
+		return nil, err
+	}
+	if resumed {
+		say("resuming batch %s (%s): %d of %s done", batch.ID, plain(batch.Name), batch.Done(), plural(batch.Total, "job"))
+		if batch.Path != path {
+			s.warn("PATH has changed, so the remaining jobs may get other programs; it was " + batch.Path)
+		}
+		return batch, nil
+	}
+	say("batch %s (%s): %s", batch.ID, plain(batch.Name), plural(batch.Total, "job"))
+	if !s.newRun && namesake != nil && namesake.Name == batch.Name && namesake.State == jobs.BatchQueued {
+		s.warn(fmt.Sprintf("this is a new run: the unfinished batch %s has the same name but other content", namesake.ID))
+	}
+	return batch, nil
+}
+
 // see sees a stored batch to its end, and reports on it.
 func (s *submission) see(ctx context.Context, member *embedded.Member, batch *jobs.Batch) error {
 	start := time.Now()
-	batch, err := s.work(ctx, member, batch)
+	finished, err := s.work(ctx, member, batch)
 	if err != nil {
-		if errors.As(context.Cause(ctx), new(interruption)) {
-			say("stopped; finished jobs keep their results, and those that were running will run again")
-		}
-		say("to resume: %s", shellWords(withoutNew(os.Args)...))
+		s.sayHowToGoOn(ctx, member.Client, batch.ID)
 		return err
 	}
-	if s.results != "" {
+	if batch = finished; s.results != "" {
 		if err := writeResultsFile(ctx, member.Client, batch.ID, s.results); err != nil {
-			return input.WithHint(err, "the results are stored; get them with: "+s.again("results", batch.ID, "--json"))
+			s.sayHowToGoOn(ctx, member.Client, batch.ID)
+			return fmt.Errorf("write the results: %w", err)
 		}
 	}
 	out := os.Stdout
@@ -168,6 +174,20 @@ func (s *submission) see(ctx context.Context, member *embedded.Member, batch *jo
 	return nil
 }
 
+// sayHowToGoOn follows an early end. For a batch that has finished meanwhile,
+// the same command would run every job again.
+func (s *submission) sayHowToGoOn(ctx context.Context, c *client.Client, id string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if batch, err := c.Batch(ctx, id); err == nil && batch.Finished() {
+		say("every job has its result; to get them: %s", s.again("results", id, "--json"))
+		return
+	} else if err == nil {
+		say("stopped with %d of %s done; any that were running will run again", batch.Done(), plural(batch.Total, "job"))
+	}
+	say("to resume: %s", shellWords(append([]string{programName()}, withoutNew(os.Args[1:])...)...))
+}
+
 // work runs a worker for the batch, and shows progress, until the batch has finished.
 func (s *submission) work(ctx context.Context, member *embedded.Member, batch *jobs.Batch) (*jobs.Batch, error) {
 	q, err := member.Connect()
@@ -177,7 +197,8 @@ func (s *submission) work(ctx context.Context, member *embedded.Member, batch *j
 	defer q.Close()
 	group, ctx := errgroup.WithContext(ctx)
 	working, stop := context.WithCancel(ctx)
-	config := worker.Config{Queue: q, Batch: batch.ID, Tiers: s.machine.Tiers, Slots: s.slots, Log: s.log}
+	config := worker.Config{Queue: q, Batch: batch.ID, Tiers: s.machine.Tiers, Slots: s.slots, CallerEnv: environment(), Log: s.log}
+	maps.DeleteFunc(config.CallerEnv, func(name, _ string) bool { return capability.MachineBound(name) })
 	group.Go(func() error { return worker.Run(working, config) })
 	group.Go(func() (err error) {
 		defer stop()
@@ -193,23 +214,4 @@ func (s *submission) work(ctx context.Context, member *embedded.Member, batch *j
 	})
 	err = group.Wait()
 	return batch, err
-}
-
-// withoutNew removes --new from a command line, but not from the job's command.
-func withoutNew(args []string) []string {
-	end := slices.Index(args, "--")
-	if end < 0 {
-		end = len(args)
-	}
-	own := slices.DeleteFunc(slices.Clone(args[:end]), func(arg string) bool { return arg == "--new" || arg == "--new=true" })
-	return append(own, args[end:]...)
-}
-
-// again returns another sbx command for the same data directory.
-func (a *app) again(args ...string) string {
-	words := []string{os.Args[0]}
-	if a.dataDir != os.Getenv("SBX_DATA_DIR") {
-		words = append(words, "--data-dir", a.dataDir)
-	}
-	return shellWords(append(words, args...)...)
 }

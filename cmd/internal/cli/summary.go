@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,17 +62,25 @@ func (a *app) summarize(ctx context.Context, c *client.Client, batch *jobs.Batch
 }
 
 func jobName(r *jobs.Result) string {
-	if r.Sample > 0 {
-		return fmt.Sprintf("%s (sample %d)", r.ID, r.Sample)
+	name := r.ID
+	if r.Task != r.ID {
+		name += " (" + r.Task + ")"
 	}
-	return r.ID
+	if r.Sample > 0 {
+		name += fmt.Sprint(" sample ", r.Sample)
+	}
+	return name
 }
 
-// explanation is a result's message, with the last thing that a failed job said.
+// explanation is a result's message and warnings, with the last thing that a
+// failed job said.
 func explanation(r *jobs.Result) string {
-	stderr := strings.TrimSpace(r.Stderr)
-	if r.Status != jobs.Failed || stderr == "" {
-		return r.Message
+	parts := slices.Clone(r.Warnings)
+	if r.Message != "" {
+		parts = slices.Insert(parts, 0, r.Message)
 	}
-	return r.Message + ": " + strings.TrimSpace(stderr[strings.LastIndexByte(stderr, '\n')+1:])
+	if stderr := strings.TrimSpace(r.Stderr); r.Status == jobs.Failed && stderr != "" {
+		parts = append(parts, strings.TrimSpace(stderr[strings.LastIndexByte(stderr, '\n')+1:]))
+	}
+	return strings.Join(parts, "; ")
 }

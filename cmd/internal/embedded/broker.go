@@ -16,6 +16,8 @@ import (
 
 const (
 	syncInterval = time.Second
+	// inUse is a file that exists from a broker's start until all is on disk.
+	inUse = "in-use"
 	// startTimeout allows for a large store that was not shut down cleanly.
 	startTimeout = 5 * time.Minute
 )
@@ -24,10 +26,20 @@ type broker struct {
 	*server.Server
 	dir     string
 	started time.Time
+	// crashed says that the last broker on this store did not stop cleanly.
+	crashed bool
 }
 
 func startBroker(dir string, log *slog.Logger) (*broker, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := checkOwner(dir); err != nil {
+		return nil, err
+	}
+	_, err := os.Stat(filepath.Join(dir, inUse))
+	crashed := err == nil
+	if err := os.WriteFile(filepath.Join(dir, inUse), nil, 0o600); err != nil {
 		return nil, err
 	}
 	s, err := server.NewServer(&server.Options{
@@ -37,7 +49,7 @@ func startBroker(dir string, log *slog.Logger) (*broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
-	b, logger := &broker{Server: s, dir: dir, started: time.Now()}, &brokerLog{log: log.With("from", "broker")}
+	b, logger := &broker{Server: s, dir: dir, started: time.Now(), crashed: crashed}, &brokerLog{log: log.With("from", "broker")}
 	s.SetLogger(logger, false, false)
 	s.Start()
 	if fatal := logger.fatal.Load(); fatal != nil {
@@ -53,7 +65,7 @@ func startBroker(dir string, log *slog.Logger) (*broker, error) {
 func (b *broker) stop() error {
 	b.Shutdown()
 	b.WaitForShutdown()
-	since := b.started.Add(-2 * time.Second) // file times can be coarse
+	since := b.started.Add(-2*time.Second - syncInterval) // coarse file times, and what a killed host left unsynced
 	var changed []string
 	err := filepath.WalkDir(b.dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
@@ -72,7 +84,10 @@ func (b *broker) stop() error {
 	if err := errors.Join(err, group.Wait()); err != nil {
 		return fmt.Errorf("sync the store: %w", err)
 	}
-	return nil
+	if b.crashed { // and nobody has recovered from that yet
+		return nil
+	}
+	return os.Remove(filepath.Join(b.dir, inUse))
 }
 
 func ignoreMissing(err error) error {

@@ -11,6 +11,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
+	"sbx/jobs/queue"
 	"sbx/scheduler"
 )
 
@@ -21,13 +24,12 @@ func (m *Member) host(ctx context.Context, serving func()) (err error) {
 	if err != nil {
 		return err
 	}
-	m.broker.Store(broker)
 	defer func() {
 		m.broker.Store(nil)
 		err = errors.Join(err, broker.stop())
 	}()
 
-	q, err := m.Connect()
+	q, err := queue.Connect("", nats.InProcessServer(broker))
 	if err != nil {
 		return err
 	}
@@ -38,6 +40,12 @@ func (m *Member) host(ctx context.Context, serving func()) (err error) {
 	if err := q.Provision(provisioning); err != nil {
 		return fmt.Errorf("open the store in %s: %w", m.dir, err)
 	}
+
+	if err := q.Recover(provisioning, broker.crashed); err != nil {
+		return fmt.Errorf("recover the store in %s: %w", m.dir, err)
+	}
+	broker.crashed = false
+	m.broker.Store(broker) // this member's own worker may connect now
 
 	brokerListener, err := m.sockets.listen(brokerSocket)
 	if err != nil {

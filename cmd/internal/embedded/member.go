@@ -40,9 +40,10 @@ type Member struct {
 	log     *slog.Logger
 	sockets *socketDir
 	broker  atomic.Pointer[broker] // set while this member is the host
-	leave   context.CancelFunc
-	done    chan struct{}
-	err     error
+	fail    context.CancelCauseFunc
+
+	mu    sync.Mutex
+	leave func() error // ends the standing by or hosting, and says if that had failed
 }
 
 // Join opens a data directory, and creates it if need be. The context that it
@@ -59,24 +60,48 @@ func Join(ctx context.Context, dir string, log *slog.Logger) (*Member, context.C
 	if err != nil {
 		return nil, nil, err
 	}
-	m := &Member{dir: dir, log: log, sockets: sockets, done: make(chan struct{})}
+	m := &Member{dir: dir, log: log, sockets: sockets}
 	m.Client = client.New(func(ctx context.Context) (net.Conn, error) { return sockets.dial(ctx, apiSocket) })
 
-	// Hosting outlasts ctx, so that an interrupted command can hand its jobs back.
-	hosting, leave := context.WithCancel(context.WithoutCancel(ctx))
-	ctx, fail := context.WithCancelCause(ctx)
-	m.leave = leave
-	settled := make(chan struct{})
+	ctx, m.fail = context.WithCancelCause(ctx)
+	if err := m.enter(); err != nil {
+		return nil, nil, errors.Join(err, sockets.close())
+	}
+	return m, ctx, nil
+}
+
+// enter starts standing by. That outlasts the command's context, so that an
+// interrupted command can hand its jobs back.
+func (m *Member) enter() error {
+	ctx, cancel := context.WithCancel(context.Background())
+	settled, done := make(chan struct{}), make(chan struct{})
+	var err error
 	go func() {
-		defer close(m.done)
-		m.err = m.standBy(hosting, sync.OnceFunc(func() { close(settled) }))
-		fail(m.err)
+		defer close(done)
+		if err = m.standBy(ctx, sync.OnceFunc(func() { close(settled) })); err != nil {
+			m.fail(err)
+		}
 	}()
+	m.leave = func() error {
+		cancel()
+		<-done
+		return err
+	}
 	select {
 	case <-settled:
-		return m, ctx, nil
-	case <-m.done:
-		return nil, nil, errors.Join(m.err, sockets.close())
+		return nil
+	case <-done:
+		return m.leave()
+	}
+}
+
+// Aside lets another member be the host for the length of a call.
+func (m *Member) Aside(call func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.leave() == nil {
+		call()
+		_ = m.enter() // a failure ends the member's context, and Close reports it
 	}
 }
 
@@ -116,8 +141,11 @@ func (d dialer) InProcessConn() (net.Conn, error) {
 
 // Close leaves the data directory. A host first syncs the store to disk.
 func (m *Member) Close() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.Client.Close()
-	m.leave()
-	<-m.done
-	return errors.Join(m.err, m.sockets.close())
+	err := m.leave()
+	m.leave = func() error { return net.ErrClosed }
+	m.fail(nil)
+	return errors.Join(err, m.sockets.close())
 }

@@ -106,7 +106,7 @@ var contract = map[string]func(*testing.T, *Suite){
 	},
 	"memory covers children": func(t *testing.T, s *Suite) {
 		b := s.Create(t, "", nil)
-		b.begin(b.Shell(`for i in 1 2; do (x=$(head -c 20000000 /dev/zero | tr '\0' x); sleep 600; :) & done; wait`))
+		b.begin(b.Shell(`for i in 1 2; do dd if=/dev/zero bs=20M count=1 | sleep 600 & done; wait`))
 		b.until("memory", func(u tiers.Usage) bool { return u.PeakMemory > 38<<20 })
 	},
 	"disk covers locked folders and empty files": func(t *testing.T, s *Suite) {
@@ -139,7 +139,7 @@ var tracking = map[string]func(*testing.T, *Suite){
 	},
 	"CPU time covers short-lived children": func(t *testing.T, s *Suite) {
 		b := s.Create(t, "", nil)
-		b.Want("", `for i in $(seq 30); do sh -c 'i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done'; done`)
+		b.Want("", `for i in $(seq 30); do sh -c 'i=0; while [ $i -lt 8000 ]; do i=$((i+1)); done'; done`)
 		must(t, b.Kill())
 		if usage, err := b.Usage(); err != nil || usage.CPU < 30*time.Millisecond {
 			t.Errorf("got %+v, %v", usage, err)

@@ -22,7 +22,9 @@ const (
 	// fileSlack lets one file get far enough past the disk limit for the monitor to see.
 	fileSlack = 1 << 20
 	// taskSlack leaves room for all else that the user starts while a job runs.
-	taskSlack = 4096
+	taskSlack = 2048
+	// humility is the niceness at which a fork bomb does not starve the monitor that must stop it.
+	humility = 10
 )
 
 // Start implements tiers.Sandbox.
@@ -94,10 +96,12 @@ func (b *Sandbox) limit(s *launch.Script) {
 	Rlimit(s, unix.RLIMIT_FSIZE, uint64(limits.MaxDiskMB<<20+fileSlack))
 	// Backstops, for a monitor that is late or stopped.
 	Rlimit(s, unix.RLIMIT_CPU, uint64(limits.MaxCPUSeconds)+2)
+	nice := 0
 	if b.group == nil && !b.config.CapsTasks {
+		nice = humility
 		Rlimit(s, unix.RLIMIT_NPROC, uint64(proctree.HostTasks()+limits.MaxPIDs+taskSlack))
 	}
-	if nice := niceness(limits.CPUShares); nice > 0 && !b.kernelSchedules() {
+	if nice += niceness(limits.CPUShares); nice > 0 && !b.kernelSchedules() {
 		s.Try(unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, nice)
 	}
 }

@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// programName returns how to call sbx again. The binary of "go run" is gone by then.
+func programName() string {
+	if strings.Contains(os.Args[0], string(os.PathSeparator)+"go-build") {
+		return "sbx"
+	}
+	return os.Args[0]
+}
+
+// withoutNew removes --new from a command line, but not from the job's command.
+func withoutNew(args []string) []string {
+	end := slices.Index(args, "--")
+	if end < 0 {
+		end = len(args)
+	}
+	own := slices.DeleteFunc(slices.Clone(args[:end]), func(arg string) bool { return arg == "--new" || arg == "--new=true" })
+	return append(own, args[end:]...)
+}
+
+// again returns another sbx command for the same data directory.
+func (a *app) again(args ...string) string {
+	words := []string{programName()}
+	if a.dataDir != os.Getenv("SBX_DATA_DIR") {
+		words = append(words, "--data-dir", a.dataDir)
+	}
+	return shellWords(append(words, args...)...)
+}
+
+var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
+
+// shellWords writes a command that can be pasted into a shell.
+func shellWords(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !shellSafe.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return plain(strings.Join(quoted, " "))
+}

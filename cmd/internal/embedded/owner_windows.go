@@ -1,0 +1,3 @@
+package embedded
+
+func checkOwner(string) error { return nil }
