@@ -67,7 +67,8 @@ func (p *progress) update(batch *jobs.Batch) {
 
 func (p *progress) close() {
 	if p.bar != nil {
-		p.bar.Abort(false) // leaves it on the screen as it stands
+		_, _ = os.Stderr.WriteString("\r") // the terminal's ^C has moved the cursor
+		p.bar.Abort(false)                 // leaves it on the screen as it stands
 		p.display.Wait()
 	}
 }
