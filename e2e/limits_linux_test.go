@@ -65,7 +65,7 @@ func TestEndlessJobsAreStoppedWhileANeighbourPasses(t *testing.T) {
 		for _, c := range cases {
 			list = append(list, c.job)
 		}
-		submit := w.start("submit", w.batch("endless", list...), "--tier", tier, "--slots", "16", "--results", "-")
+		submit := w.begin("submit", w.batch("endless", list...), "--tier", tier, "--slots", "16", "--results", "-")
 		if peak := submit.peakMemory(); peak == 0 || peak > 150 {
 			w.Errorf("the worker's memory peaked at %d MiB", peak)
 		}
@@ -124,7 +124,7 @@ func TestChildrenNeitherOutliveNorHoldUpTheirJob(t *testing.T) {
 		detach := `(setsid sh -c 'trap "" TERM HUP; : > "$TMPDIR/up"; while :; do sleep 1; done' "${MARK}x" &)
 			until [ -e "$TMPDIR/up" ]; do sleep 0.01; done; echo detached; `
 		hold, release := w.gate("hold")
-		submit := w.start("submit", "--tier", tier, "--slots", "2", w.batch("children",
+		submit := w.begin("submit", "--tier", tier, "--slots", "2", w.batch("children",
 			job{"shell": detach + wait, "env": job{"MARK": mark}, "timeout": 600}, job{"shell": hold, "timeout": 600}))
 		w.until("the child is running", func() bool { return marked(mark + "x") })
 		open()

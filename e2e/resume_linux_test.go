@@ -49,8 +49,7 @@ func TestKilledHalfwayTheSameCommandResumes(t *testing.T) {
 	onEachTier(t, "seccomp landlock", func(w *world, tier string) {
 		wait, open := w.gate("go")
 		command := []string{"submit", w.batch("half", gated(40, wait)...), "--tier", tier, "--slots", "2", "--results", "out.jsonl"}
-		first := w.start(command...)
-		w.until("the first submit hosts the store", func() bool { return strings.Contains(first.stderr.String(), "40 jobs") })
+		first := w.begin(command...)
 		w.reach("half", 20, 2)
 		for _, id := range []string{"21", "22"} {
 			w.until("job "+id+" is waiting", func() bool { return w.sbx("logs", "half", id).stderr == "waiting\n" })
@@ -88,8 +87,7 @@ func TestKilledAtFullSpeedAgainAndAgain(t *testing.T) {
 	var earlier []jobs.Result
 	var left footprint
 	for round := 1; round <= 4; round++ {
-		submit := w.start(command...)
-		w.until("submit hosts the store", func() bool { return strings.Contains(submit.stderr.String(), "batch ") })
+		submit := w.begin(command...)
 		w.reach("again", round*150, 0)
 		earlier = append(earlier, w.results("again")...)
 		left.cgroups = append(left.cgroups, submit.footprint().cgroups...)
@@ -108,8 +106,7 @@ func TestAfterAPowerCutLostResultsAreRunAgain(t *testing.T) {
 	w := sandboxed(t)
 	wait, open := w.gate("go")
 	command := []string{"submit", w.batch("cut", gated(60, wait)...), "--slots", "2"}
-	first := w.start(command...)
-	w.until("submit hosts the store", func() bool { return strings.Contains(first.stderr.String(), "60 jobs") })
+	first := w.begin(command...)
 	w.reach("cut", 30, 2)
 	earlier := w.results("cut")
 	must(t, first.cmd.Process.Kill())
@@ -128,7 +125,7 @@ func TestAShutdownThatSignalsEveryProcessLeavesNoVerdict(t *testing.T) {
 	w := sandboxed(t)
 	wait, open := w.gate("go")
 	command := []string{"submit", w.batch("stop", slices.Repeat([]job{{"shell": "echo up; " + wait, "timeout": 600}}, 8)...), "--slots", "8"}
-	first := w.start(command...)
+	first := w.begin(command...)
 	w.reach("stop", 0, 8)
 	for i := range 8 {
 		w.until("the job is up", func() bool { return w.ok("logs", "stop", fmt.Sprint(i+1)) == "up\n" })
@@ -150,7 +147,7 @@ func TestASuspendedReaderHoldsNobodyUp(t *testing.T) {
 	w := sandboxed(t)
 	wait, open := w.gate("go")
 	file := w.batch("z", job{"shell": wait + "echo done", "timeout": 600})
-	first := w.start("submit", file)
+	first := w.begin("submit", file)
 	w.reach("z", 0, 1)
 	must(t, first.cmd.Process.Signal(syscall.SIGINT))
 	first.wait()
@@ -184,7 +181,7 @@ func TestCtrlCStopsCleanlyAndSaysHowToResume(t *testing.T) {
 	w := sandboxed(t)
 	wait, open := w.gate("go")
 	file := w.batch("my batch", gated(10, wait)...)
-	first := w.start("submit", file, "--new", "--slots", "2")
+	first := w.begin("submit", file, "--new", "--slots", "2")
 	w.reach("my batch", 5, 2)
 	earlier, left := w.results("my batch"), first.footprint()
 	must(t, syscall.Kill(-first.cmd.Process.Pid, syscall.SIGINT)) // the whole group, as a terminal does
@@ -209,8 +206,7 @@ func TestChangedContentOrNewIsAnotherRun(t *testing.T) {
 	wait, _ := w.gate("never")
 	file := w.batch("b", job{"shell": wait, "upload": []string{"input"}})
 	begin := func(args ...string) string {
-		submit := w.start(append([]string{"submit", file}, args...)...)
-		w.until("the batch is stored", func() bool { return strings.Contains(submit.stderr.String(), "1 job") })
+		submit := w.begin(append([]string{"submit", file}, args...)...)
 		must(t, submit.cmd.Process.Signal(syscall.SIGTERM))
 		return strings.Fields(w.expect(submit.wait(), 143).stderr)[0]
 	}
@@ -228,8 +224,7 @@ func TestCommandsShareADataDirectoryWhicheverEndsFirst(t *testing.T) {
 			submits, opens := map[string]*running{}, map[string]func(){}
 			for _, name := range []string{"host", "guest"} {
 				wait, open := w.gate(name)
-				submit := w.start("submit", w.batch(name, gated(total, wait)...), "--slots", "2")
-				w.until(name+" has submitted", func() bool { return strings.Contains(submit.stderr.String(), "120 jobs") })
+				submit := w.begin("submit", w.batch(name, gated(total, wait)...), "--slots", "2")
 				submits[name], opens[name] = submit, open
 			}
 			w.reach("host", total/2, 2)
@@ -273,7 +268,7 @@ func TestTwoSubmitsOfOneBatchShareItsJobs(t *testing.T) {
 	w := sandboxed(t)
 	wait, open := w.gate("go")
 	file := w.batch("twice", gated(20, wait)...)
-	a, b := w.start("submit", file, "--slots", "1", "--results", "-"), w.start("submit", file, "--slots", "1", "--results", "-")
+	a, b := w.start("submit", file, "--slots", "1", "--results", "-"), w.begin("submit", file, "--slots", "1", "--results", "-")
 	w.reach("twice", 10, 2)
 	open()
 	equal(w, "their results", w.expect(a.wait(), 0).stdout, w.expect(b.wait(), 0).stdout)

@@ -16,7 +16,7 @@ import (
 func TestLogsFollowARunningJob(t *testing.T) {
 	w := sandboxed(t)
 	wait, open := w.gate("go")
-	submit := w.start("submit", w.batch("live", job{"id": "a/b c", "shell": "echo one; echo warn >&2; " + wait + "echo two", "timeout": 600}))
+	submit := w.begin("submit", w.batch("live", job{"id": "a/b c", "shell": "echo one; echo warn >&2; " + wait + "echo two", "timeout": 600}))
 	w.reach("live", 0, 1)
 	follower := w.start("logs", "-f", "live", "a/b c")
 	w.until("the first line is followed", func() bool { return follower.stdout.String() == "one\n" })
@@ -34,7 +34,7 @@ func TestCancel(t *testing.T) {
 	for i := range 300 {
 		list = append(list, job{"id": fmt.Sprint("slow", i), "command": []string{"sh", "-c", "echo started; sleep 600; :", fmt.Sprint(mark, "-", i, "-")}, "timeout": 600})
 	}
-	submit := w.start("submit", w.batch("long", list...), "--slots", "2", "--results", "-")
+	submit := w.begin("submit", w.batch("long", list...), "--slots", "2", "--results", "-")
 	id := w.reach("long", 1, 2).ID
 	w.until("the job has printed", func() bool { return w.ok("logs", id, "slow0") == "started\n" })
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -288,6 +289,17 @@ func (w *world) start(args ...string) *running {
 	w.Helper()
 	return w.launch(w.command(append(append(append([]string{}, w.wrapper...), sbx), args...)...))
 }
+
+// begin starts a submit and waits until it has stored its batch. The first to do
+// so hosts the broker, and its jobs start in order.
+func (w *world) begin(args ...string) *running {
+	w.Helper()
+	submit := w.start(args...)
+	w.until("the batch is stored", func() bool { return submit.ended() || stored.MatchString(submit.stderr.String()) })
+	return submit
+}
+
+var stored = regexp.MustCompile(`(?m)^(resuming )?batch `)
 
 func (w *world) sbx(args ...string) outcome {
 	w.Helper()
