@@ -49,6 +49,14 @@ func TestBadInputIsExplainedAndSubmitsNothing(t *testing.T) {
 	equal(w, "files", w.tree("."), "b.yaml broken.jsonl cap.yaml rows.jsonl")
 }
 
+func TestADataDirectoryThatCannotBeUsed(t *testing.T) {
+	w := newWorld(t, 0)
+	w.env = append(w.env, "SBX_DATA_DIR="+w.write("a file", ""))
+	for code, args := range map[int][]string{1: {"status"}, 3: {"submit", "--", "true"}, 125: {"run", "true"}} {
+		w.expect(w.sbx(args...), code, "cannot use the data directory", "hint: name one that you can write")
+	}
+}
+
 func TestAGrantThatCannotBeGivenWarns(t *testing.T) {
 	w := sandboxed(t)
 	w.write("cap.yaml", "network_egress_rules: [{domain: example.com}]")

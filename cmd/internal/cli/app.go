@@ -49,9 +49,14 @@ func (a *app) warn(text string) {
 func (a *app) dataDirectory() (string, error) {
 	dir := cmp.Or(a.dataDir, defaultDataDir())
 	if dir == "" {
-		return "", input.WithHint(errors.New("there is no home folder to keep data in"), "name a folder with --data-dir or SBX_DATA_DIR")
+		return "", unusableDataDir(errors.New("there is no home folder to keep it in"))
 	}
 	return filepath.Abs(dir)
+}
+
+func unusableDataDir(cause error) error {
+	return input.WithHint(fmt.Errorf("cannot use the data directory: %w", cause),
+		cmp.Or(input.HintOf(cause), "name one that you can write with --data-dir or SBX_DATA_DIR"))
 }
 
 // defaultDataDir returns the folder of sbx in the user's state directory, or "".
@@ -85,7 +90,7 @@ func (a *app) withMachine(use func(*machine.Machine) error) error {
 	home, _ := os.UserHomeDir()
 	m, err := machine.Open(host.Config{DataDir: dir, Hidden: []string{defaultDataDir()}, Path: os.Getenv("PATH"), Home: home}, a.warn)
 	if err != nil {
-		return err
+		return unusableDataDir(err)
 	}
 	defer func() {
 		if err := m.Close(); err != nil { // the outcome stands, and the next command sweeps
@@ -103,7 +108,7 @@ func (a *app) withMember(ctx context.Context, use func(context.Context, *embedde
 	}
 	member, ctx, err := embedded.Join(ctx, dir, a.log)
 	if err != nil {
-		return err
+		return unusableDataDir(err)
 	}
 	err = use(ctx, member)
 	return cmp.Or(member.Close(), err) // a host's failure is the cause of any other

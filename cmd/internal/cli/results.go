@@ -78,7 +78,7 @@ func (a *app) logsCommand() *cobra.Command {
 			return input.WithHint(fmt.Errorf("job %q has no sample %d", job, sample), "it has "+plural(len(ids), "sample")+", counted from 0")
 		}
 		if batch.State == jobs.BatchQueued && follow {
-			a.warn("no job of this batch is running; if its sbx submit has ended, the same command resumes it")
+			a.warn(idleNote)
 		}
 		_, err = c.Logs(ctx, ids[sample], client.LogOptions{
 			Stdout: os.Stdout, Stderr: os.Stderr, Follow: follow,

@@ -16,6 +16,8 @@ import (
 
 const batchHelp = "\n\nBATCH is an id, a unique prefix of one, or a name, which stands for its newest run."
 
+const idleNote = "no job of this batch is running; if its sbx submit has ended, the same command resumes it"
+
 func (a *app) statusCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
@@ -88,7 +90,7 @@ func showBatch(b *jobs.Batch) error {
 	}
 	err := t.flush()
 	if b.State == jobs.BatchQueued {
-		say("no job is running; if its sbx submit has ended, the same command resumes it")
+		say("%s", idleNote)
 	}
 	return err
 }

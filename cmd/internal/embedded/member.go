@@ -20,7 +20,6 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"sbx/client"
-	"sbx/internal/input"
 	"sbx/jobs/queue"
 )
 
@@ -53,8 +52,7 @@ func Join(ctx context.Context, dir string, log *slog.Logger) (*Member, context.C
 	// the data directory was made with looser permissions.
 	private := filepath.Join(dir, "sockets")
 	if err := os.MkdirAll(private, 0o700); err != nil {
-		return nil, nil, input.WithHint(fmt.Errorf("cannot use the data directory: %w", err),
-			"name one that you can write with --data-dir or SBX_DATA_DIR")
+		return nil, nil, err
 	}
 	sockets, err := openSocketDir(private)
 	if err != nil {

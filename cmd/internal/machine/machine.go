@@ -59,8 +59,7 @@ type Machine struct {
 func Open(config host.Config, warn func(string)) (*Machine, error) {
 	h, err := host.Open(config)
 	if err != nil {
-		return nil, input.WithHint(fmt.Errorf("cannot use the data directory: %w", err),
-			"name one that you can write with --data-dir or SBX_DATA_DIR")
+		return nil, err
 	}
 	return &Machine{
 		Host: h, Tiers: map[capability.Tier]tiers.Tier{},
