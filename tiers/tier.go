@@ -29,6 +29,9 @@ type Spec struct {
 	// Caller is set when the sandbox runs a command for the operator, who may
 	// share host folders with it. A submitted job has none.
 	Caller *Caller
+	// AllowedPaths are the host paths within which a submitted job's mounts must
+	// lie once their links are followed. They hold no links themselves.
+	AllowedPaths []string
 }
 
 // Caller describes the shell that a local command came from.

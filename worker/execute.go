@@ -31,6 +31,8 @@ type Execution struct {
 
 	// Caller is set for a local command.
 	Caller *tiers.Caller
+	// AllowedPaths is as in tiers.Spec.
+	AllowedPaths []string
 	// CallerEnv is what the read_env permission draws on.
 	CallerEnv map[string]string
 
@@ -100,7 +102,7 @@ func (e *Execution) run(ctx context.Context, result *jobs.Result) error {
 	if e.Tier == nil {
 		return fmt.Errorf("this worker does not offer the %s tier", e.Job.Capability.Tier)
 	}
-	sandbox, err := e.Tier.Create(ctx, tiers.Spec{Capability: e.Job.Capability, Caller: e.Caller})
+	sandbox, err := e.Tier.Create(ctx, tiers.Spec{Capability: e.Job.Capability, Caller: e.Caller, AllowedPaths: e.AllowedPaths})
 	if err != nil {
 		return fmt.Errorf("create the sandbox: %w", err)
 	}
