@@ -33,7 +33,11 @@ func TestOnlyStreamPairsOfSocketsExist(t *testing.T) {
 
 func TestWhatNeedsAMountIsRefused(t *testing.T) {
 	s := conformance.Open(t, New, false)
-	for _, file := range []string{"workdir: /app", "filesystem_config: {mode: read_write, writable_paths: [/data]}"} {
+	s.AllowedPaths = []string{"/usr"}
+	for _, file := range []string{
+		"workdir: /app", "filesystem_config: {mode: read_write, writable_paths: [/data]}",
+		"filesystem_config: {mounts: [{host: /usr, path: /data}]}",
+	} {
 		s.Refused(t, file, nil)
 	}
 }

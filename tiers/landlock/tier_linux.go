@@ -85,6 +85,9 @@ func (t *tier) resolve(spec tiers.Spec) (*hostview.View, hostview.Folders, error
 	if c.Workdir != "" {
 		return nil, hostview.Folders{}, needsMounts("a job the workdir "+c.Workdir, "remove workdir and use $SBX_WORKSPACE")
 	}
+	if len(c.Filesystem.Mounts) > 0 {
+		return nil, hostview.Folders{}, needsMounts("a host path another name", "remove filesystem_config.mounts")
+	}
 	if spec.Caller != nil {
 		folders, err := view.Folders(c.Filesystem, spec.Caller)
 		return view.WithProgram(spec.Caller.Program), folders, err

@@ -30,6 +30,12 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 			Hint:   "remove workdir and use $SBX_WORKSPACE",
 		}
 	}
+	if len(spec.Capability.Filesystem.Mounts) > 0 {
+		return nil, &tiers.Refusal{
+			Reason: "the process tier cannot give a host path another name",
+			Hint:   "remove filesystem_config.mounts, or use the seccomp tier (see sbx doctor)",
+		}
+	}
 	start := ""
 	if spec.Caller != nil {
 		start = spec.Caller.Dir

@@ -87,21 +87,32 @@ func isDir(path string) bool {
 func (l *layout) hide(hidden []string) {
 	bases := []string{l.start}
 	for _, e := range l.entries {
-		if e.kind == writable {
+		if e.kind == writable || e.kind == snapshot {
 			bases = append(bases, e.source)
 		}
 	}
 	sockets := hostSockets(bases)
+	var pins []entry
 	for _, e := range slices.Clone(l.entries) {
 		if !e.kind.fromHost() {
 			continue
 		}
 		for _, secret := range slices.Concat(hidden, sockets) {
 			at := e.path + strings.TrimPrefix(secret, e.source)
-			if hostview.Within(e.source, secret) && l.over(at) == e {
-				l.add(entry{path: at, kind: blank, isFile: !slices.Contains(hidden, secret)})
+			if !hostview.Within(e.source, secret) || l.over(at) != e {
+				continue
+			}
+			isSocket := !slices.Contains(hidden, secret)
+			l.add(entry{path: at, kind: blank, isFile: isSocket, forSocket: isSocket})
+			// A job that renamed a folder on the way would move the secret out from
+			// under the next job's cover, and the data directory from under sbx.
+			for dir := path.Dir(at); e.kind == writable && len(dir) > len(e.path); dir = path.Dir(dir) {
+				pins = append(pins, entry{path: dir, kind: pinned, forSocket: isSocket})
 			}
 		}
+	}
+	for _, pin := range pins {
+		l.add(pin)
 	}
 }
 
@@ -120,7 +131,10 @@ func hostSockets(bases []string) []string {
 	}
 	var sockets []string
 	for name := range names {
-		if info, err := os.Stat(name); err == nil && info.Mode()&fs.ModeSocket != 0 {
+		info, err := os.Stat(name)
+		if errors.Is(err, fs.ErrPermission) { // a job may have closed its folder, for the next to open
+			sockets = append(sockets, name)
+		} else if err == nil && info.Mode()&fs.ModeSocket != 0 {
 			if resolved, err := filepath.EvalSymlinks(name); err == nil {
 				sockets = append(sockets, resolved)
 			}

@@ -3,6 +3,7 @@ package seccomp
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 	"sync"
@@ -79,12 +80,8 @@ func writeMaps(pid int, uids, gids string) error {
 }
 
 // shift returns a user namespace for an idmapped mount that shows the job as
-// the owner of what the owner of path owns.
-func (id *identity) shift(h *host.Host, path string) (*os.File, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
+// the owner of what the owner of a file owns.
+func (id *identity) shift(h *host.Host, info fs.FileInfo) (*os.File, error) {
 	st := info.Sys().(*syscall.Stat_t)
 	from := scratch.Owner{UID: int(st.Uid), GID: int(st.Gid)}
 

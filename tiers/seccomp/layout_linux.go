@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -33,6 +34,7 @@ const (
 	snapshot      // source, read-only, through an overlay: sockets and pipes in it lead nowhere
 	writable      // source, and writes reach the host
 	blank         // covers what the host has there
+	pinned        // a folder of a writable mount, mounted on itself so that it cannot be renamed
 	private       // the scratch folder backing
 	copied        // source, and writes go to the scratch folder backing
 )
@@ -42,13 +44,15 @@ func (k kind) fromHost() bool { return k == shared || k == snapshot || k == writ
 
 // An entry is one thing in a sandbox's file system.
 type entry struct {
-	path    string
-	kind    kind
-	source  string
-	content string
-	backing string
-	isFile  bool // a mount of something other than a folder
-	own     bool // show the job as the owner, which root must do for private folders
+	path      string
+	kind      kind
+	source    string // with no links in it
+	content   string
+	backing   string
+	isFile    bool // a mount of something other than a folder
+	regular   bool // and that must be a regular file
+	own       bool // show the job as the owner, which root must do for private folders
+	forSocket bool // it keeps a job from a socket, which may be gone by now
 
 	parent *entry // the innermost mount above it; nil for the template's root
 	perJob bool   // it is, or lies beneath, something private to one sandbox
@@ -60,6 +64,8 @@ type layout struct {
 	info    tiers.Info
 	start   string
 	sealed  bool // even private folders are read-only
+
+	inWorkspace []string // the mounts of host paths there, relative to it
 }
 
 func newLayout(view *hostview.View, spec tiers.Spec, manyIDs bool) (*layout, error) {
@@ -90,6 +96,13 @@ func newLayout(view *hostview.View, spec tiers.Spec, manyIDs bool) (*layout, err
 		if err := l.addPrivateWrites(config.WritablePaths, manyIDs); err != nil {
 			return nil, err
 		}
+	}
+	mounts, err := view.Mounts(spec)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.addMounts(mounts); err != nil {
+		return nil, err
 	}
 	l.hide(view.Hidden)
 	l.settle()
@@ -127,7 +140,7 @@ func (l *layout) addSystem(view *hostview.View) {
 		l.mirror(p)
 	}
 	for _, p := range hostview.Devices {
-		l.add(entry{path: p, kind: device, source: p, isFile: true})
+		l.add(entry{path: p, kind: device, source: linkFree(p), isFile: true})
 	}
 	l.add(entry{path: "/dev/pts", kind: folder})
 	l.add(entry{path: "/dev/ptmx", kind: link, content: "pts/ptmx"})
@@ -143,6 +156,12 @@ func (l *layout) addSystem(view *hostview.View) {
 	}
 }
 
+// linkFree follows the links in a path of the system's, which no job can change.
+func linkFree(p string) string {
+	resolved, _ := filepath.EvalSymlinks(p)
+	return cmp.Or(resolved, p)
+}
+
 // mirror adds a system path as the host has it. Files are copied, which keeps
 // the mount table that each sandbox must clone short.
 func (l *layout) mirror(p string) {
@@ -150,7 +169,7 @@ func (l *layout) mirror(p string) {
 	switch {
 	case err != nil:
 	case info.IsDir():
-		l.add(entry{path: p, kind: shared, source: p})
+		l.add(entry{path: p, kind: shared, source: linkFree(p)})
 	case info.Mode()&fs.ModeSymlink != 0:
 		if target, err := os.Readlink(p); err == nil {
 			l.add(entry{path: p, kind: link, content: target})

@@ -18,16 +18,27 @@ func bind(s *launch.Script, source, target string, flags int) {
 	s.Call("mount "+target, unix.SYS_MOUNT, source, target, 0, unix.MS_BIND|flags, 0)
 }
 
-func restrict(s *launch.Script, target string, flags int, attributes uint64) {
-	s.Call("restrict "+target, unix.SYS_MOUNT_SETATTR, unix.AT_FDCWD, target, flags,
+func restrict(s *launch.Script, target string, attributes uint64) {
+	s.Call("restrict "+target, unix.SYS_MOUNT_SETATTR, unix.AT_FDCWD, target, 0,
 		launch.Words(attributes, 0, 0, 0), unix.MOUNT_ATTR_SIZE_VER0)
 }
 
+// openNoLinks has a stub open a path, unless a part of it is a link. A process can
+// use only the mounts of its own namespace, so the worker could not do it instead.
+func openNoLinks(stub *launch.Stub, path string) (*os.File, error) {
+	how := launch.Words(unix.O_PATH|unix.O_CLOEXEC, 0, unix.RESOLVE_NO_SYMLINKS)
+	s := stub.Script()
+	s.Open("open "+path, unix.SYS_OPENAT2, unix.AT_FDCWD, path, how, len(how))
+	return stub.Fetch(s)
+}
+
+const wholeTree = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_RECURSIVE
+
 // cloneTree mounts a copy of a tree that has its attributes from the start, at
-// every depth. shift, if set, is the user namespace that idmaps it.
-func cloneTree(s *launch.Script, source, target string, attributes uint64, shift *os.File) {
-	tree := s.Call("open "+source, unix.SYS_OPEN_TREE, unix.AT_FDCWD, source,
-		unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+// every depth. from is source, as this stub opened it. shift, if set, is the user
+// namespace that idmaps it.
+func cloneTree(s *launch.Script, from *os.File, source, target string, attributes uint64, shift *os.File) {
+	tree := s.Call("copy the mount of "+source, unix.SYS_OPEN_TREE, from, "", wholeTree|unix.AT_EMPTY_PATH)
 	// mount_setattr reads the namespace's descriptor from memory, so it needs a
 	// number that is known here.
 	const shiftFD = 100
@@ -41,16 +52,6 @@ func cloneTree(s *launch.Script, source, target string, attributes uint64, shift
 	s.Call("mount "+source, unix.SYS_MOVE_MOUNT, tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
 	s.Try(unix.SYS_CLOSE, tree)
 	s.Try(unix.SYS_CLOSE, shiftFD)
-}
-
-// cover mounts a blank entry. stages and root are the prefixes of the template's
-// root and the sandbox's.
-func cover(s *launch.Script, e *entry, stages, root string) {
-	if e.isFile { // a socket, which may be gone by now or out of the job's reach
-		s.Try(unix.SYS_MOUNT, root+"/dev/null", root+e.path, 0, unix.MS_BIND, 0)
-		return
-	}
-	bind(s, stages+stageBlank, root+e.path, 0)
 }
 
 // pivot makes the current folder the root, and drops the old one.

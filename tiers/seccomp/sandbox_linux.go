@@ -105,13 +105,16 @@ func (l *layout) mountPerJob(s *launch.Script, backings string) {
 		case private:
 			bind(s, backing, target, 0)
 			if l.sealed {
-				restrict(s, target, 0, readOnly)
+				restrict(s, target, readOnly)
 			}
 		case copied:
 			s.Call("overlay "+e.path, unix.SYS_MOUNT, "overlay", target, "overlay", unix.MS_NOSUID|unix.MS_NODEV,
 				fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr", stageOf(i), backing, backing+workSuffix))
-		case blank:
-			cover(s, e, "", root)
+		case blank, pinned:
+			// The template has done the rest, and through an overlay a socket leads nowhere.
+			if e.hostFolder().kind == copied && !e.forSocket {
+				bind(s, stageBlank, target, 0)
+			}
 		default:
 			bind(s, stageOf(i), target, unix.MS_REC)
 		}

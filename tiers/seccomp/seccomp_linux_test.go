@@ -10,6 +10,7 @@ import (
 
 	"sbx/tiers"
 	"sbx/tiers/internal/conformance"
+	"sbx/tiers/internal/hostview"
 )
 
 func TestConformance(t *testing.T) {
@@ -71,9 +72,10 @@ func TestAWritableRootIsPrivateOrRefused(t *testing.T) {
 	}
 }
 
+const connect = `perl -MSocket -e 'socket S, AF_UNIX, SOCK_STREAM, 0; connect S, sockaddr_un $ARGV[0] or exit 1' "$1"`
+
 func TestSocketsInACallersFolderLeadNowhere(t *testing.T) {
 	s := conformance.Open(t, New, false)
-	const connect = `perl -MSocket -e 'socket S, AF_UNIX, SOCK_STREAM, 0; connect S, sockaddr_un $ARGV[0] or exit 1' "$1"`
 	listen := func(path string) {
 		listener, err := net.Listen("unix", path)
 		if err != nil {
@@ -115,4 +117,14 @@ func TestPollingIsLeftNoMemoryThatItCannotSee(t *testing.T) {
 	for _, call := range []string{"shmget(0, 1 << 20, 0600)", "shmget(0, 1 << 32 | 1, 0600)", "semget(0, 1, 0600)", "msgget(0, 0600)"} {
 		b.Refuses(`perl -e "defined $1 or exit 1"`, call)
 	}
+}
+
+func TestTheDataDirectoryStaysHiddenInACopiedToolchain(t *testing.T) {
+	tools := linkFree(t.TempDir())
+	must(t, os.WriteFile(tools+"/tool", []byte("seen"), 0o644))
+	s := conformance.OpenIn(t, New, false, tools+"/state/sbx")
+	view := s.Tier.(*tier).host.View
+	view.Toolchains = append(view.Toolchains, hostview.Share{Path: "/opt/tools", Source: tools})
+	b := s.Create(t, "filesystem_config: {mode: read_write, writable_paths: [/opt]}", nil)
+	b.Want("seen", `cd /opt/tools && echo > new && cat tool && ls -A state/sbx`)
 }

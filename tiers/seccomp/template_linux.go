@@ -24,6 +24,7 @@ const (
 	stageHostProc = "/proc/host" // the kernel mounts a new proc only where one is in view
 	stageScratch  = "/proc/scratch"
 	stageBlank    = "/proc/blank"
+	stageNull     = "/proc/null"
 	stageRoot     = "/proc/root"
 )
 
@@ -62,7 +63,7 @@ func (t *template) close() error {
 }
 
 func (t *template) makeSkeleton() error {
-	extra := []*entry{{path: stageHostProc}, {path: stageScratch}, {path: stageBlank}, {path: stageRoot}}
+	extra := []*entry{{path: stageHostProc}, {path: stageScratch}, {path: stageBlank}, {path: stageNull, isFile: true}, {path: stageRoot}}
 	for i, e := range t.entries {
 		if e.source != "" && (e.perJob || e.kind == snapshot) {
 			extra = append(extra, &entry{path: stageOf(i), kind: shared, isFile: e.isFile})
@@ -147,8 +148,12 @@ func (t *template) mountAll(h *host.Host, id *identity) error {
 	s.Call("enter the new root", unix.SYS_CHDIR, t.skeleton)
 	bind(s, "/proc", "."+stageHostProc, unix.MS_REC)
 	bind(s, h.ScratchRoot(), "."+stageScratch, 0)
-	restrict(s, "."+stageScratch, 0, noTricks)
+	restrict(s, "."+stageScratch, noTricks)
 	s.Call("mount an empty folder", unix.SYS_MOUNT, "tmpfs", "."+stageBlank, "tmpfs", unix.MS_RDONLY, "mode=755")
+	if t.has(blank) { // each mount adds to what a sandbox must clone
+		bind(s, "/dev/null", "."+stageNull, 0)
+		restrict(s, "."+stageNull, readOnly&^unix.MOUNT_ATTR_NODEV)
+	}
 	if err := t.stub.Run(s); err != nil {
 		return err
 	}
@@ -159,7 +164,7 @@ func (t *template) mountAll(h *host.Host, id *identity) error {
 	}
 	s = t.stub.Script()
 	s.Call("make the root private", unix.SYS_MOUNT, 0, ".", 0, unix.MS_PRIVATE, 0)
-	restrict(s, ".", 0, readOnly)
+	restrict(s, ".", readOnly)
 	pivot(s)
 	return t.stub.Run(s)
 }
@@ -172,9 +177,8 @@ func (t *template) mount(h *host.Host, id *identity, index int, e *entry) error 
 	}
 	s := t.stub.Script()
 	switch {
-	case e.kind == blank && !e.perJob:
-		cover(s, e, ".", ".")
-		return t.stub.Run(s)
+	case e.kind == blank || e.kind == pinned:
+		return t.cover(e)
 	case e.source == "":
 		return nil
 	case e.kind != snapshot || hasMounts(e.source):
@@ -201,15 +205,20 @@ func (t *template) attach(h *host.Host, id *identity, e *entry, target string) e
 	case device:
 		attributes &^= unix.MOUNT_ATTR_NODEV
 	}
+	from, info, err := t.open(e)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
 	try := func(shift *os.File) error {
 		s := t.stub.Script()
-		cloneTree(s, e.source, target, attributes, shift)
+		cloneTree(s, from, e.source, target, attributes, shift)
 		return t.stub.Run(s)
 	}
 	if !e.own || id.owner == nil {
 		return try(nil)
 	}
-	shift, err := id.shift(h, e.source)
+	shift, err := id.shift(h, info)
 	if err != nil {
 		return err
 	}
@@ -221,6 +230,25 @@ func (t *template) attach(h *host.Host, id *identity, e *entry, target string) e
 			"run sbx as an ordinary user: %w", e.source, err)
 	}
 	return try(nil) // what all may read is still readable
+}
+
+// open opens an entry's source as it was checked. Since then, a job may have put
+// a link or a socket in its place.
+func (t *template) open(e *entry) (*os.File, fs.FileInfo, error) {
+	from, err := openNoLinks(t.stub, e.source)
+	if errors.Is(err, unix.ELOOP) {
+		return nil, nil, fmt.Errorf("a link has replaced a part of %s", e.source)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	info, err := from.Stat()
+	if err == nil && (info.IsDir() == e.isFile || e.regular && !info.Mode().IsRegular()) {
+		err = fmt.Errorf("another kind of file has replaced %s", e.source)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, from.Close())
+	}
+	return from, info, nil
 }
 
 // hasMounts reports whether anything is mounted beneath a folder. An overlay

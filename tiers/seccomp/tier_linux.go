@@ -77,14 +77,18 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 		}
 		return nil, config.Abandon(err)
 	}
-	return native.New(config)
+	sandbox, err := native.New(config)
+	if err == nil && len(template.inWorkspace) > 0 {
+		sandbox = mountedIn{sandbox, template.inWorkspace}
+	}
+	return sandbox, err
 }
 
 // acquire returns the template for a spec, and builds it if need be. That of a
-// local command holds the host's state of the moment, and is not kept.
+// local command, or with mounts, holds the host's state of the moment and what
+// one spec was allowed, and is not kept.
 func (t *tier) acquire(spec tiers.Spec) (key string, _ *template, _ error) {
-	if spec.Caller == nil {
-		config := spec.Capability.Filesystem
+	if config := spec.Capability.Filesystem; spec.Caller == nil && len(config.Mounts) == 0 {
 		key = fmt.Sprintf("%q %q %q", config.Mode, config.WritablePaths, spec.Capability.Workdir)
 	}
 	t.mu.Lock()

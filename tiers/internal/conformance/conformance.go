@@ -55,13 +55,21 @@ func Run(t *testing.T, subject Subject) {
 type Suite struct {
 	Tier    tiers.Tier
 	DataDir string
+	// AllowedPaths goes into the spec of each sandbox.
+	AllowedPaths []string
 }
 
 // Open opens a tier until the test ends, and then checks that it left nothing.
 // A tier that this machine cannot run is a skip, or under CI a failure.
 func Open(t *testing.T, open func(*host.Host) (tiers.Tier, error), noCgroups bool) *Suite {
 	t.Helper()
-	s := &Suite{DataDir: t.TempDir()}
+	return OpenIn(t, open, noCgroups, t.TempDir())
+}
+
+// OpenIn is Open with a given data directory.
+func OpenIn(t *testing.T, open func(*host.Host) (tiers.Tier, error), noCgroups bool, dataDir string) *Suite {
+	t.Helper()
+	s := &Suite{DataDir: dataDir}
 	h, err := host.Open(host.Config{DataDir: s.DataDir, Path: "/usr/bin:/bin", NoCgroups: noCgroups})
 	must(t, err)
 	t.Cleanup(func() {
@@ -87,27 +95,30 @@ type Box struct {
 	t *testing.T
 }
 
-// Create makes a sandbox from the text of a capability file.
-func (s *Suite) Create(t *testing.T, file string, caller *tiers.Caller) Box {
+// Try makes a sandbox from the text of a capability file, or returns the tier's error.
+func (s *Suite) Try(t *testing.T, file string, caller *tiers.Caller) (Box, error) {
 	t.Helper()
 	c, err := capability.Parse("test.yaml", []byte(file))
 	must(t, err)
-	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Caller: caller})
+	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Caller: caller, AllowedPaths: s.AllowedPaths})
+	if err == nil {
+		t.Cleanup(func() { must(t, sandbox.Close()) })
+	}
+	return Box{sandbox, t}, err
+}
+
+// Create is Try for a file that the tier must accept.
+func (s *Suite) Create(t *testing.T, file string, caller *tiers.Caller) Box {
+	t.Helper()
+	b, err := s.Try(t, file, caller)
 	must(t, err)
-	t.Cleanup(func() { must(t, sandbox.Close()) })
-	return Box{sandbox, t}
+	return b
 }
 
 // Refused checks that the tier refuses a capability file.
 func (s *Suite) Refused(t *testing.T, file string, caller *tiers.Caller) {
 	t.Helper()
-	c, err := capability.Parse("test.yaml", []byte(file))
-	must(t, err)
-	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Caller: caller})
-	if err == nil {
-		must(t, sandbox.Close())
-	}
-	if !errors.As(err, new(*tiers.Refusal)) {
+	if _, err := s.Try(t, file, caller); !errors.As(err, new(*tiers.Refusal)) {
 		t.Errorf("%s: got %v, want a refusal", file, err)
 	}
 }

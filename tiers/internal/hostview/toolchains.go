@@ -27,6 +27,9 @@ type View struct {
 	home string
 }
 
+// mostLinks is how many links the kernel follows in one path.
+const mostLinks = 40
+
 var (
 	standardPath = []string{"/usr/local/bin", "/usr/bin", "/bin"}
 	// The package manager owns these, and their links stay in the system folders.
@@ -132,7 +135,6 @@ func (v *View) addProgram(path string) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
 		return
 	}
-	const mostLinks = 40
 	for range mostLinks {
 		dir := filepath.Dir(path)
 		if name := filepath.Base(dir); name != "bin" && name != "shims" || !v.addBin(dir) {
