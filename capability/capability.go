@@ -98,7 +98,7 @@ type Filesystem struct {
 
 // Mount grants a host path under another name.
 type Mount struct {
-	Host     string `json:"host"`
+	Host     string `json:"host"` // absolute and clean
 	Path     string `json:"path"`
 	Writable bool   `json:"writable"`
 }

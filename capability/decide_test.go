@@ -54,14 +54,13 @@ func TestGrantsWarnAndDoNotRefuse(t *testing.T) {
 	for text, want := range map[string]string{
 		"user: nobody\npermissions: [read_env, spawn_subprocess]\ndenied_hosts: [a]\nfilesystem_config: {mode: none}": "",
 
-		"network_egress_rules: [{domain: a}]":                "network_egress_rules: this version of sbx cannot open the network to a sandbox, so the rules grant nothing",
-		"model_providers: [openai]":                          "model_providers: this version of sbx cannot relay calls to a model, so the list grants nothing",
-		"filesystem_config: {mounts: [{host: a, path: /a}]}": "filesystem_config.mounts: this version of sbx cannot mount host paths, so the list grants nothing",
-		"tool_allowlist: [a]":                                "tool_allowlist: this version of sbx cannot offer tools to a job, so the list grants nothing",
-		"permissions: [listen]":                              "permissions: this version of sbx cannot forward connections into a sandbox, so listen grants nothing",
-		"permissions: [exec_as_root]":                        "permissions: this version of sbx cannot run a job as root, so exec_as_root grants nothing",
-		"user: root":                                         `user: this version of sbx cannot run a job as "root", so the key grants nothing`,
-		"permissions: [readenv]":                             `permissions: "readenv" is unknown and grants nothing; the nearest is read_env`,
+		"network_egress_rules: [{domain: a}]": "network_egress_rules: this version of sbx cannot open the network to a sandbox, so the rules grant nothing",
+		"model_providers: [openai]":           "model_providers: this version of sbx cannot relay calls to a model, so the list grants nothing",
+		"tool_allowlist: [a]":                 "tool_allowlist: this version of sbx cannot offer tools to a job, so the list grants nothing",
+		"permissions: [listen]":               "permissions: this version of sbx cannot forward connections into a sandbox, so listen grants nothing",
+		"permissions: [exec_as_root]":         "permissions: this version of sbx cannot run a job as root, so exec_as_root grants nothing",
+		"user: root":                          `user: this version of sbx cannot run a job as "root", so the key grants nothing`,
+		"permissions: [readenv]":              `permissions: "readenv" is unknown and grants nothing; the nearest is read_env`,
 	} {
 		c := parse(t, text)
 		if got := strings.Join(c.Warnings(), "\n"); got != want || c.Refusal() != nil {

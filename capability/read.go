@@ -151,15 +151,6 @@ func readEgressRule(v *input.Value) (EgressRule, error) {
 	return rule, err
 }
 
-func readMount(v *input.Value) (mount Mount, err error) {
-	err = readFields(v, []field{
-		into("host", &mount.Host, readText),
-		into("path", &mount.Path, readFolder),
-		into("writable", &mount.Writable, (*input.Value).Bool),
-	}, "host", "path")
-	return mount, err
-}
-
 func readRule(v *input.Value) (rule Rule, err error) {
 	err = readFields(v, []field{
 		into("name", &rule.Name, readText),

@@ -17,7 +17,6 @@ func (c *Capability) Warnings() []string {
 	}{
 		{len(c.Egress) > 0, "network_egress_rules", "open the network to a sandbox", "the rules grant nothing"},
 		{len(c.ModelProviders) > 0, "model_providers", "relay calls to a model", "the list grants nothing"},
-		{len(c.Filesystem.Mounts) > 0, "filesystem_config.mounts", "mount host paths", "the list grants nothing"},
 		{len(c.ToolAllowlist) > 0, "tool_allowlist", "offer tools to a job", "the list grants nothing"},
 		{c.permits(permListen), "permissions", "forward connections into a sandbox", "listen grants nothing"},
 		{c.permits(permExecAsRoot), "permissions", "run a job as root", "exec_as_root grants nothing"},
@@ -40,8 +39,8 @@ func (c *Capability) permits(permission string) bool {
 }
 
 // Refusal returns an error, with its place and a hint, if c asks for a
-// restriction that this version cannot enforce on c's tier. Such a job must not
-// run.
+// restriction that this version cannot enforce on c's tier, or for mounts on a
+// tier that has none. Such a job must not run.
 func (c *Capability) Refusal() error {
 	files, process, bare := c.Filesystem, c.Process, c.Tier == TierProcess
 	for _, restriction := range []struct {
@@ -73,6 +72,12 @@ func (c *Capability) Refusal() error {
 			err.Hint = "use the seccomp or landlock tier, or " + err.Hint
 		}
 		return c.Locate(restriction.key, err)
+	}
+	if key := "filesystem_config.mounts"; len(files.Mounts) > 0 && (bare || c.Tier == TierLandlock) {
+		return c.Locate(key, &input.Error{
+			Msg:  fmt.Sprintf("%s: the %s tier cannot mount host paths", key, c.Tier),
+			Hint: "use the seccomp tier (see sbx doctor), or remove " + key,
+		})
 	}
 	return nil
 }

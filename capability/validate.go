@@ -158,11 +158,7 @@ func (k *checker) filesystem() {
 	}
 	k.names("filesystem_config.writable_paths", f.WritablePaths)
 	k.names("filesystem_config.denied_paths", f.DeniedPaths)
-	for i, mount := range f.Mounts {
-		key := "filesystem_config.mounts." + strconv.Itoa(i)
-		k.check(key+".host", notBlank("host", mount.Host))
-		k.check(key+".path", insidePath(mount.Path))
-	}
+	k.mounts()
 }
 
 func (k *checker) names(key string, list []string) {
