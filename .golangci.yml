@@ -22,14 +22,14 @@ linters:
     depguard:
       rules:
         leaves:
-          files: ["**/capability/*.go", "**/telemetry/*.go", "**/internal/input/*.go", "!$test"]
+          files: ["**/capability/*.go", "**/telemetry/*.go", "**/internal/input/*.go", "**/internal/access/*.go", "!$test"]
           list-mode: lax
           allow: [sbx/internal/input]
           deny: [{pkg: sbx/, desc: a leaf imports no other part}]
         jobs:
           files: ["**/jobs/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/internal/input, sbx/jobs]
+          allow: [sbx/capability, sbx/internal/access, sbx/internal/input, sbx/jobs]
           deny: [{pkg: sbx/, desc: jobs knows only capabilities}]
         tiers:
           files: ["**/tiers/**", "!$test"]

@@ -59,10 +59,29 @@ type Batch struct {
 	Running int            `json:"running"`
 	Counts  map[Status]int `json:"counts"`
 	Spend
-	// Path is the PATH that the first submitter gave its jobs.
+	// Waiting says why the queued jobs have not started.
+	Waiting []Wait `json:"waiting,omitempty"`
+	// Needs lists what the jobs ask of workers, each distinct need once.
+	Needs []Needs `json:"needs"`
+	// Retries counts the times that its jobs without a verdict were run again.
+	Retries int `json:"retries"`
+	// Local is set if only the command that submitted the batch runs its jobs.
+	Local bool `json:"local,omitempty"`
+	// Submitter is the name of the token that submitted it, if one did.
+	Submitter string `json:"submitter,omitempty"`
+	// Path is the PATH that the first submitter of a local batch gave its jobs.
 	Path       string    `json:"path,omitempty"`
 	CreatedAt  time.Time `json:"created_at"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
+}
+
+// Wait is one reason for which jobs are queued.
+type Wait struct {
+	Jobs   int    `json:"jobs"`
+	Reason string `json:"reason"`
+	Hint   string `json:"hint,omitempty"`
+	// NoWorker is set if they cannot start until another worker joins.
+	NoWorker bool `json:"no_worker"`
 }
 
 // Done returns how many jobs have a result.

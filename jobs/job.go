@@ -34,6 +34,10 @@ type Job struct {
 	// ExpectStdout must occur in stdout for the job to be Completed.
 	ExpectStdout string `json:"expect_stdout,omitempty"`
 
+	// Requires names labels that the job's worker must have. An empty value
+	// matches any.
+	Requires map[string]string `json:"requires,omitempty"`
+
 	// Capability is complete: the batch's, with the job's own keys and its
 	// timeout merged over it.
 	Capability *capability.Capability `json:"capability"`

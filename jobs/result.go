@@ -35,6 +35,10 @@ func (s Status) Score() *float64 {
 	}
 }
 
+// Verdict reports whether the status is a judgement of the job. A retry runs
+// only the jobs that have none.
+func (s Status) Verdict() bool { return s.Score() != nil }
+
 // Limit names the limit at which a job was killed.
 type Limit string
 

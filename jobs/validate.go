@@ -59,7 +59,7 @@ func (j *Job) Argv() []string {
 // the error of its capability. Every path of a valid job is lexically inside
 // the working folder. It does not ask whether the capability can be enforced.
 func (j *Job) Validate() error {
-	for _, check := range []func() error{j.checkNames, j.checkCommand, j.checkEnv, j.checkFiles, j.checkUploads, j.checkArtifacts} {
+	for _, check := range []func() error{j.checkNames, j.checkCommand, j.checkEnv, j.checkFiles, j.checkUploads, j.checkArtifacts, j.checkRequires} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -178,6 +178,28 @@ func (j *Job) checkArtifacts() error {
 		if !doublestar.ValidatePattern(glob) {
 			return fault("artifacts", "close every [ and {; a glob looks like out/**/*.json", "%s is not a valid glob", input.Quote(glob))
 		}
+	}
+	return nil
+}
+
+func (j *Job) checkRequires() error {
+	for _, key := range slices.Sorted(maps.Keys(j.Requires)) {
+		if err := CheckLabel(key, j.Requires[key]); err != nil {
+			return fault("requires", input.HintOf(err), "%v", err)
+		}
+	}
+	return nil
+}
+
+var labelKey = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]*$`)
+
+// CheckLabel returns the fault in a worker's label, if it has one.
+func CheckLabel(key, value string) error {
+	switch {
+	case !labelKey.MatchString(key) || len(key) > maxNameBytes:
+		return input.WithHint(fmt.Errorf("%s is not a label's key", input.Quote(key)), "use letters, digits and . _ / -, as in gpu=a100")
+	case len(value) > maxNameBytes || !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
+		return input.WithHint(fmt.Errorf("the value of %s must be one line of at most %d bytes", key, maxNameBytes), "choose a short one, as in gpu=a100")
 	}
 	return nil
 }

@@ -38,6 +38,8 @@ type Options struct {
 	// before any job that has it is written. It may change c.Tier and nothing
 	// else. Its error stops the load.
 	Admit func(c *capability.Capability) error
+	// Check, unless nil, is called for each valid job. Its error stops the load.
+	Check func(job *jobs.Job) error
 }
 
 // Load reads a batch: a YAML or JSON file, or a .jsonl file with one job a line.

@@ -12,7 +12,7 @@ import (
 
 var jobKeys = []string{
 	"id", "task", "labels", "command", "shell", "env", "stdin", "files", "upload",
-	"artifacts", "timeout", "capability", "expect_stdout",
+	"artifacts", "timeout", "capability", "requires", "expect_stdout",
 }
 
 // unsupported gives, for each job key that this version cannot act on, what to
@@ -23,7 +23,6 @@ var unsupported = map[string]string{
 	"grader":   "let the job's own command check the answer, and use its exit code or `expect_stdout`",
 	"setup":    "prepare the files beforehand and name them in `upload`",
 	"from":     "prepare the files beforehand and name them in `upload`",
-	"requires": "remove it; any worker that has the job's tier may run the job",
 }
 
 func checkJobKeys(v *input.Value) error {
@@ -88,6 +87,8 @@ func (l *loader) readKey(job *jobs.Job, v *input.Value) (err error) {
 		job.Command, err = input.Each(v, (*input.Value).Scalar)
 	case "labels":
 		job.Labels, err = readTexts(v, nil)
+	case "requires":
+		job.Requires, err = readRequires(v)
 	case "env":
 		job.Env, err = readTexts(v, nil)
 	case "files":
@@ -110,6 +111,35 @@ func (l *loader) readKey(job *jobs.Job, v *input.Value) (err error) {
 		}
 	}
 	return err
+}
+
+// readRequires reads labels as a mapping, or as a list of KEY=VALUE and KEY.
+func readRequires(v *input.Value) (map[string]string, error) {
+	if v.Kind == input.Map {
+		labels, err := readTexts(v, nil)
+		for _, entry := range v.Items {
+			if err == nil && labels[entry.Key] == "" { // an empty field of a row must not mean "any"
+				err = entry.Errorf("give the value, or write `requires: ["+entry.Key+"]` to accept any", "is empty")
+			}
+		}
+		return labels, err
+	}
+	labels := map[string]string{}
+	for _, item := range oneOrMany(v) {
+		text, err := item.Scalar()
+		if err != nil {
+			return nil, err
+		}
+		key, value, hasValue := strings.Cut(text, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		if _, taken := labels[key]; taken {
+			return nil, item.Errorf("keep one of the two", "%s is given twice", input.Quote(key))
+		} else if hasValue && value == "" {
+			return nil, item.Errorf("give the value, or leave out the = to accept any", "%s has no value", input.Quote(text))
+		}
+		labels[key] = value
+	}
+	return labels, nil
 }
 
 // oneOrMany lets a list of one be written without its brackets.

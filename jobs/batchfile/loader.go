@@ -160,6 +160,11 @@ func dollars(amount jobs.USD) string { return "$" + strconv.FormatFloat(amount.F
 
 // write appends a line for each sample of a valid job.
 func (l *loader) write(job *jobs.Job) error {
+	if check := l.options.Check; check != nil {
+		if err := check(job); err != nil {
+			return err
+		}
+	}
 	if l.bundle.Count+l.samples > maxJobs {
 		return &input.Error{Msg: fmt.Sprintf("the batch has more than %d jobs", maxJobs), Hint: "split it into several batches, or take fewer samples"}
 	}
