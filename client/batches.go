@@ -10,6 +10,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"sbx/internal/api"
@@ -33,8 +34,12 @@ type Submission struct {
 	// key is resumed, unless New is set.
 	Key string
 	New bool
-	// Path is the PATH that the jobs get, kept to compare with on resuming.
-	Path string
+	// Env is what the jobs' read_env permission draws on. It is stored with the batch.
+	Env map[string]string
+	// Local keeps the fleet's workers off the batch, because the caller runs one
+	// for it. Path is then that worker's PATH, kept to compare with on resuming.
+	Local bool
+	Path  string
 }
 
 // Submit stores a batch, or finds the one that it resumes.
@@ -60,7 +65,7 @@ func (s Submission) write(parts *multipart.Writer) error {
 		}
 		return err
 	}
-	head, err := json.Marshal(api.Submission{Settings: s.Settings, Key: s.Key, New: s.New, Path: s.Path})
+	head, err := json.Marshal(api.Submission{Settings: s.Settings, Key: s.Key, New: s.New, Env: s.Env, Local: s.Local, Path: s.Path})
 	if err != nil {
 		return err
 	}
@@ -99,6 +104,28 @@ func (c *Client) Wait(ctx context.Context, batch string, atMost time.Duration) (
 func (c *Client) Cancel(ctx context.Context, batch, job string) (int, error) {
 	answer, err := ask[api.Cancellation](ctx, c, http.MethodPost, "/batches"+segment(batch)+"/cancel", jobQuery(job))
 	return answer.Cancelled, err
+}
+
+// RetryOptions say how a batch is retried.
+type RetryOptions struct {
+	// Budget replaces those of the batch's caps that it sets. What was spent still counts.
+	Budget jobs.Budget
+	// Local is as in Submission, and holds only for a batch that is local.
+	Local bool
+}
+
+// Retry runs again the jobs of a finished batch that have no verdict. Their new
+// results replace the old. Batch.Retries is unchanged in the answer if there are
+// none, or if a retry was under way already.
+func (c *Client) Retry(ctx context.Context, batch *jobs.Batch, o RetryOptions) (*jobs.Batch, error) {
+	return send[*jobs.Batch](ctx, c, "/batches"+segment(batch.ID)+"/retry", api.Retry{Retries: batch.Retries, Budget: o.Budget, Local: o.Local})
+}
+
+// Remove deletes a batch with its results, logs and artifacts. It refuses an
+// unfinished one, unless force is set, which cancels it first.
+func (c *Client) Remove(ctx context.Context, batchID string, force bool) error {
+	_, err := ask[*jobs.Batch](ctx, c, http.MethodDelete, "/batches"+segment(batchID), url.Values{"force": {strconv.FormatBool(force)}})
+	return err
 }
 
 func jobQuery(job string) url.Values {

@@ -3,32 +3,53 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"sbx/internal/api"
+	"sbx/internal/input"
 )
 
 const (
-	// patience is how long a call keeps trying a server that it cannot reach.
-	patience   = 60 * time.Second
-	retryPause = 10 * time.Millisecond
+	// DefaultPatience is how long a call keeps trying a server that it cannot reach.
+	DefaultPatience = 60 * time.Second
+	// Forever is a patience that never runs out.
+	Forever = time.Duration(math.MaxInt64)
+
+	firstPause   = 10 * time.Millisecond
+	longestPause = 500 * time.Millisecond
+	// quietOutage is how long a server may be away before Client.Waiting hears of it.
+	quietOutage = 3 * time.Second
 )
 
-// Client is a connection to one server. It is safe for concurrent use.
-type Client struct{ http *http.Client }
+// Client is a connection to a server, or to any of several that share a store.
+// It is safe for concurrent use, but its fields are not.
+type Client struct {
+	// Patience is how long a call keeps trying a server that it cannot reach.
+	Patience time.Duration
+	// Waiting, if set, is called once by each call that has to try for long.
+	Waiting func(error)
 
-// New returns a client that reaches its server through dial.
+	http    *http.Client
+	token   string
+	servers []string
+	current atomic.Int64 // counts the moves from one server to the next
+}
+
+// New returns a client that reaches its server through dial, with no token.
 func New(dial func(context.Context) (net.Conn, error)) *Client {
-	return &Client{http: &http.Client{Transport: &http.Transport{
+	return &Client{Patience: DefaultPatience, servers: []string{"http://sbx"}, http: &http.Client{Transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 	}}}
 }
@@ -73,41 +94,67 @@ type request struct {
 }
 
 // call sends a request and passes the body of a successful response to read. If
-// the connection breaks, it does both again.
+// the connection breaks or the server is unavailable, it does both again, with
+// the next server.
 func (c *Client) call(ctx context.Context, build func() request, read func(io.Reader) error) error {
 	var failingSince time.Time
+	wait, told, untrusted := firstPause, false, map[string]bool{}
 	for {
-		began := time.Now()
-		err := c.try(ctx, build(), read)
+		turn := c.current.Load()
+		server := c.servers[turn%int64(len(c.servers))]
+		err := c.try(ctx, server, build(), func(r io.Reader) error {
+			failingSince = time.Time{} // it got somewhere
+			return read(r)
+		})
 		if ctx.Err() != nil && err != nil {
 			return context.Cause(ctx)
 		}
-		if !errors.As(err, new(brokenError)) {
+		refusal := (*Error)(nil)
+		unavailable := errors.As(err, &refusal) && refusal.StatusCode >= http.StatusBadGateway && refusal.StatusCode <= http.StatusGatewayTimeout
+		if !unavailable && !errors.As(err, new(brokenError)) {
 			return err
 		}
-		if failingSince.IsZero() || time.Since(began) > time.Second { // it got somewhere
+		c.current.CompareAndSwap(turn, turn+1)
+		if distrust := distrustOf(err); distrust != nil {
+			if untrusted[server] = true; len(untrusted) == len(c.servers) {
+				return fmt.Errorf("%s: %w", server, distrust)
+			}
+		}
+		if !unavailable {
+			err = input.WithHint(fmt.Errorf("cannot reach the server: %w", err), "check that it is running, and that its address can be reached from here")
+		}
+		if failingSince.IsZero() {
 			failingSince = time.Now()
 		}
-		if time.Since(failingSince) > patience {
-			return fmt.Errorf("cannot reach the server: %w", err)
+		if failing := time.Since(failingSince); failing > c.Patience {
+			return err
+		} else if failing > quietOutage && !told && c.Waiting != nil {
+			told = true
+			c.Waiting(err)
 		}
-		if err := pause(ctx, retryPause); err != nil {
+		if err := pause(ctx, wait); err != nil {
 			return err
 		}
+		wait = min(wait+wait/4, longestPause)
 	}
 }
 
-func (c *Client) try(ctx context.Context, r request, read func(io.Reader) error) error {
-	req, err := http.NewRequestWithContext(ctx, r.method, "http://sbx/v1"+r.path+"?"+r.query.Encode(), r.body)
+func (c *Client) try(ctx context.Context, server string, r request, read func(io.Reader) error) error {
+	req, err := http.NewRequestWithContext(ctx, r.method, server+"/v1"+r.path+"?"+r.query.Encode(), r.body)
 	if err != nil {
 		return err
+	}
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	if r.contentType != "" {
 		req.Header.Set("Content-Type", r.contentType)
 	}
 	resp, err := c.http.Do(req)
-	if err != nil {
-		return brokenError{err}
+	if failed := (*url.Error)(nil); errors.As(err, &failed) { // its own text repeats the whole request
+		return brokenError{failed.Err}
+	} else if err != nil {
+		return err
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode == http.StatusOK {
@@ -122,6 +169,20 @@ func (c *Client) try(ctx context.Context, r request, read func(io.Reader) error)
 func ask[T any](ctx context.Context, c *Client, method, path string, query url.Values) (answer T, err error) {
 	err = c.call(ctx,
 		func() request { return request{method: method, path: path, query: query} },
+		func(r io.Reader) error { return json.NewDecoder(r).Decode(&answer) })
+	return answer, err
+}
+
+// send makes a request with a body of JSON and decodes the answer.
+func send[T any](ctx context.Context, c *Client, path string, value any) (answer T, err error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return answer, err
+	}
+	err = c.call(ctx,
+		func() request {
+			return request{method: http.MethodPost, path: path, contentType: "application/json", body: bytes.NewReader(data)}
+		},
 		func(r io.Reader) error { return json.NewDecoder(r).Decode(&answer) })
 	return answer, err
 }

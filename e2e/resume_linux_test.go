@@ -153,7 +153,7 @@ func TestASuspendedReaderHoldsNobodyUp(t *testing.T) {
 	first.wait()
 
 	reader := w.start("logs", "-f", "z", "1")
-	w.until("the reader hosts the store", func() bool { return strings.Contains(reader.stderr.String(), "no job of this batch is running") })
+	w.until("the reader hosts the store", func() bool { return strings.Contains(reader.stderr.String(), "the command that ran them has ended") })
 	must(t, reader.cmd.Process.Signal(syscall.SIGTSTP))
 	w.until("it is suspended", func() bool {
 		return strings.Contains(w.read(fmt.Sprintf("/proc/%d/stat", reader.cmd.Process.Pid)), ") T ")

@@ -30,18 +30,74 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// A rig is a scheduler on a real broker, and a worker that a test moves by hand.
+type rig struct {
+	*client.Client
+	t      *testing.T
+	broker *queuetest.Broker
+	queue  *queue.Queue
+	server *httptest.Server
+
+	claimant *queue.Claimant
+	board    *queue.Board
+}
+
 // serve runs a scheduler until the test ends.
-func serve(t *testing.T) (*client.Client, *queue.Queue, *httptest.Server) {
+func serve(t *testing.T, fleet *scheduler.Fleet) *rig {
 	t.Helper()
-	q := queuetest.Start(t).Connect()
-	s, stopped := scheduler.New(q, slog.New(slog.DiscardHandler)), make(chan error)
+	r := &rig{t: t, broker: queuetest.Start(t)}
+	r.queue = r.broker.Connect()
+	s, err := scheduler.New(scheduler.Config{Queue: r.queue, Log: slog.New(slog.DiscardHandler), Fleet: fleet})
+	must(t, err)
+	stopped := make(chan error)
 	go func() { stopped <- s.Run(t.Context()) }()
 	t.Cleanup(func() { must(t, <-stopped) })
-	server := httptest.NewServer(s.Handler())
-	t.Cleanup(server.Close)
-	return client.New(func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", server.Listener.Addr().String())
-	}), q, server
+	r.server = httptest.NewServer(s.PrivateHandler())
+	t.Cleanup(r.server.Close)
+	r.Client = client.New(func(ctx context.Context) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", r.server.Listener.Addr().String())
+	})
+	r.claimant, err = r.queue.NewClaimant("by-hand")
+	must(t, err)
+	r.board, err = r.queue.Board("")
+	must(t, err)
+	return r
+}
+
+// finish gives each job of a batch the result that decide returns.
+func (r *rig) finish(batch *jobs.Batch, decide func(index int) *jobs.Result) *jobs.Batch {
+	r.t.Helper()
+	for ctx := r.t.Context(); !batch.Finished(); {
+		_, err := r.board.Refresh(ctx)
+		must(r.t, err)
+		for _, source := range r.board.Sources() {
+			delivery, err := source.Next(ctx)
+			if must(r.t, err); delivery == nil {
+				continue
+			}
+			attempt, err := r.claimant.Claim(ctx, delivery, true)
+			if must(r.t, err); attempt != nil {
+				must(r.t, attempt.PutArtifact(0, strings.NewReader("artifact")))
+				must(r.t, attempt.Finish(ctx, decide(attempt.Ref.Index)))
+			}
+		}
+		batch, err = r.Wait(ctx, batch.ID, 10*time.Millisecond)
+		must(r.t, err)
+	}
+	return batch
+}
+
+// outcome sums a batch up: its spend, its counts, and each result's status.
+func (r *rig) outcome(id string) string {
+	r.t.Helper()
+	batch, err := r.Batch(r.t.Context(), id)
+	must(r.t, err)
+	got := fmt.Sprint(batch.CostUSD.Float(), batch.Counts)
+	must(r.t, r.Results(r.t.Context(), id, "", func(result *jobs.Result) error {
+		got += " " + string(result.Status)
+		return nil
+	}))
+	return got
 }
 
 type content struct {
@@ -79,21 +135,23 @@ func submission(name string, n int) client.Submission {
 }
 
 func TestTheServerChecksWhatAnyClientSends(t *testing.T) {
-	c, q, _ := serve(t)
+	c := serve(t, nil)
 	good := line(func(*jobs.Job) {})
 	for want, bad := range map[string]content{
-		"no jobs":        {},
-		"job 2: invalid": {lines: good + "nonsense\n"},
-		"more after":     {lines: strings.TrimSpace(good) + good},
-		"unknown field":  {lines: strings.Replace(good, `{"id"`, `{"grader":{},"id"`, 1)},
-		"capability":     {lines: line(func(j *jobs.Job) { j.Capability = nil })},
-		"max_memory_mb":  {lines: line(func(j *jobs.Job) { j.Capability.Limits.MaxMemoryMB = 0 })},
-		"cannot enforce": {lines: strings.Replace(good, `"capability":{`, `"capability":{"image":"python",`, 1)},
-		"files":          {lines: line(func(j *jobs.Job) { j.Files = map[string]string{"../x": ""} })},
-		"budget":         {lines: line(func(j *jobs.Job) { j.Capability.Limits.MaxCostUSD = 2 })},
-		"was not sent":   {lines: line(func(j *jobs.Job) { j.Uploads = []jobs.Upload{{To: "x", SHA256: digest("x")}} })},
-		"other content":  {lines: good, uploads: map[string]string{digest("x"): "y"}},
-		"unexpected":     {lines: good, uploads: map[string]string{"a.>": "y"}},
+		"no jobs":         {},
+		"job 2: invalid":  {lines: good + "nonsense\n"},
+		"job 2: the line": {lines: good + "\n" + good},
+		"requires":        {lines: line(func(j *jobs.Job) { j.Requires = map[string]string{"a b": ""} })},
+		"more after":      {lines: strings.TrimSpace(good) + good},
+		"unknown field":   {lines: strings.Replace(good, `{"id"`, `{"grader":{},"id"`, 1)},
+		"capability":      {lines: line(func(j *jobs.Job) { j.Capability = nil })},
+		"max_memory_mb":   {lines: line(func(j *jobs.Job) { j.Capability.Limits.MaxMemoryMB = 0 })},
+		"cannot enforce":  {lines: strings.Replace(good, `"capability":{`, `"capability":{"image":"python",`, 1)},
+		"files":           {lines: line(func(j *jobs.Job) { j.Files = map[string]string{"../x": ""} })},
+		"budget":          {lines: line(func(j *jobs.Job) { j.Capability.Limits.MaxCostUSD = 2 })},
+		"was not sent":    {lines: line(func(j *jobs.Job) { j.Uploads = []jobs.Upload{{To: "x", SHA256: digest("x")}} })},
+		"other content":   {lines: good, uploads: map[string]string{digest("x"): "y"}},
+		"unexpected":      {lines: good, uploads: map[string]string{"a.>": "y"}},
 	} {
 		settings := jobs.Settings{Name: "b", Budget: jobs.Budget{MaxCostUSD: jobs.Dollars(1)}}
 		_, _, err := c.Submit(t.Context(), client.Submission{Settings: settings, Content: bad, Key: digest(want)})
@@ -101,15 +159,13 @@ func TestTheServerChecksWhatAnyClientSends(t *testing.T) {
 			t.Errorf("want a refusal with %q, got %v", want, err)
 		}
 	}
-	batches, err := c.Batches(t.Context())
-	marks, marksErr := q.OpenBatches(t.Context())
-	if len(batches)+len(marks) != 0 || err != nil || marksErr != nil {
-		t.Errorf("left %v and %v: %v, %v", batches, marks, err, marksErr)
+	if left := c.broker.Subjects(); len(left) != 1 {
+		t.Errorf("left more than the format: %v", left)
 	}
 }
 
 func TestABatchIsFoundByIDPrefixOrName(t *testing.T) {
-	c, _, _ := serve(t)
+	c := serve(t, nil)
 	var ids []string
 	for _, name := range []string{"..", "a/b?c#d *", "a/b?c#d *"} {
 		s := submission(name, 1)
@@ -130,39 +186,98 @@ func TestABatchIsFoundByIDPrefixOrName(t *testing.T) {
 	}
 }
 
-func TestJobsAreSkippedWhenTheBudgetIsSpent(t *testing.T) {
-	c, q, _ := serve(t)
-	s := submission("spend", 5)
+func TestJobsAreSkippedWhenTheBudgetIsSpentAndRetriedUnderALargerOne(t *testing.T) {
+	c, s := serve(t, nil), submission("spend", 6)
 	s.Settings.Budget.MaxCostUSD = jobs.Dollars(0.25)
 	batch, _, err := c.Submit(t.Context(), s)
 	must(t, err)
-	claimant, err := q.NewClaimant("spender")
-	must(t, err)
-	source := q.Source(queue.Class{Tier: capability.TierSeccomp, Batch: batch.ID})
-	for !batch.Finished() {
-		delivery, err := source.Next(t.Context())
-		if must(t, err); delivery != nil {
-			attempt, err := claimant.Claim(t.Context(), delivery)
-			must(t, err)
-			must(t, attempt.Finish(t.Context(), &jobs.Result{Status: jobs.Completed, Usage: jobs.Usage{CostUSD: jobs.Dollars(0.07)}}))
-		}
-		batch, err = c.Wait(t.Context(), batch.ID, 10*time.Millisecond)
-		must(t, err)
+	if _, err := c.Retry(t.Context(), batch, client.RetryOptions{}); err == nil || !strings.Contains(err.Error(), "unfinished") {
+		t.Errorf("got %v", err)
 	}
-	got := fmt.Sprint(batch.CostUSD.Float(), batch.Counts)
-	must(t, c.Results(t.Context(), batch.ID, "", func(r *jobs.Result) error {
-		got += " " + string(r.Status)
-		return nil
-	}))
-	if want := "0.21 map[completed:3 skipped:2] completed completed completed skipped skipped"; got != want {
-		t.Errorf("got %s, want %s", got, want)
+	ran := map[int]int{}
+	decide := func(index int) *jobs.Result {
+		status := jobs.Failed
+		if ran[index]++; index == 1 && ran[index] == 1 {
+			status = jobs.Error
+		} else if index > 0 {
+			status = jobs.Completed
+		}
+		return &jobs.Result{Status: status, Usage: jobs.Usage{CostUSD: jobs.Dollars(0.07)}}
+	}
+	batch = c.finish(batch, decide)
+	if got, want := c.outcome(batch.ID), "0.21 map[completed:1 error:1 failed:1 skipped:3] failed error completed skipped skipped skipped"; got != want {
+		t.Fatalf("got %s, want %s", got, want)
+	}
+	if _, err := c.Retry(t.Context(), batch, client.RetryOptions{}); err == nil || !strings.Contains(err.Error(), "no room") {
+		t.Errorf("got %v", err)
+	}
+
+	for _, step := range []struct {
+		budget float64
+		want   string
+	}{
+		{0.40, "0.35 map[completed:3 failed:1 skipped:2] failed completed completed completed skipped skipped"},
+		{1.00, "0.49 map[completed:5 failed:1] failed completed completed completed completed completed"},
+	} {
+		options := client.RetryOptions{Budget: jobs.Budget{MaxCostUSD: jobs.Dollars(step.budget)}}
+		again, err := c.Retry(t.Context(), batch, options)
+		must(t, err)
+		again = c.finish(again, decide)
+		if repeated, err := c.Retry(t.Context(), batch, options); err != nil || repeated.Retries != again.Retries {
+			t.Errorf("a repeated request gave %+v, %v", repeated, err)
+		}
+		if batch = again; c.outcome(batch.ID) != step.want {
+			t.Fatalf("got %s, want %s", c.outcome(batch.ID), step.want)
+		}
+	}
+	if got := fmt.Sprint(ran); got != "map[0:1 1:2 2:1 3:1 4:1 5:1]" {
+		t.Errorf("the jobs ran %s times", got)
+	}
+}
+
+func TestRemovingAndExpiringLeaveNothingBehind(t *testing.T) {
+	for name, fleet := range map[string]*scheduler.Fleet{"rm": nil, "retention": {Retention: time.Second}} {
+		t.Run(name, func(t *testing.T) {
+			c := serve(t, fleet)
+			batch, _, err := c.Submit(t.Context(), submission("old", 3))
+			must(t, err)
+			if err := c.Remove(t.Context(), batch.ID, false); err == nil || !strings.Contains(err.Error(), "unfinished") {
+				t.Errorf("got %v", err)
+			}
+			c.finish(batch, func(int) *jobs.Result {
+				return &jobs.Result{Status: jobs.Completed, Stdout: strings.Repeat("x", 50_000)}
+			})
+			waiting, _, err := c.Submit(t.Context(), submission("unfinished", 1))
+			must(t, err)
+			if fleet == nil {
+				must(t, c.Remove(t.Context(), batch.ID, false))
+			}
+			c.untilGone(batch.ID)
+			if batches, err := c.Batches(t.Context()); err != nil || len(batches) != 1 || batches[0].ID != waiting.ID {
+				t.Errorf("got %v, %v", batches, err)
+			}
+			must(t, c.Remove(t.Context(), waiting.ID, true))
+			c.untilGone(waiting.ID)
+		})
+	}
+}
+
+func (r *rig) untilGone(id string) {
+	r.t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		left := fmt.Sprint(r.broker.Subjects())
+		if !strings.Contains(left, id) {
+			return
+		} else if time.Now().After(deadline) {
+			r.t.Fatalf("batch %s left %s", id, left)
+		}
 	}
 }
 
 func TestADamagedBatchStopsOnlyItselfAndCanBeCancelled(t *testing.T) {
-	c, q, _ := serve(t)
-	damaged := &queue.Batch{ID: "0123456789ab", Total: 3} // it has no manifest
-	must(t, errors.Join(q.Begin(t.Context(), damaged.ID, "key"), q.Seal(t.Context(), damaged)))
+	c := serve(t, nil)
+	damaged := &queue.Batch{ID: "0123456789ab", Draft: "lost", Total: 3, Classes: []jobs.Needs{{}}, Round: queue.Round{Sizes: []int{3}}}
+	must(t, c.queue.SaveBatch(t.Context(), damaged))
 	for err := error(nil); err == nil; {
 		if _, err = c.Wait(t.Context(), damaged.ID, 10*time.Millisecond); err != nil && !strings.Contains(err.Error(), "cannot go on") {
 			t.Fatal(err)
@@ -181,7 +296,7 @@ func TestADamagedBatchStopsOnlyItselfAndCanBeCancelled(t *testing.T) {
 }
 
 func TestResultsGoOnWhereAConnectionBroke(t *testing.T) {
-	c, _, server := serve(t)
+	c := serve(t, nil)
 	const total = 8000 // more than the buffers on the way can hold
 	batch, _, err := c.Submit(t.Context(), submission("long", total))
 	must(t, err)
@@ -194,7 +309,7 @@ func TestResultsGoOnWhereAConnectionBroke(t *testing.T) {
 			return fmt.Errorf("got job %s, want %d", r.ID, next)
 		}
 		if next++; next%2000 == 1 {
-			server.CloseClientConnections()
+			c.server.CloseClientConnections()
 		}
 		return nil
 	}))

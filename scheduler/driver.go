@@ -2,11 +2,11 @@ package scheduler
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"sbx/jobs"
 	"sbx/jobs/queue"
@@ -18,56 +18,51 @@ const (
 	// reofferInterval is how often admitted jobs are published again, in case
 	// the queue lost one.
 	reofferInterval = 30 * time.Second
+	// resizeInterval is how soon the windows follow a change in the fleet.
+	resizeInterval = 500 * time.Millisecond
 )
 
-// A driver takes one batch to its end.
+// A driver takes one revision of a batch to the end of its round.
 type driver struct {
-	queue     *queue.Queue
-	batch     *queue.Batch
-	cancelled chan struct{}
-	cancel    func()
-	// stopped is closed when run returns; err is then why, or nil if the batch has finished.
+	queue   *queue.Queue
+	roster  *queue.Roster
+	batch   *queue.Batch
+	ackWait time.Duration
+
+	stop context.CancelFunc
+	// stopped is closed when run returns; err is then why, or nil if the round has finished.
 	stopped chan struct{}
 	err     error
 }
 
-func newDriver(q *queue.Queue, batch *queue.Batch) *driver {
-	d := &driver{queue: q, batch: batch, cancelled: make(chan struct{}), stopped: make(chan struct{})}
-	d.cancel = sync.OnceFunc(func() { close(d.cancelled) })
-	return d
-}
-
 func (d *driver) run(ctx context.Context) {
 	defer close(d.stopped)
-	// A conflict means that another scheduler moved the batch on. Follow it.
-	for d.err = d.drive(ctx); errors.Is(d.err, queue.ErrConflict); {
-		d.err = d.drive(ctx)
-	}
-	if d.err == nil {
+	if d.err = d.drive(ctx); d.err == nil {
 		d.err = d.queue.Retire(ctx, d.batch)
 	}
 }
 
-func isClosed(c <-chan struct{}) bool {
+func (d *driver) hasStopped() bool {
 	select {
-	case <-c:
+	case <-d.stopped:
 		return true
 	default:
 		return false
 	}
 }
 
-// drive goes from the stored checkpoint until every job has a result.
+// drive goes from the stored checkpoint until every job has a result. It returns
+// queue.ErrConflict if another scheduler has moved the batch on.
 func (d *driver) drive(ctx context.Context) error {
-	checkpoint, err := d.queue.Checkpoint(ctx, d.batch.ID)
+	checkpoint, err := d.queue.Checkpoint(ctx, d.batch)
 	if err != nil || !checkpoint.FinishedAt.IsZero() {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	l, manifest := ledger{d.batch, checkpoint}, d.queue.OpenManifest(ctx, d.batch.ID)
+	l, manifest := ledger{d.batch, checkpoint}, d.queue.OpenManifest(ctx, d.batch)
 
-	events, failed := make(chan queue.Event, window), make(chan error, 1)
+	events, failed := make(chan queue.Event, leastWindow), make(chan error, 1)
 	go func(after uint64) { failed <- d.queue.Follow(ctx, d.batch.ID, after, events) }(l.Seq)
 	// Nothing is admitted on figures that are behind the records.
 	last, err := d.queue.LastSeq(ctx, d.batch.ID)
@@ -80,24 +75,18 @@ func (d *driver) drive(ctx context.Context) error {
 		}
 		saveDue = time.After(0)
 	}
-	cancelled := d.cancelled
-	if err == nil && isClosed(cancelled) { // first, so that it works on a batch whose jobs cannot be read
-		cancelled, err = nil, d.cancelAll(ctx, l)
-	} else if err == nil {
-		err = d.reoffer(ctx, l, manifest)
+	if err == nil {
+		err = d.begin(ctx, l, manifest)
 	}
-	if err != nil {
-		return err
-	}
-	reoffer := time.NewTicker(reofferInterval)
+	reoffer, resize := time.NewTicker(reofferInterval), time.NewTicker(resizeInterval)
 	defer reoffer.Stop()
+	defer resize.Stop()
 
-	for {
-		saved, err := d.advance(ctx, l, manifest)
-		if err != nil || !l.FinishedAt.IsZero() {
-			return err
-		}
-		if saved {
+	for sizes := windows(d.batch, d.roster.Workers()); err == nil; {
+		var saved bool
+		if saved, err = d.advance(ctx, l, manifest, sizes); err != nil || l.finished() {
+			break
+		} else if saved {
 			saveDue = nil
 		}
 		select {
@@ -110,23 +99,35 @@ func (d *driver) drive(ctx context.Context) error {
 			}
 		case <-saveDue:
 			saveDue, err = nil, d.queue.SaveCheckpoint(ctx, d.batch.ID, checkpoint)
-		case <-cancelled:
-			cancelled, err = nil, d.cancelAll(ctx, l)
+		case <-resize.C:
+			sizes = windows(d.batch, d.roster.Workers())
 		case <-reoffer.C:
-			err = d.reoffer(ctx, l, manifest)
+			// Saving shows that the batch is still this scheduler's, however long it was paused.
+			if err = d.queue.SaveCheckpoint(ctx, d.batch.ID, checkpoint); err == nil {
+				err = d.reoffer(ctx, l, manifest)
+			}
 		case err = <-failed:
 		}
-		if err != nil {
-			return err
-		}
 	}
+	return err
+}
+
+// begin takes a round over, from nobody or from another driver.
+func (d *driver) begin(ctx context.Context, l ledger, m manifest) error {
+	if d.batch.Cancelled { // first, so that it works on a batch whose jobs cannot be read
+		return d.cancelAll(ctx, l)
+	}
+	if err := d.queue.Post(ctx, d.batch, d.ackWait); err != nil {
+		return err
+	}
+	return d.reoffer(ctx, l, m)
 }
 
 // advance admits jobs or finishes the batch, and reports whether it saved the
 // checkpoint. That comes before publishing: a scheduler that has been replaced
 // can then only offer jobs that were admitted anyway.
-func (d *driver) advance(ctx context.Context, l ledger, manifest *queue.Manifest) (saved bool, err error) {
-	offers, err := l.admit(manifest.At)
+func (d *driver) advance(ctx context.Context, l ledger, m manifest, windows []int) (saved bool, err error) {
+	offers, err := l.admit(m, windows)
 	if err != nil {
 		return false, err
 	}
@@ -138,40 +139,42 @@ func (d *driver) advance(ctx context.Context, l ledger, manifest *queue.Manifest
 	if err := d.queue.SaveCheckpoint(ctx, d.batch.ID, l.Checkpoint); err != nil {
 		return false, err
 	}
-	return true, d.queue.Publish(ctx, offers)
+	return true, d.queue.Publish(ctx, d.batch, offers)
 }
 
 // reoffer makes sure that each admitted job is on a queue.
-func (d *driver) reoffer(ctx context.Context, l ledger, manifest *queue.Manifest) error {
-	for _, class := range d.batch.Classes {
-		if err := d.queue.EnsureClass(ctx, class); err != nil {
-			return err
-		}
-	}
+func (d *driver) reoffer(ctx context.Context, l ledger, m manifest) error {
 	var offers []queue.Offer
 	for _, index := range slices.Sorted(maps.Keys(l.Outstanding)) {
-		line, err := manifest.At(l.Outstanding[index].Offset)
+		line, err := m.Line(index)
 		if err != nil {
 			return err
 		}
-		offer, _, err := l.offer(index, line)
-		if err != nil {
-			return err
-		}
-		offers = append(offers, offer)
+		offers = append(offers, queue.NewOffer(index, l.Outstanding[index].Class, line))
 	}
-	return d.queue.Publish(ctx, offers)
+	return d.queue.Publish(ctx, d.batch, offers)
 }
 
 // cancelAll cancels the admitted jobs one by one, and the others at a stroke.
 // Those that wait go first, or they would take the slots of those that run.
 func (d *driver) cancelAll(ctx context.Context, l ledger) error {
+	l.Cancelled = true
 	l.closeRest(jobs.Cancelled)
 	if err := d.queue.SaveCheckpoint(ctx, d.batch.ID, l.Checkpoint); err != nil {
 		return err
 	}
-	for _, index := range slices.Backward(slices.Sorted(maps.Keys(l.Outstanding))) {
-		if _, err := d.queue.Cancel(ctx, queue.Ref{Batch: d.batch.ID, Index: index}); err != nil {
+	for _, running := range []bool{false, true} {
+		var group errgroup.Group
+		group.SetLimit(leastWindow)
+		for index, admitted := range l.Outstanding {
+			if running == (admitted.Worker != "") {
+				group.Go(func() error {
+					_, err := d.queue.Cancel(ctx, queue.Ref{Batch: d.batch.ID, Index: index}, l.Round, admitted.Class)
+					return err
+				})
+			}
+		}
+		if err := group.Wait(); err != nil {
 			return err
 		}
 	}

@@ -1,35 +1,68 @@
 package scheduler
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"io"
 	"net/http"
+	"strings"
 
-	"sbx/internal/api"
-	"sbx/internal/input"
+	"sbx/internal/access"
+	"sbx/jobs/queue"
 )
 
-// Handler returns the HTTP API. It checks no credentials, so serve it only on
-// a socket that is private to the store's owner.
-func (s *Scheduler) Handler() http.Handler {
+// largestRequest bounds a request's JSON, which is stored as one message.
+const largestRequest = 512 << 10
+
+type route struct {
+	pattern string
+	handle  func(*response, *http.Request) error
+	// private routes are the operator's, and no token opens them.
+	private bool
+}
+
+func (s *Scheduler) routes() []route {
+	return []route{
+		{pattern: "GET /v1/batches", handle: s.listBatches},
+		{pattern: "PUT /v1/batches/{batch}", handle: s.submit},
+		{pattern: "GET /v1/batches/{batch}", handle: s.getBatch},
+		{pattern: "DELETE /v1/batches/{batch}", handle: s.remove},
+		{pattern: "POST /v1/batches/{batch}/cancel", handle: s.cancel},
+		{pattern: "POST /v1/batches/{batch}/retry", handle: s.retry},
+		{pattern: "GET /v1/batches/{batch}/results", handle: s.results},
+		{pattern: "GET /v1/batches/{batch}/samples", handle: s.samples},
+		{pattern: "GET /v1/jobs/{job}/logs", handle: s.logs},
+		{pattern: "GET /v1/jobs/{job}/artifacts/{n}", handle: s.artifact},
+		{pattern: "GET /v1/workers", handle: s.listWorkers},
+		{pattern: "GET /v1/tokens", handle: s.listTokens, private: true},
+		{pattern: "POST /v1/tokens", handle: s.issueToken, private: true},
+		{pattern: "DELETE /v1/tokens/{name}", handle: s.revokeToken, private: true},
+	}
+}
+
+// PrivateHandler returns the HTTP API for the operator. It checks no
+// credentials, so serve it only on a socket that is private to the store's owner.
+func (s *Scheduler) PrivateHandler() http.Handler {
+	return s.handler(func(r *http.Request, _ route) (*http.Request, error) { return r, nil })
+}
+
+// PublicHandler returns the HTTP API for holders of a user token.
+func (s *Scheduler) PublicHandler() http.Handler { return s.handler(s.authorize) }
+
+func (s *Scheduler) handler(admit func(*http.Request, route) (*http.Request, error)) http.Handler {
+	unknown := route{pattern: "/", handle: func(_ *response, r *http.Request) error {
+		return fail(http.StatusNotFound, "the server may be older than this client", "no route for %s %s", r.Method, r.URL.Path)
+	}}
 	mux := http.NewServeMux()
-	for pattern, handle := range map[string]func(*response, *http.Request) error{
-		"GET /v1/batches":                  s.listBatches,
-		"PUT /v1/batches/{batch}":          s.submit,
-		"GET /v1/batches/{batch}":          s.getBatch,
-		"POST /v1/batches/{batch}/cancel":  s.cancel,
-		"GET /v1/batches/{batch}/results":  s.results,
-		"GET /v1/batches/{batch}/samples":  s.samples,
-		"GET /v1/jobs/{job}/logs":          s.logs,
-		"GET /v1/jobs/{job}/artifacts/{n}": s.artifact,
-		"/": func(_ *response, r *http.Request) error {
-			return fail(http.StatusNotFound, "", "no route for %s %s", r.Method, r.URL.Path)
-		},
-	} {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+	for _, route := range append(s.routes(), unknown) {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
 			reply := &response{ResponseWriter: w}
-			if err := handle(reply, r); err != nil {
+			admitted, err := admit(r, route)
+			if err == nil {
+				err = route.handle(reply, admitted)
+			}
+			if err != nil {
 				reply.fail(r, err)
 			}
 		})
@@ -37,49 +70,57 @@ func (s *Scheduler) Handler() http.Handler {
 	return mux
 }
 
-// response knows whether its body has begun.
-type response struct {
-	http.ResponseWriter
-	begun bool
+type userKey struct{}
+
+// userOf returns the name of a request's token, or "" for the operator.
+func userOf(r *http.Request) string {
+	name, _ := r.Context().Value(userKey{}).(string)
+	return name
 }
 
-func (w *response) Write(p []byte) (int, error) {
-	w.begun = true
-	return w.ResponseWriter.Write(p)
-}
-
-func (w *response) json(value any) error {
-	w.Header().Set("Content-Type", "application/json")
-	return json.NewEncoder(w).Encode(value)
-}
-
-func (w *response) fail(r *http.Request, err error) {
-	// A broken connection tells the client that a stream is incomplete, or that
-	// the server is going away, and that it should try again.
-	if w.begun || r.Context().Err() != nil {
-		panic(http.ErrAbortHandler)
+// authorize reads the store for each request, so a revocation holds at once on every scheduler.
+func (s *Scheduler) authorize(r *http.Request, route route) (*http.Request, error) {
+	const hint = "get one with sbx token user NAME on the server, and give it with --token or SBX_TOKEN"
+	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return nil, fail(http.StatusUnauthorized, hint, "the server needs a token")
 	}
-	status := http.StatusInternalServerError
-	if f := (*failure)(nil); errors.As(err, &f) {
-		status = f.status
+	refused := fail(http.StatusUnauthorized, hint, "the server refuses the token: it is wrong or revoked")
+	token, err := access.ParseToken(text)
+	if err != nil {
+		return nil, refused
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = w.json(api.Problem{Error: err.Error(), Hint: input.HintOf(err)})
+	grant, err := s.Queue.Grant(r.Context(), token.Secret)
+	switch {
+	case errors.Is(err, queue.ErrNotFound):
+		return nil, refused
+	case err != nil:
+		return nil, err
+	case grant.Role != access.User:
+		return nil, fail(http.StatusForbidden, hint, "a %s token cannot use the API, which needs a user token", grant.Role)
+	case route.private:
+		return nil, fail(http.StatusForbidden, "run the command on the server, as its user and with its --data-dir", "only the operator may manage tokens")
+	}
+	return r.WithContext(context.WithValue(r.Context(), userKey{}, grant.Name)), nil
 }
 
-// A failure is an error of the client's making.
-type failure struct {
-	status int
-	error
+// decodeStrictly refuses unknown keys: one could be a restriction.
+func decodeStrictly(r io.Reader, value any) error {
+	decoder := json.NewDecoder(r)
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(value); err != nil {
+		return err
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("there is more after the value")
+	}
+	return nil
 }
 
-func (f *failure) Unwrap() error { return f.error }
-
-func fail(status int, hint, format string, args ...any) error {
-	err := fmt.Errorf(format, args...)
-	if hint != "" {
-		err = input.WithHint(err, hint)
+// readRequest reads JSON that a client sent.
+func readRequest(r io.Reader, value any) error {
+	if err := decodeStrictly(io.LimitReader(r, largestRequest), value); err != nil {
+		return invalid("the request, of at most %d bytes: %w", largestRequest, err)
 	}
-	return &failure{status, err}
+	return nil
 }

@@ -8,9 +8,8 @@ import (
 	"sbx/jobs/queue"
 )
 
-// window is how many jobs of a batch may wait on the queue. The queue stays
-// shallow, so a budget or a cancellation is only a matter of admitting no more.
-const window = 64
+// mostOutstanding bounds a batch's admitted jobs, which its checkpoint lists.
+const mostOutstanding = 4096
 
 // A ledger decides on a batch from its checkpoint. It changes nothing in the store.
 type ledger struct {
@@ -18,21 +17,35 @@ type ledger struct {
 	*queue.Checkpoint
 }
 
+// manifest is what a ledger reads of a queue.Manifest.
+type manifest interface {
+	Class(index int) (int, error)
+	Planned(index int) (bool, error)
+	Line(index int) ([]byte, error)
+}
+
+// unadmitted reports whether a job is past its cursor and not among the early ones.
+func (l ledger) unadmitted(index, class int) bool {
+	return class >= 0 && class < len(l.Cursors) && index >= l.Cursors[class].Next && index < l.batch.Total && !l.Early[index]
+}
+
 // fold takes in one record.
 func (l ledger) fold(event queue.Event) {
 	l.Seq = event.Seq
 	admitted := l.Outstanding[event.Index]
 	switch {
-	case admitted != nil && event.Phase == queue.Started:
-		admitted.Worker = event.Worker
+	case event.Round != l.Round:
 		return
-	case admitted != nil && event.Phase == queue.Released:
-		admitted.Worker = ""
+	case admitted != nil && event.Phase != queue.Ended:
+		if admitted.Worker = ""; event.Phase == queue.Started {
+			admitted.Worker = event.Worker
+		}
 		return
 	case admitted != nil:
 		delete(l.Outstanding, event.Index)
-	case event.Phase == queue.Ended && event.Index >= l.Next && l.Rest == "":
+	case event.Phase == queue.Ended && l.Rest == "" && l.unadmitted(event.Index, event.Class):
 		l.Early[event.Index] = true
+		l.Cursors[event.Class].Left--
 	default:
 		return // already counted with the rest
 	}
@@ -40,61 +53,83 @@ func (l ledger) fold(event queue.Event) {
 	l.Spent = l.Spent.Plus(event.Spend)
 }
 
-// admit takes the next jobs that fit the window, max_running and the budget. A
-// job is admitted only with its whole cap set aside, so the budget never changes
-// what becomes of it.
-func (l ledger) admit(read func(offset int64) (queue.Line, error)) ([]queue.Offer, error) {
-	waiting, committed := 0, l.Spent
+// admit takes the next jobs that fit max_running, the budget, and the window of
+// their class: how many may wait on its queue. The queues stay shallow, so a
+// budget or a cancellation is only a matter of admitting no more. A job is
+// admitted only with its whole cap set aside, so the budget never changes what
+// becomes of it.
+func (l ledger) admit(m manifest, windows []int) (offers []queue.Offer, _ error) {
+	room, committed := append([]int(nil), windows...), l.Spent
 	for _, admitted := range l.Outstanding {
-		committed = committed.Plus(admitted.Reserved)
-		if admitted.Worker == "" {
-			waiting++
+		if committed = committed.Plus(admitted.Reserved); admitted.Worker == "" {
+			room[admitted.Class]--
 		}
 	}
-	if waiting > window/2 { // refill in bulk: each round costs a checkpoint
-		return nil, nil
+	for class := range room {
+		if room[class] < windows[class]/2 { // refill in bulk: each round costs a checkpoint
+			room[class] = 0
+		}
 	}
-	var offers []queue.Offer
 	settings := l.batch.Settings
-	for l.Rest == "" && l.Next < l.batch.Total && waiting+len(offers) < window &&
-		(settings.MaxRunning == 0 || len(l.Outstanding) < settings.MaxRunning) {
-		line, err := read(l.Offset)
+	for l.Rest == "" && len(l.Outstanding) < mostOutstanding && (settings.MaxRunning == 0 || len(l.Outstanding) < settings.MaxRunning) {
+		class, err := l.nextClass(m, room)
+		if class < 0 {
+			return offers, err
+		}
+		cursor := &l.Cursors[class]
+		line, job, err := readJob(m, cursor.Next)
 		if err != nil {
 			return nil, err
 		}
-		offer, limit, err := l.offer(l.Next, line)
-		if err != nil {
-			return nil, err
-		}
-		switch {
-		case l.Early[l.Next]:
-			delete(l.Early, l.Next)
-		case settings.Budget.Covers(committed.Plus(limit)):
-			committed, offers = committed.Plus(limit), append(offers, offer)
-			l.Outstanding[l.Next] = &queue.Admitted{Offset: l.Offset, Reserved: limit}
-		default:
+		if committed = committed.Plus(job.Cap()); !settings.Budget.Covers(committed) {
 			if len(l.Outstanding) == 0 { // nothing is left to settle below its cap
 				l.closeRest(jobs.Skipped)
 			}
-			return offers, nil
+			break
 		}
-		l.Next, l.Offset = l.Next+1, line.End()
+		offers = append(offers, queue.NewOffer(cursor.Next, class, line))
+		l.Outstanding[cursor.Next] = &queue.Admitted{Class: class, Reserved: job.Cap()}
+		cursor.Next, cursor.Left, room[class] = cursor.Next+1, cursor.Left-1, room[class]-1
 	}
 	return offers, nil
 }
 
-// offer returns a job's offer and the most that it may spend.
-func (l ledger) offer(index int, line queue.Line) (queue.Offer, jobs.Spend, error) {
-	job, err := parseJob(line)
-	if err != nil {
-		return queue.Offer{}, jobs.Spend{}, err
+// nextClass returns, of the classes with room, the one whose next job comes
+// first in the batch, or -1. Its cursor is then on that job.
+func (l ledger) nextClass(m manifest, room []int) (int, error) {
+	first := -1
+	for class := range l.Cursors {
+		if room[class] <= 0 || l.Cursors[class].Left <= 0 {
+			continue
+		}
+		if err := l.seek(m, class); err != nil {
+			return -1, err
+		}
+		if first < 0 || l.Cursors[class].Next < l.Cursors[first].Next {
+			first = class
+		}
 	}
-	return queue.NewOffer(queue.Ref{Batch: l.batch.ID, Index: index}, classOf(l.batch.ID, job), line), job.Cap(), nil
+	return first, nil
+}
+
+// seek moves a cursor that has jobs left to the next of them.
+func (l ledger) seek(m manifest, class int) error {
+	for cursor := &l.Cursors[class]; ; cursor.Next++ {
+		if its, err := m.Class(cursor.Next); err != nil {
+			return err
+		} else if its != class {
+			continue
+		}
+		if planned, err := m.Planned(cursor.Next); err != nil || planned && !l.Early[cursor.Next] {
+			return err
+		}
+		delete(l.Early, cursor.Next)
+	}
 }
 
 // closeRest gives a status to all jobs that have not been admitted.
 func (l ledger) closeRest(status jobs.Status) {
-	if n := l.batch.Total - l.Next - len(l.Early); l.Rest == "" && n > 0 {
+	if n := l.batch.Total - l.done() - len(l.Outstanding); l.Rest == "" && n > 0 {
 		l.Rest = status
 		l.Counts[status] += n
 	}
@@ -107,39 +142,16 @@ func (l ledger) done() (n int) {
 	return n
 }
 
-// view returns the batch's status. Jobs of a worker that is not alive are waiting.
-func (l ledger) view(alive func(worker string) bool) *jobs.Batch {
-	v := &jobs.Batch{
-		ID: l.batch.ID, Settings: l.batch.Settings, Total: l.batch.Total, Counts: l.Counts, Spend: l.Spent,
-		Path: l.batch.Path, CreatedAt: l.batch.CreatedAt, FinishedAt: l.FinishedAt,
-	}
-	for _, admitted := range l.Outstanding {
-		if admitted.Worker != "" && alive(admitted.Worker) {
-			v.Running++
-		}
-	}
-	v.Queued = v.Total - l.done() - v.Running
-	switch {
-	case v.Finished() && l.batch.Cancelled && l.Counts[jobs.Cancelled] > 0:
-		v.State = jobs.BatchCancelled
-	case v.Finished():
-		v.State = jobs.BatchFinished
-	case v.Running > 0:
-		v.State = jobs.BatchRunning
-	default:
-		v.State = jobs.BatchQueued
-	}
-	return v
-}
+func (l ledger) finished() bool { return !l.FinishedAt.IsZero() }
 
-func classOf(batch string, job *jobs.Job) queue.Class {
-	return queue.Class{Tier: job.Capability.Tier, Batch: batch}
-}
-
-func parseJob(line queue.Line) (*jobs.Job, error) {
+func readJob(m manifest, index int) ([]byte, *jobs.Job, error) {
+	line, err := m.Line(index)
+	if err != nil {
+		return nil, nil, err
+	}
 	job := &jobs.Job{}
-	if err := json.Unmarshal(line.JSON, job); err != nil || job.Capability == nil {
-		return nil, fmt.Errorf("the stored job at offset %d is damaged: %w", line.Offset, err)
+	if err := json.Unmarshal(line, job); err != nil || job.Capability == nil {
+		return nil, nil, fmt.Errorf("the stored job %d is damaged: %w", index+1, err)
 	}
-	return job, nil
+	return line, job, nil
 }

@@ -13,6 +13,17 @@ import (
 	"sbx/jobs/queue"
 )
 
+// listed is a manifest in memory, whose jobs differ only in their class.
+type listed struct {
+	line    []byte
+	classes []int
+	planned []bool
+}
+
+func (m listed) Class(index int) (int, error)    { return m.classes[index], nil }
+func (m listed) Planned(index int) (bool, error) { return m.planned[index], nil }
+func (m listed) Line(int) ([]byte, error)        { return m.line, nil }
+
 // Whatever the order of starts, ends and cancellations, every job is counted
 // once, and neither max_running nor the budget is ever exceeded.
 func TestTheLedgerKeepsItsPromises(t *testing.T) {
@@ -21,26 +32,36 @@ func TestTheLedgerKeepsItsPromises(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	read := func(offset int64) (queue.Line, error) { return queue.Line{Offset: offset, JSON: line}, nil }
 
 	sawSkipped := false
-	for seed := range uint64(60) {
+	for seed := range uint64(200) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		settings := jobs.Settings{MaxRunning: r.IntN(2) * (1 + r.IntN(9)), Budget: jobs.Budget{MaxCostUSD: jobs.USD(r.IntN(2)) * jobs.Dollars(0.1+3*r.Float64())}}
-		l := ledger{&queue.Batch{Total: 1 + r.IntN(200), Settings: settings}, queue.NewCheckpoint()}
+		m, ended, offered := listed{line: line}, map[int]bool{}, map[int]bool{}
+		round := queue.Round{Number: r.IntN(2), Sizes: make([]int, 1+r.IntN(3)), Kept: map[jobs.Status]int{}}
+		for index := range 1 + r.IntN(200) {
+			m.classes, m.planned = append(m.classes, r.IntN(len(round.Sizes))), append(m.planned, round.Number == 0 || r.IntN(2) == 0)
+			if m.planned[index] {
+				round.Sizes[m.classes[index]]++
+			} else {
+				ended[index] = true
+				round.Kept[jobs.Failed]++
+			}
+		}
+		windows := slices.Repeat([]int{1 + r.IntN(64)}, len(round.Sizes))
+		l := ledger{&queue.Batch{Total: len(m.classes), Settings: settings}, queue.NewCheckpoint(round)}
 		fail := func(format string, args ...any) { t.Fatalf("seed %d: %s", seed, fmt.Sprintf(format, args...)) }
-		ended, offered := map[int]bool{}, map[int]bool{}
 
 		for l.done() < l.batch.Total {
-			offers, err := l.admit(read)
+			offers, err := l.admit(m, windows)
 			if err != nil {
 				fail("%v", err)
 			}
 			for _, offer := range offers {
-				if i := offer.Ref.Index; offered[i] || ended[i] || offer.Offset != int64(i*len(line)) {
-					fail("bad offer %d at %d", i, offer.Offset)
+				if i := offer.Index; offered[i] || ended[i] || offer.Class != m.classes[i] {
+					fail("bad offer %+v", offer)
 				}
-				offered[offer.Ref.Index] = true
+				offered[offer.Index] = true
 			}
 			worstCase := l.Spent.Plus(jobs.Spend{CostUSD: job.Cap().CostUSD * jobs.USD(len(l.Outstanding))})
 			if !settings.Budget.Covers(worstCase) || settings.MaxRunning > 0 && len(l.Outstanding) > settings.MaxRunning {
@@ -67,6 +88,7 @@ func TestTheLedgerKeepsItsPromises(t *testing.T) {
 			default:
 				event.Record = queue.Record{Phase: queue.Ended, Status: jobs.Completed, Spend: jobs.Spend{CostUSD: jobs.Dollars(0.1 * r.Float64())}}
 			}
+			event.Round, event.Class = round.Number, m.classes[event.Index]
 			if l.fold(event); event.Phase == queue.Ended {
 				ended[event.Index] = true
 			}

@@ -20,31 +20,35 @@ const chunksPerPage = 16
 // errEnough ends a walk over a batch's jobs.
 var errEnough = errors.New("enough")
 
-// eachJob visits a batch's jobs in order or, if the request has ?job=, the
-// samples of the job with that id. Failing that, it takes it for a job_id.
-func (s *Scheduler) eachJob(r *http.Request, batch *queue.Batch, visit func(queue.Ref, *jobs.Job) error) error {
+// A stored job is one job of a batch's manifest.
+type storedJob struct {
+	queue.Ref
+	*jobs.Job
+	class int
+}
+
+// eachJob visits a batch's jobs in order from an index on or, if the request has
+// ?job=, the samples of the job with that id. Failing that, it takes it for a job_id.
+func (s *Scheduler) eachJob(r *http.Request, batch *queue.Batch, first int, visit func(storedJob) error) error {
 	wanted, filtered := r.URL.Query().Get("job"), r.URL.Query().Has("job")
-	manifest, found := s.queue.OpenManifest(r.Context(), batch.ID), false
-	var offset int64
-	for index := range batch.Total {
-		line, err := manifest.At(offset)
-		if err != nil {
+	manifest, found := s.Queue.OpenManifest(r.Context(), batch), first > 0
+	for index := first; index < batch.Total; index++ {
+		job := storedJob{Ref: queue.Ref{Batch: batch.ID, Index: index}}
+		var err error
+		if _, job.Job, err = readJob(manifest, index); err != nil {
 			return err
 		}
-		offset = line.End()
-		job, err := parseJob(line)
-		if err != nil {
-			return err
-		}
-		ref := queue.Ref{Batch: batch.ID, Index: index}
-		if filtered && job.ID != wanted && ref.String() != wanted {
+		if filtered && job.ID != wanted && job.String() != wanted {
 			if found { // samples stand together
 				break
 			}
 			continue
 		}
+		if job.class, err = manifest.Class(index); err != nil {
+			return err
+		}
 		found = true
-		if err := visit(ref, job); errors.Is(err, errEnough) {
+		if err := visit(job); errors.Is(err, errEnough) {
 			break
 		} else if err != nil {
 			return err
@@ -65,8 +69,8 @@ func (s *Scheduler) samples(w *response, r *http.Request) error {
 		return invalid("the parameter job is missing")
 	}
 	var samples []api.Sample
-	err = s.eachJob(r, batch, func(ref queue.Ref, job *jobs.Job) error {
-		samples = append(samples, api.Sample{JobID: ref.String(), Sample: job.Sample})
+	err = s.eachJob(r, batch, 0, func(job storedJob) error {
+		samples = append(samples, api.Sample{JobID: job.String(), Sample: job.Sample})
 		return nil
 	})
 	if err != nil {
@@ -96,14 +100,12 @@ func (s *Scheduler) results(w *response, r *http.Request) error {
 	}
 	w.Header().Set("Content-Type", "application/jsonl")
 	encoder := json.NewEncoder(w)
-	return s.eachJob(r, batch, func(ref queue.Ref, job *jobs.Job) error {
-		if ref.Index >= l.Next && l.Rest == "" && len(l.Early) == 0 {
+	end := l.horizon()
+	return s.eachJob(r, l.batch, first, func(job storedJob) error {
+		if job.Index >= end {
 			return errEnough
 		}
-		if ref.Index < first {
-			return nil
-		}
-		result, err := s.result(r.Context(), l, ref, job)
+		result, err := s.result(r.Context(), l, job)
 		if err != nil || result == nil {
 			return err
 		}
@@ -111,28 +113,44 @@ func (s *Scheduler) results(w *response, r *http.Request) error {
 	})
 }
 
+// horizon returns an index from which on no job has a result.
+func (l ledger) horizon() (end int) {
+	if l.Round > 0 || l.Rest != "" || len(l.Early) > 0 {
+		return l.batch.Total
+	}
+	for _, cursor := range l.Cursors {
+		end = max(end, cursor.Next)
+	}
+	return end
+}
+
 // record returns a job's last record, or the one that the ledger implies.
-func (s *Scheduler) record(ctx context.Context, l ledger, ref queue.Ref) (*queue.Record, error) {
-	if ref.Index < l.Next || l.Early[ref.Index] || l.Rest == "" {
-		return s.queue.Record(ctx, ref)
+func (s *Scheduler) record(ctx context.Context, l ledger, ref queue.Ref, class int) (*queue.Record, error) {
+	record, closed := &queue.Record{}, l.Rest != "" && l.unadmitted(ref.Index, class)
+	if !closed || l.Round > 0 {
+		var err error
+		if record, err = s.Queue.Record(ctx, ref, l.Round); err != nil || !closed || record.Status.Verdict() {
+			return record, err
+		}
 	}
 	message := queue.CancelledMessage
 	if l.Rest == jobs.Skipped {
 		message = "the batch's budget ran out before this job could start"
 	}
-	return &queue.Record{Phase: queue.Ended, Status: l.Rest, Message: message}, nil
+	return &queue.Record{Phase: queue.Ended, Status: l.Rest, Message: message, Attempts: record.Attempts}, nil
 }
 
 // result returns a job's result, or nil if it has none yet.
-func (s *Scheduler) result(ctx context.Context, l ledger, ref queue.Ref, job *jobs.Job) (*jobs.Result, error) {
-	record, err := s.record(ctx, l, ref)
+func (s *Scheduler) result(ctx context.Context, l ledger, job storedJob) (*jobs.Result, error) {
+	ref := job.Ref
+	record, err := s.record(ctx, l, ref, job.class)
 	if err != nil || record.Phase != queue.Ended {
 		return nil, err
 	}
-	if result, err := s.queue.Result(ctx, ref, record); result != nil || err != nil {
+	if result, err := s.Queue.Result(ctx, ref, record); result != nil || err != nil {
 		return result, err
 	}
-	result := jobs.NewResult(ref.Batch, ref.String(), job).Decide(record.Status, record.Message)
+	result := jobs.NewResult(ref.Batch, ref.String(), job.Job).Decide(record.Status, record.Message)
 	if record.OutcomeStored {
 		result.Warnings = []string{"the verdict survived a crash of the machine, but its output and figures did not"}
 	}
@@ -149,22 +167,26 @@ func (s *Scheduler) findJob(r *http.Request) (queue.Ref, *queue.Record, *jobs.Re
 	if !ok {
 		return ref, nil, nil, missing
 	}
-	batch, err := s.queue.Batch(ctx, ref.Batch)
+	batch, err := s.Queue.Batch(ctx, ref.Batch)
 	if errors.Is(err, queue.ErrNotFound) || err == nil && ref.Index >= batch.Total {
 		err = missing
 	}
 	if err != nil {
 		return ref, nil, nil, err
 	}
-	checkpoint, err := s.queue.Checkpoint(ctx, batch.ID)
+	l, err := s.ledgerOf(ctx, batch)
+	class := 0
+	if err == nil && l.Rest != "" { // nothing else depends on it
+		class, err = s.Queue.OpenManifest(ctx, batch).Class(ref.Index)
+	}
 	if err != nil {
 		return ref, nil, nil, err
 	}
-	record, err := s.record(ctx, ledger{batch, checkpoint}, ref)
+	record, err := s.record(ctx, l, ref, class)
 	if err != nil {
 		return ref, nil, nil, err
 	}
-	result, err := s.queue.Result(ctx, ref, record)
+	result, err := s.Queue.Result(ctx, ref, record)
 	return ref, record, result, err
 }
 
@@ -184,7 +206,7 @@ func (s *Scheduler) logs(w *response, r *http.Request) error {
 		page.Chunks = []jobs.LogChunk{{Stream: jobs.Stdout, Data: []byte(result.Stdout)}, {Stream: jobs.Stderr, Data: []byte(result.Stderr)}}
 		return w.json(page)
 	}
-	if page.Chunks, page.Cursor, err = s.queue.ReadLiveLog(r.Context(), ref, record, page.Cursor, chunksPerPage); err != nil {
+	if page.Chunks, page.Cursor, err = s.Queue.ReadLiveLog(r.Context(), ref, record, page.Cursor, chunksPerPage); err != nil {
 		return err
 	}
 	page.More = len(page.Chunks) == chunksPerPage
@@ -203,6 +225,6 @@ func (s *Scheduler) artifact(w *response, r *http.Request) error {
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	_, err = io.Copy(w, s.queue.OpenArtifact(r.Context(), ref, record, n))
+	_, err = io.Copy(w, s.Queue.OpenArtifact(r.Context(), ref, record, n))
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"sbx/internal/api"
 	"sbx/jobs"
 	"sbx/jobs/queue"
 )
@@ -25,11 +24,11 @@ const (
 func (s *Scheduler) find(r *http.Request) (*queue.Batch, error) {
 	ctx, name := r.Context(), r.PathValue("batch")
 	if queue.ValidBatchID(name) {
-		if batch, err := s.queue.Batch(ctx, name); !errors.Is(err, queue.ErrNotFound) {
+		if batch, err := s.Queue.Batch(ctx, name); !errors.Is(err, queue.ErrNotFound) {
 			return batch, err
 		}
 	}
-	batches, err := s.queue.Batches(ctx)
+	batches, err := s.Queue.Batches(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -51,43 +50,48 @@ func (s *Scheduler) find(r *http.Request) (*queue.Batch, error) {
 	return nil, fail(http.StatusConflict, "give more of the id", "%d batches have an id that starts with %q", len(matches), name)
 }
 
+// ledgerOf reads a batch's checkpoint, and the batch anew if it has moved on to another round.
+func (s *Scheduler) ledgerOf(ctx context.Context, batch *queue.Batch) (ledger, error) {
+	checkpoint, err := s.Queue.Checkpoint(ctx, batch)
+	if errors.Is(err, queue.ErrConflict) {
+		if batch, err = s.Queue.Batch(ctx, batch.ID); err == nil {
+			checkpoint, err = s.Queue.Checkpoint(ctx, batch)
+		}
+	}
+	return ledger{batch, checkpoint}, err
+}
+
 // await returns a batch's ledger once it is finished or satisfies ready, or as
 // it stands when the wait is over.
 func (s *Scheduler) await(ctx context.Context, batch *queue.Batch, wait time.Duration, ready func(ledger) bool) (ledger, error) {
-	progress, stop, err := s.queue.ListenForProgress(batch.ID)
+	progress, stop, err := s.Queue.ListenForProgress(batch.ID)
 	if err != nil {
 		return ledger{}, err
 	}
 	defer stop()
 	for deadline := time.Now().Add(min(wait, longestWait)); ; {
-		checkpoint, err := s.queue.Checkpoint(ctx, batch.ID)
-		if err != nil {
-			return ledger{}, err
-		}
-		l := ledger{batch, checkpoint}
-		if !l.FinishedAt.IsZero() || ready(l) || !time.Now().Before(deadline) {
-			return l, nil
+		l, err := s.ledgerOf(ctx, batch)
+		if err != nil || l.finished() || ready(l) || !time.Now().Before(deadline) {
+			return l, err
 		}
 		select {
 		case <-progress:
 		case <-time.After(min(recheck, time.Until(deadline))):
+			if batch, err = s.Queue.Batch(ctx, batch.ID); err != nil { // a removed batch has no checkpoint either
+				return ledger{}, err
+			}
 		case <-ctx.Done():
 			return ledger{}, ctx.Err()
 		}
 	}
 }
 
-func never(ledger) bool { return false }
-
 // awaitEnd is await for a caller that wants the batch to finish, and so must
 // hear if it cannot.
 func (s *Scheduler) awaitEnd(ctx context.Context, batch *queue.Batch, wait time.Duration) (ledger, error) {
-	l, err := s.await(ctx, batch, wait, never)
-	if err == nil && l.FinishedAt.IsZero() {
+	l, err := s.await(ctx, batch, wait, func(ledger) bool { return false })
+	if err == nil && !l.finished() && s.Fleet == nil { // a server keeps trying, and its status says so
 		err = s.fault(batch.ID)
-	}
-	if err == nil {
-		l.batch, err = s.queue.Batch(ctx, batch.ID) // it may have been cancelled meanwhile
 	}
 	return l, err
 }
@@ -95,43 +99,50 @@ func (s *Scheduler) awaitEnd(ctx context.Context, batch *queue.Batch, wait time.
 // caughtUp returns a ledger that has folded every record written before the call,
 // unless the batch has met a fault.
 func (s *Scheduler) caughtUp(ctx context.Context, batch *queue.Batch) (ledger, error) {
-	if l, err := s.await(ctx, batch, 0, never); err != nil || !l.FinishedAt.IsZero() {
+	if l, err := s.ledgerOf(ctx, batch); err != nil || l.finished() {
 		return l, err
 	}
-	last, err := s.queue.LastSeq(ctx, batch.ID)
+	last, err := s.Queue.LastSeq(ctx, batch.ID)
 	if err != nil {
 		return ledger{}, err
 	}
 	return s.await(ctx, batch, longestCatchUp, func(l ledger) bool { return l.Seq >= last || s.fault(batch.ID) != nil })
 }
 
+// view returns a batch's status as far as this scheduler has heard from workers.
+func (s *Scheduler) view(l ledger) *jobs.Batch {
+	return l.view(s.roster.Workers(), s.fault(l.batch.ID))
+}
+
 // current returns a batch's status as of now.
 func (s *Scheduler) current(ctx context.Context, batch *queue.Batch) (*jobs.Batch, error) {
 	l, err := s.caughtUp(ctx, batch)
+	if err == nil && !l.finished() {
+		err = s.roster.Settle(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return s.view(ctx, l), nil
+	return s.view(l), nil
 }
 
-func (s *Scheduler) view(ctx context.Context, l ledger) *jobs.Batch {
-	asked := map[string]bool{}
-	return l.view(func(worker string) bool {
-		if _, known := asked[worker]; !known {
-			asked[worker] = s.queue.Answers(ctx, worker)
-		}
-		return asked[worker]
-	})
+func (s *Scheduler) listWorkers(w *response, r *http.Request) error {
+	if err := s.roster.Settle(r.Context()); err != nil {
+		return err
+	}
+	return w.json(s.roster.Workers())
 }
 
 func (s *Scheduler) listBatches(w *response, r *http.Request) error {
-	batches, err := s.queue.Batches(r.Context())
+	batches, err := s.Queue.Batches(r.Context())
 	if err != nil {
 		return err
 	}
-	views := make([]*jobs.Batch, len(batches))
-	for i, batch := range batches {
-		if views[i], err = s.current(r.Context(), batch); err != nil {
+	views := []*jobs.Batch{}
+	for _, batch := range batches {
+		if view, err := s.current(r.Context(), batch); err == nil {
+			views = append(views, view)
+		} else if !errors.Is(err, queue.ErrNotFound) { // removed meanwhile
 			return err
 		}
 	}
@@ -145,61 +156,21 @@ func (s *Scheduler) getBatch(w *response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var l ledger
-	if text := r.URL.Query().Get("wait"); text == "" {
-		l, err = s.caughtUp(r.Context(), batch)
-	} else if wait, bad := time.ParseDuration(text); bad != nil {
-		return invalid("wait: %w", bad)
-	} else {
-		l, err = s.awaitEnd(r.Context(), batch, wait)
-	}
-	if err != nil {
-		return err
-	}
-	return w.json(s.view(r.Context(), l))
-}
-
-// cancel cancels a batch or, with ?job=ID, all samples of one job.
-func (s *Scheduler) cancel(w *response, r *http.Request) error {
-	ctx := r.Context()
-	batch, err := s.find(r)
-	if err != nil {
-		return err
-	}
-	before, err := s.caughtUp(ctx, batch)
-	if err != nil {
-		return err
-	}
-	if r.URL.Query().Has("job") {
-		return s.cancelJob(w, r, before)
-	}
-	if !before.FinishedAt.IsZero() {
-		return w.json(api.Cancellation{})
-	}
-	if err := s.queue.CancelBatch(ctx, batch.ID); err != nil {
-		return err
-	}
-	after, err := s.awaitEnd(ctx, batch, longestWait)
-	if err != nil {
-		return err
-	}
-	return w.json(api.Cancellation{Cancelled: after.Counts[jobs.Cancelled] - before.Counts[jobs.Cancelled]})
-}
-
-func (s *Scheduler) cancelJob(w *response, r *http.Request, l ledger) error {
-	var reply api.Cancellation
-	err := s.eachJob(r, l.batch, func(ref queue.Ref, _ *jobs.Job) error {
-		if l.Rest != "" && ref.Index >= l.Next {
-			return nil
+	text := r.URL.Query().Get("wait")
+	if text == "" {
+		view, err := s.current(r.Context(), batch)
+		if err != nil {
+			return err
 		}
-		cancelled, err := s.queue.Cancel(r.Context(), ref)
-		if cancelled {
-			reply.Cancelled++
-		}
-		return err
-	})
+		return w.json(view)
+	}
+	wait, err := time.ParseDuration(text)
+	if err != nil {
+		return invalid("wait: %w", err)
+	}
+	l, err := s.awaitEnd(r.Context(), batch, wait)
 	if err != nil {
 		return err
 	}
-	return w.json(reply)
+	return w.json(s.view(l))
 }

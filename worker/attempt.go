@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"syscall"
 	"time"
 
+	"sbx/capability"
 	"sbx/jobs"
 	"sbx/jobs/queue"
 )
@@ -20,12 +20,13 @@ const (
 )
 
 // handle takes a delivery to a recorded result, or hands it back.
-func (w *worker) handle(ctx context.Context, delivery *queue.Delivery) error {
-	attempt, err := w.claimant.Claim(ctx, delivery)
+func (w *worker) handle(ctx context.Context, t *task) error {
+	attempt, err := w.claimant.Claim(ctx, t.delivery, t.alone)
 	if attempt == nil {
 		return err
 	}
-	result, fault := w.attempt(attempt)
+	tier := t.feed.Needs.Tier
+	result, fault := w.attempt(attempt, tier)
 
 	// A result is worth waiting for the broker for, until the worker stops.
 	recording, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -34,14 +35,16 @@ func (w *worker) handle(ctx context.Context, delivery *queue.Delivery) error {
 
 	log := w.Log.With("job_id", attempt.Ref.String(), "trace_id", result.TraceID, "attempt", attempt.Number())
 	switch {
-	case fault != nil && attempt.Context().Err() != nil, stoppedWithWorker(ctx, result):
+	case fault != nil && attempt.Context().Err() != nil, w.stoppedWithWorker(ctx, result), fault != nil && w.withdrawIfBroken(ctx, tier):
 		err = attempt.Release(recording)
-	case fault != nil && attempt.Number() < queue.MaxAttempts:
+	case fault != nil && !attempt.Last():
 		log.Warn("trying a job again", "error", fault)
 		err = attempt.Retry(recording)
 	default:
 		log.Debug("a job ended", "status", result.Status)
-		err = attempt.Finish(recording, result)
+		if err = attempt.Finish(recording, result); errors.Is(err, queue.ErrFenced) {
+			log.Info("a result was refused, because its job was cancelled or taken over")
+		}
 	}
 	if err != nil && !errors.Is(err, queue.ErrFenced) {
 		return fmt.Errorf("record the result of job %s: %w", attempt.Ref, err)
@@ -52,12 +55,14 @@ func (w *worker) handle(ctx context.Context, delivery *queue.Delivery) error {
 // stoppedWithWorker reports whether a job may have failed only because its
 // worker is being stopped. A shutdown signals every process, jobs included, and
 // that must not become a verdict.
-func stoppedWithWorker(ctx context.Context, result *jobs.Result) bool {
+func (w *worker) stoppedWithWorker(ctx context.Context, result *jobs.Result) bool {
 	if result.Status != jobs.Failed {
 		return false
 	}
 	if signal := syscall.Signal(*result.ExitCode - 128); signal == syscall.SIGTERM || signal == syscall.SIGINT || signal == syscall.SIGHUP {
 		select {
+		case <-w.Drain:
+			return true
 		case <-ctx.Done():
 		case <-time.After(signalSpread):
 		}
@@ -66,7 +71,7 @@ func stoppedWithWorker(ctx context.Context, result *jobs.Result) bool {
 }
 
 // attempt runs a claimed job. It returns what Execute does.
-func (w *worker) attempt(attempt *queue.Attempt) (*jobs.Result, error) {
+func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier) (*jobs.Result, error) {
 	ctx, ref := attempt.Context(), attempt.Ref
 	e := Execution{Batch: ref.Batch, JobID: ref.String(), Worker: w.name, Attempt: attempt.Number(), Log: w.Log}
 	job, err := attempt.Job()
@@ -74,9 +79,11 @@ func (w *worker) attempt(attempt *queue.Attempt) (*jobs.Result, error) {
 		e.Job = &jobs.Job{}
 		return e.newResult().Decide(jobs.Error, "cannot read the job: "+err.Error()), err
 	}
-	e.Job, e.Tier, e.CallerEnv = job, w.Tiers[job.Capability.Tier], w.CallerEnv
+	if job.Capability.Tier == capability.TierAuto {
+		job.Capability.Tier = tier
+	}
+	e.Job, e.Tier, e.CallerEnv, e.AllowedPaths = job, w.Tiers[job.Capability.Tier], attempt.CallerEnv(), w.AllowedPaths
 	e.LiveStdout, e.LiveStderr = attempt.LiveLog(jobs.Stdout), attempt.LiveLog(jobs.Stderr)
-	e.OpenUpload = func(sha256 string) io.Reader { return w.Queue.OpenUpload(ctx, ref.Batch, sha256) }
-	e.SaveArtifact = attempt.PutArtifact
+	e.OpenUpload, e.SaveArtifact = attempt.OpenUpload, attempt.PutArtifact
 	return Execute(ctx, e)
 }

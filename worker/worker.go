@@ -1,4 +1,4 @@
-// Package worker runs jobs: it claims them from the queue as slots come free,
+// Package worker runs jobs: it claims them from the queues as room comes free,
 // gives each a sandbox, watches its limits, and records its result.
 package worker
 
@@ -6,52 +6,73 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"regexp"
+	"runtime"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"sbx/capability"
+	"sbx/jobs"
 	"sbx/jobs/queue"
 	"sbx/tiers"
 )
 
-// idlePoll bounds the delay for offers that come with no hint, such as those of
-// a worker that died.
-const idlePoll = 200 * time.Millisecond
-
-// Config says what a worker offers.
+// Config describes a worker.
 type Config struct {
 	Queue *queue.Queue
-	// Batch is the id of the batch that the worker serves.
-	Batch string
 	// Tiers are those that have passed their probe.
 	Tiers map[capability.Tier]tiers.Tier
-	// Slots is how many jobs run at once.
-	Slots int
-	// CallerEnv is the submitter's environment, for jobs with the read_env permission.
-	CallerEnv map[string]string
-	Log       *slog.Logger
+	// Offer is what the worker has for jobs. Run fills in its tiers.
+	Offer jobs.Offer
+	// AllowedPaths are the offer's paths with their links followed.
+	AllowedPaths []string
+	// Batch, if set, is the only batch that the worker serves. Such a worker
+	// belongs to a command with a user at it, so it ends on a fault of the store
+	// where a fleet's waits.
+	Batch string
+	// Drain, once closed, makes the worker finish what it has and take no more.
+	Drain   <-chan struct{}
+	Version string
+	Log     *slog.Logger
 }
 
 type worker struct {
 	Config
-	name     string
-	claimant *queue.Claimant
-	sources  []*queue.Source
+	name      string
+	started   time.Time
+	claimant  *queue.Claimant
+	announcer *queue.Announcer
+
+	mu       sync.Mutex
+	load     load
+	troubles map[capability.Tier]string // tiers that are withdrawn, and why
 }
 
-// Run runs jobs until ctx ends. It then kills those that are running, hands
-// them back without using up an attempt, and returns nil. An error means that
-// the store has failed.
-func Run(ctx context.Context, config Config) error {
-	w := &worker{Config: config, name: NewName()}
-	err := w.run(ctx)
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+// load is what jobs take up of a worker.
+type load struct {
+	slots    int
+	memoryMB int64
+}
+
+// Run runs jobs until the worker has drained or ctx ends. It then kills those
+// that are running, hands them back without using up an attempt, and returns
+// nil. An error means that the store has failed, or refuses this worker.
+func Run(ctx context.Context, config Config) (err error) {
+	w := &worker{Config: config, name: NewName(), started: time.Now(), troubles: map[capability.Tier]string{}}
+	guarded, stop := w.Queue.Guard(ctx)
+	defer stop()
+	if w.Batch == "" {
+		w.Queue.Persist()
+	}
+	switch err = w.run(guarded); {
+	case w.Queue.Err() != nil:
+		return w.Queue.Err()
+	case errors.Is(err, context.Canceled):
 		return nil
 	}
 	return err
@@ -67,66 +88,89 @@ func NewName() string {
 }
 
 func (w *worker) run(ctx context.Context) (err error) {
-	batch, err := w.Queue.Batch(ctx, w.Batch)
-	if err != nil {
-		return fmt.Errorf("read batch %s: %w", w.Batch, err)
-	}
-	for _, class := range batch.Classes {
-		if w.Tiers[class.Tier] != nil {
-			w.sources = append(w.sources, w.Queue.Source(class))
+	// Draining ends all waiting for the broker but that for a job in hand.
+	taking, stopTaking := context.WithCancel(ctx)
+	defer stopTaking()
+	go func() {
+		select {
+		case <-w.Drain:
+			stopTaking()
+		case <-taking.Done():
 		}
+	}()
+	if err := w.awaitStore(taking); err != nil {
+		return err
 	}
 	if w.claimant, err = w.Queue.NewClaimant(w.name); err != nil {
 		return err
 	}
 	defer w.claimant.Close()
-	offered, stop, err := w.Queue.ListenForWork()
+	board, err := w.Queue.Board(w.Batch)
 	if err != nil {
 		return err
 	}
-	defer stop()
-
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return w.dispatch(ctx, group, offered) })
-	return group.Wait()
+	defer board.Close()
+	if w.announcer, err = w.Queue.AnnounceWorker(w.describe); err != nil {
+		return err
+	}
+	defer w.announcer.Close()
+	if w.Batch == "" {
+		offer := w.offer()
+		w.Log.Info("taking jobs", "worker", w.name, "tiers", offer.Tiers, "slots", offer.Slots, "memory_mb", offer.MemoryMB)
+	}
+	return newDispatcher(w, board).run(ctx, taking)
 }
 
-// dispatch takes a slot before it asks for a job, so the worker never holds one
-// that it cannot start.
-func (w *worker) dispatch(ctx context.Context, group *errgroup.Group, offered <-chan struct{}) error {
-	slots := make(chan struct{}, w.Slots)
-	for {
+// awaitStore waits until a scheduler has set the store up, and checks its format.
+func (w *worker) awaitStore(ctx context.Context) error {
+	for first := true; ; first = false {
+		if err := w.Queue.CheckFormat(ctx); !errors.Is(err, queue.ErrNotFound) {
+			return err
+		} else if first {
+			w.Log.Warn("the broker has no store of sbx yet; waiting for a scheduler to set it up")
+		}
 		select {
-		case slots <- struct{}{}:
+		case <-time.After(idlePoll):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		delivery, err := w.await(ctx, offered)
-		if err != nil {
-			return err
-		}
-		group.Go(func() error {
-			defer func() { <-slots }()
-			return w.handle(ctx, delivery)
-		})
 	}
 }
 
-// await returns the next delivery, taking the classes in turn.
-func (w *worker) await(ctx context.Context, offered <-chan struct{}) (*queue.Delivery, error) {
-	for ctx.Err() == nil {
-		for range w.sources {
-			source := w.sources[0]
-			w.sources = append(w.sources[1:], source)
-			if delivery, err := source.Next(ctx); delivery != nil || err != nil {
-				return delivery, err
-			}
-		}
-		select {
-		case <-offered:
-		case <-time.After(idlePoll):
-		case <-ctx.Done():
+func (w *worker) draining() bool {
+	select {
+	case <-w.Drain:
+		return true
+	default:
+		return false
+	}
+}
+
+// offer returns the worker's offer as of now.
+func (w *worker) offer() jobs.Offer {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	offer := w.Offer
+	offer.Tiers = []capability.Tier{}
+	for _, name := range slices.Sorted(maps.Keys(w.Tiers)) {
+		if w.troubles[name] == "" {
+			offer.Tiers = append(offer.Tiers, name)
 		}
 	}
-	return nil, ctx.Err()
+	return offer
+}
+
+func (w *worker) describe() jobs.Worker {
+	about := jobs.Worker{
+		Name: w.name, State: jobs.WorkerReady, Version: w.Version, Platform: runtime.GOOS + "/" + runtime.GOARCH,
+		Offer: w.offer(), Batch: w.Batch, StartedAt: w.started,
+	}
+	if w.draining() {
+		about.State = jobs.WorkerDraining
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	about.Running, about.ReservedMB = w.load.slots, w.load.memoryMB
+	about.Trouble = strings.Join(slices.Sorted(maps.Values(w.troubles)), "; ")
+	return about
 }

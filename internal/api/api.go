@@ -2,7 +2,10 @@
 // jobs. The scheduler serves it and package client calls it.
 package api
 
-import "sbx/jobs"
+import (
+	"sbx/internal/access"
+	"sbx/jobs"
+)
 
 // A submission is a multipart body with these parts, in this order.
 const (
@@ -16,9 +19,41 @@ type Submission struct {
 	Settings jobs.Settings `json:"settings"`
 	// Key identifies the content. An unfinished batch with the same key is
 	// resumed, unless New is set.
-	Key  string `json:"key"`
-	New  bool   `json:"new,omitempty"`
-	Path string `json:"path,omitempty"` // as in jobs.Batch
+	Key string `json:"key"`
+	New bool   `json:"new,omitempty"`
+	// Env is what the jobs' read_env permission draws on.
+	Env map[string]string `json:"env,omitempty"`
+	// These are as in jobs.Batch.
+	Local bool   `json:"local,omitempty"`
+	Path  string `json:"path,omitempty"`
+}
+
+// Retry asks to run the jobs of a batch that have no verdict.
+type Retry struct {
+	// Retries is the batch's count as the client last saw it. A repeated request
+	// then starts nothing more.
+	Retries int `json:"retries"`
+	// Budget replaces those of the batch's caps that it sets.
+	Budget jobs.Budget `json:"budget,omitzero"`
+	Local  bool        `json:"local,omitempty"` // as in jobs.Batch
+}
+
+// TokenRequest asks for a new token.
+type TokenRequest struct {
+	Name string      `json:"name"`
+	Role access.Role `json:"role"`
+}
+
+// IssuedToken is a new token. The server cannot show it again.
+type IssuedToken struct {
+	// Token is, for the role usage, a URL for any NATS client.
+	Token string   `json:"token"`
+	URLs  []string `json:"urls"`
+}
+
+// Revocation says what a request to revoke did.
+type Revocation struct {
+	Revoked int `json:"revoked"` // tokens that had the name
 }
 
 // Cancellation says what a request to cancel did.

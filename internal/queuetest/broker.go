@@ -3,13 +3,16 @@ package queuetest
 
 import (
 	"errors"
+	"maps"
 	"net"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"sbx/jobs/queue"
 )
@@ -27,7 +30,7 @@ func Start(t *testing.T) *Broker {
 	b := &Broker{t: t, dir: t.TempDir()}
 	b.Resume()
 	t.Cleanup(b.Stop)
-	if err := b.Connect().Provision(t.Context()); err != nil {
+	if err := b.Connect().Provision(t.Context(), 1); err != nil {
 		t.Fatal(err)
 	}
 	return b
@@ -65,10 +68,39 @@ func (b *Broker) InProcessConn() (net.Conn, error) {
 // Connect returns a new connection, which follows the broker through restarts.
 func (b *Broker) Connect() *queue.Queue {
 	b.t.Helper()
-	q, err := queue.Connect("", nats.InProcessServer(b))
+	q, err := queue.Connect(queue.AsScheduler, b)
 	if err != nil {
 		b.t.Fatal(err)
 	}
 	b.t.Cleanup(q.Close)
 	return q
+}
+
+// Subjects lists, in order, every subject that has a stored message and every consumer of work.
+func (b *Broker) Subjects() (subjects []string) {
+	b.t.Helper()
+	nc, err := nats.Connect("", nats.InProcessServer(b))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	defer nc.Close()
+	js, _ := jetstream.New(nc) // only an option can fail it
+	for name := range js.StreamNames(b.t.Context()).Name() {
+		stream, err := js.Stream(b.t.Context(), name)
+		if err != nil {
+			b.t.Fatal(err)
+		}
+		info, err := stream.Info(b.t.Context(), jetstream.WithSubjectFilter(">"))
+		if err != nil {
+			b.t.Fatal(err)
+		}
+		subjects = slices.AppendSeq(subjects, maps.Keys(info.State.Subjects))
+		if info.Config.Retention == jetstream.WorkQueuePolicy {
+			for consumer := range stream.ConsumerNames(b.t.Context()).Name() {
+				subjects = append(subjects, consumer)
+			}
+		}
+	}
+	slices.Sort(subjects)
+	return subjects
 }

@@ -6,10 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"strconv"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"sbx/jobs"
 )
@@ -27,7 +24,7 @@ type Attempt struct {
 	Ref Ref
 
 	claimant *Claimant
-	msg      jetstream.Msg
+	delivery *Delivery
 	started  Record
 	ctx      context.Context
 	stop     context.CancelCauseFunc
@@ -36,41 +33,56 @@ type Attempt struct {
 // Number counts the job's attempts from 1.
 func (a *Attempt) Number() int { return a.started.Attempts }
 
+// Last reports whether the job ends as an error if this attempt comes to nothing.
+func (a *Attempt) Last() bool { return a.started.tries() >= MaxAttempts }
+
 // Context ends when the attempt should stop.
 func (a *Attempt) Context() context.Context { return a.ctx }
 
 // Job reads the job. That happens only after the claim, so a job that crashes
 // its worker still uses up its attempts.
 func (a *Attempt) Job() (*jobs.Job, error) {
-	data := a.msg.Data()
-	if offset, err := strconv.ParseInt(a.msg.Headers().Get(headerOffset), 10, 64); err == nil {
-		line, err := a.claimant.q.OpenManifest(a.ctx, a.Ref.Batch).At(offset)
-		if err != nil {
+	data := a.delivery.msg.Data()
+	if len(data) == 0 {
+		var err error
+		if data, err = a.claimant.q.OpenManifest(a.ctx, a.delivery.post.Batch).Line(a.Ref.Index); err != nil {
 			return nil, err
 		}
-		data = line.JSON
 	}
 	job := &jobs.Job{}
-	if err := decode("job "+a.Ref.String(), data, job); err != nil {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields() // one could be a restriction that a later version added
+	if err := decoder.Decode(job); err != nil {
 		return nil, err
 	}
 	return job, job.Validate()
 }
 
+// CallerEnv returns what the read_env permission draws on.
+func (a *Attempt) CallerEnv() map[string]string { return a.delivery.post.Batch.Env }
+
+// OpenUpload reads an upload of the job's batch.
+func (a *Attempt) OpenUpload(sha256 string) io.Reader {
+	return a.claimant.q.readBlob(a.ctx, a.delivery.post.Batch.draft().blob(uploadBlob(sha256)))
+}
+
 // renew holds off redelivery, and notices a cancellation whose hint was lost.
 // Out of touch with the broker, the attempt runs on.
 func (a *Attempt) renew() {
-	for pause(a.ctx, ackWait/3) == nil {
-		_ = a.msg.InProgress()
-		if last, err := a.claimant.q.Record(a.ctx, a.Ref); err == nil && last.Seq != a.started.Seq {
+	for pause(a.ctx, a.delivery.post.AckWait/3) == nil {
+		a.delivery.Keep()
+		// A read that hangs must not cost the next renewal.
+		ctx, cancel := context.WithTimeout(a.ctx, a.delivery.post.AckWait/3)
+		if last, err := a.claimant.q.Record(ctx, a.Ref, 0); err == nil && last.Seq != a.started.Seq {
 			a.stop(ErrFenced)
 		}
+		cancel()
 	}
 }
 
 // PutArtifact stores the nth artifact of the result to come.
 func (a *Attempt) PutArtifact(n int, r io.Reader) error {
-	return a.claimant.q.putBlob(a.ctx, a.Ref.Batch, artifactBlob(a.started.Nonce, n), r)
+	return a.claimant.q.putBlob(a.ctx, artifactBlob(a.Ref, &a.started, n), r)
 }
 
 // Finish records the job's result. It returns ErrFenced if the job is no longer
@@ -85,19 +97,19 @@ func (a *Attempt) Finish(ctx context.Context, result *jobs.Result) error {
 	record.Spend, record.Outcome = result.Spend(), data
 	if len(data) > largestOutcome {
 		record.Outcome, record.OutcomeStored = nil, true
-		if err := a.claimant.q.putBlob(ctx, a.Ref.Batch, outcomeBlob(record.Nonce), bytes.NewReader(data)); err != nil {
+		if err := a.claimant.q.putBlob(ctx, outcomeBlob(a.Ref, record), bytes.NewReader(data)); err != nil {
 			return err
 		}
 	}
 	if err = a.write(ctx, record); err == nil {
-		a.ack()
+		a.delivery.ack()
 	}
 	return err
 }
 
 // Retry hands the job back after a fault. The attempt counts.
 func (a *Attempt) Retry(ctx context.Context) error {
-	return a.handBack(ctx, a.Number(), time.Duration(a.Number())*100*time.Millisecond)
+	return a.handBack(ctx, a.Number(), time.Duration(a.started.tries())*100*time.Millisecond)
 }
 
 // Release hands the job back because the worker is stopping. The attempt does not count.
@@ -105,9 +117,12 @@ func (a *Attempt) Release(ctx context.Context) error { return a.handBack(ctx, a.
 
 func (a *Attempt) handBack(ctx context.Context, attempts int, delay time.Duration) error {
 	defer a.forget()
-	err := a.write(ctx, &Record{Phase: Released, Attempts: attempts, Worker: a.started.Worker, Nonce: a.started.Nonce})
+	record := a.started.then(Released)
+	record.Attempts = attempts
+	err := a.write(ctx, record)
 	if err == nil {
-		_ = a.msg.NakWithDelay(delay) // or else it comes back after ackWait
+		_ = a.delivery.msg.NakWithDelay(delay) // or else it comes back after the ack wait
+		a.claimant.q.wake(a.Ref.Batch)
 	}
 	return err
 }
@@ -119,15 +134,11 @@ func (a *Attempt) write(ctx context.Context, record *Record) error {
 	if err := q.write(ctx, a.Ref, record, a.started.Seq); !errors.Is(err, ErrConflict) {
 		return err
 	}
-	if last, err := q.Record(ctx, a.Ref); err == nil && last.Phase == Ended {
-		a.ack()
+	if last, err := q.Record(ctx, a.Ref, a.started.Round); err == nil && a.delivery.spent(last) {
+		a.delivery.ack()
 	}
 	return ErrFenced
 }
-
-// ack removes the offer of a job that has ended. If that is lost, the next
-// worker to get the offer does it.
-func (a *Attempt) ack() { _ = a.msg.Ack() }
 
 func (a *Attempt) forget() {
 	a.stop(context.Canceled)

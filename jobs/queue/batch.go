@@ -3,102 +3,153 @@ package queue
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"sbx/jobs"
 )
 
-// Batch is what is fixed about a batch when it is accepted, and whether it has
-// been cancelled since.
+// Batch is an accepted batch: what is fixed about it, and what users have asked
+// for since.
 type Batch struct {
 	ID       string        `json:"id"`
 	Settings jobs.Settings `json:"settings"`
 	Total    int           `json:"total"`
-	Classes  []Class       `json:"classes"`
+	// Classes are the distinct needs of its jobs. Each has a queue of its own, so
+	// a worker is only ever handed what it can run.
+	Classes []jobs.Needs `json:"classes"`
 	// Key identifies the batch's content, so that submitting it again resumes it.
-	Key       string    `json:"key"`
-	Path      string    `json:"path,omitempty"` // as in jobs.Batch
+	Key string `json:"key"`
+	// Draft names the draft that holds the content.
+	Draft string `json:"draft"`
+	// Env is what the read_env permission draws on.
+	Env map[string]string `json:"env,omitempty"`
+
+	// These are as in jobs.Batch.
+	Local     bool      `json:"local,omitempty"`
+	Submitter string    `json:"submitter,omitempty"`
+	Path      string    `json:"path,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
-	Cancelled bool      `json:"cancelled,omitempty"`
+
+	Round     Round `json:"round"`
+	Cancelled bool  `json:"cancelled,omitempty"` // in this round
+	// Removed hides a batch from the moment that its removal begins.
+	Removed bool `json:"removed,omitempty"`
+
+	// Revision changes with each write.
+	Revision uint64 `json:"-"`
 }
 
-// Open marks a batch that is being stored or has jobs without a result. Marks
-// let a scheduler start in time that does not grow with past batches.
-type Open struct {
-	ID  string `json:"id"`
-	Key string `json:"key"` // as in Batch
+// Round is one pass over a batch. Round 0 runs every job, and each retry begins
+// another for the jobs that have no verdict.
+type Round struct {
+	Number int `json:"number"`
+	// Sizes counts the jobs that it runs, by class.
+	Sizes []int `json:"sizes"`
+	// Plan names the blob that lists them. Round 0 has none.
+	Plan string `json:"plan,omitempty"`
+
+	// The rest sums up the earlier rounds, whose last record is Seq.
+	Seq   uint64              `json:"seq,omitempty"`
+	Kept  map[jobs.Status]int `json:"kept,omitempty"`
+	Spent jobs.Spend          `json:"spent,omitzero"`
 }
 
-const subjectOpened = "sbx.opened"
+const subjectChanged = "sbx.changed"
 
-// Begin marks a batch as open, before any of its content is stored.
-func (q *Queue) Begin(ctx context.Context, id, key string) error {
-	return q.putKey(ctx, "open."+id, Open{ID: id, Key: key})
+// ListenForBatches signals when a batch may have been stored or changed.
+func (q *Queue) ListenForBatches() (signal <-chan struct{}, stop func(), err error) {
+	return q.listen(subjectChanged)
 }
 
-// Seal accepts a batch whose content is stored.
-func (q *Queue) Seal(ctx context.Context, batch *Batch) error {
-	_, err := q.swapKey(ctx, "batch."+batch.ID, batch, 0)
-	q.hint(subjectOpened, "")
+// Batch reads a batch, or returns ErrNotFound.
+func (q *Queue) Batch(ctx context.Context, id string) (*Batch, error) {
+	batch := &Batch{}
+	var err error
+	if batch.Revision, err = q.getKey(ctx, control, "batch."+id, batch); err == nil && !batch.present(id) {
+		err = ErrNotFound
+	}
+	if errors.Is(err, ErrNotFound) {
+		return nil, fmt.Errorf("batch %s: %w", id, err)
+	} else if err != nil {
+		return nil, err
+	}
+	return batch, nil
+}
+
+func (b *Batch) present(id string) bool { return b.ID == id && !b.Removed }
+
+// Batches lists the batches, newest first.
+func (q *Queue) Batches(ctx context.Context) ([]*Batch, error) {
+	found := map[string]*Batch{}
+	for e, err := range entries[*Batch](ctx, q, control, "batch.*") {
+		if err != nil {
+			return nil, err
+		}
+		id := e.key[len("batch."):]
+		if delete(found, id); e.value != nil && e.value.present(id) {
+			found[id], e.value.Revision = e.value, e.revision
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b *Batch) int { return b.CreatedAt.Compare(a.CreatedAt) }), nil
+}
+
+// SaveBatch writes a new or changed batch, and leaves it to the schedulers until
+// its round has finished. It returns ErrConflict if the stored one has changed
+// since it was read.
+func (q *Queue) SaveBatch(ctx context.Context, batch *Batch) error {
+	if err := q.open(ctx, batch); err != nil { // first, so that no batch is ever left undriven
+		return err
+	}
+	defer q.hint(subjectChanged, "")
+	revision, err := q.swapKey(ctx, control, "batch."+batch.ID, batch, batch.Revision)
+	if err == nil {
+		batch.Revision = revision
+	}
 	return err
 }
 
-// Discard removes what was stored for a batch that was never sealed.
-func (q *Queue) Discard(ctx context.Context, id string) error {
-	if err := q.purge(ctx, streamBlobs, "sbx.blob."+id+".>"); err != nil {
+// ChangeBatch applies a change to the stored batch, whatever else is written
+// meanwhile, and returns the outcome.
+func (q *Queue) ChangeBatch(ctx context.Context, id string, change func(*Batch)) (*Batch, error) {
+	for {
+		batch, err := q.Batch(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		change(batch)
+		if err := q.SaveBatch(ctx, batch); !errors.Is(err, ErrConflict) {
+			return batch, err
+		}
+	}
+}
+
+// Remove deletes a finished batch and all that it stored. It returns ErrConflict
+// if the batch has changed since it was read. A scheduler completes a removal
+// that was cut short.
+func (q *Queue) Remove(ctx context.Context, batch *Batch) error {
+	// A round of its own gives it a mark that the end of the last one leaves alone.
+	gone := &Batch{ID: batch.ID, Removed: true, Round: Round{Number: batch.Round.Number + 1}, Revision: batch.Revision}
+	if err := q.SaveBatch(ctx, gone); err != nil {
 		return err
 	}
-	return q.purge(ctx, streamBucket, keySubject("open."+id))
+	return q.Tidy(ctx, gone.mark())
 }
 
-// Retire removes the queues and the mark of a batch that has finished.
-func (q *Queue) Retire(ctx context.Context, batch *Batch) error {
-	for _, class := range batch.Classes {
-		if err := q.dropClass(ctx, class); err != nil {
+// erase removes every trace of a batch but its queues and marks.
+func (q *Queue) erase(ctx context.Context, id string) error {
+	for _, part := range [][2]string{
+		{streamState, "sbx.job." + id + ".>"},
+		{streamBlobs, batchBlobs(id) + ">"},
+		{streamLogs, "sbx.log." + id + ".>"},
+		{control.stream, control.prefix + "ckpt." + id},
+		{control.stream, control.prefix + "batch." + id},
+	} {
+		if err := q.purge(ctx, part[0], part[1]); err != nil {
 			return err
 		}
 	}
-	return q.purge(ctx, streamBucket, keySubject("open."+batch.ID))
-}
-
-// OpenBatches lists the marks.
-func (q *Queue) OpenBatches(ctx context.Context) ([]Open, error) {
-	return listKeys[Open](ctx, q, "open.*")
-}
-
-// ListenForBatches signals when a batch may have been sealed or cancelled.
-func (q *Queue) ListenForBatches() (signal <-chan struct{}, stop func(), err error) {
-	return q.listen(subjectOpened)
-}
-
-// Batch reads a sealed batch, or returns ErrNotFound.
-func (q *Queue) Batch(ctx context.Context, id string) (*Batch, error) {
-	batch := &Batch{}
-	_, err := q.getKey(ctx, "batch."+id, batch)
-	return batch, err
-}
-
-// Batches lists the sealed batches, newest first.
-func (q *Queue) Batches(ctx context.Context) ([]*Batch, error) {
-	batches, err := listKeys[*Batch](ctx, q, "batch.*")
-	slices.SortStableFunc(batches, func(a, b *Batch) int { return b.CreatedAt.Compare(a.CreatedAt) })
-	// One that was cancelled during the listing is in it twice.
-	return slices.CompactFunc(batches, func(a, b *Batch) bool { return a.ID == b.ID }), err
-}
-
-// CancelBatch asks the scheduler to cancel all jobs that have no result.
-func (q *Queue) CancelBatch(ctx context.Context, id string) error {
-	defer q.hint(subjectOpened, "")
-	for {
-		var batch Batch
-		revision, err := q.getKey(ctx, "batch."+id, &batch)
-		if err != nil || batch.Cancelled {
-			return err
-		}
-		batch.Cancelled = true
-		if _, err := q.swapKey(ctx, "batch."+id, &batch, revision); !errors.Is(err, ErrConflict) {
-			return err
-		}
-	}
+	return nil
 }

@@ -1,13 +1,11 @@
 package queue
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 )
 
@@ -17,48 +15,83 @@ import (
 // reading needs no consumer.
 const chunkSize = 512 << 10
 
-// Names of a batch's blobs.
-const manifestBlob = "jobs"
+// blobName is the subject of a blob's chunks, less their number.
+type blobName string
 
-func uploadBlob(sha256 string) string { return "upload-" + sha256 }
+func batchBlobs(batch string) string { return "sbx.blob." + batch + "." }
 
-func outcomeBlob(nonce string) string { return "outcome-" + nonce }
-
-func artifactBlob(nonce string, n int) string { return "artifact-" + nonce + "-" + strconv.Itoa(n) }
-
-func chunkSubject(batch, name string, chunk int64) string {
-	return "sbx.blob." + batch + "." + name + "." + strconv.FormatInt(chunk, 10)
+func outputBlob(ref Ref, record *Record, name string) blobName {
+	return blobName(batchBlobs(ref.Batch) + "out." + record.Nonce + "." + name)
 }
+
+func outcomeBlob(ref Ref, record *Record) blobName { return outputBlob(ref, record, "outcome") }
+
+func artifactBlob(ref Ref, record *Record, n int) blobName {
+	return outputBlob(ref, record, "artifact-"+strconv.Itoa(n))
+}
+
+func (n blobName) chunk(number int64) string { return string(n) + "." + strconv.FormatInt(number, 10) }
 
 // putBlob stores all of r. Storing the same bytes again is harmless; other bytes
 // give ErrConflict.
-func (q *Queue) putBlob(ctx context.Context, batch, name string, r io.Reader) error {
-	var buf bytes.Buffer
-	for chunk := int64(0); ; chunk++ {
-		buf.Reset()
-		if _, err := buf.ReadFrom(io.LimitReader(r, chunkSize)); err != nil {
-			return err
-		}
-		if _, err := q.append(ctx, streamBlobs, chunkSubject(batch, name, chunk), buf.Bytes(), 0); err != nil {
-			return fmt.Errorf("store %s: %w", name, err)
-		}
-		if buf.Len() < chunkSize {
-			return nil
+func (q *Queue) putBlob(ctx context.Context, name blobName, r io.Reader) error {
+	w := q.newBlobWriter(ctx, name)
+	if _, err := io.Copy(w, r); err != nil {
+		return err
+	}
+	return w.Close()
+}
+
+// A blobWriter stores a blob, which is whole once it is closed.
+type blobWriter struct {
+	ctx    context.Context // io.Writer has no place for one
+	q      *Queue
+	name   blobName
+	number int64
+	buffer []byte
+}
+
+func (q *Queue) newBlobWriter(ctx context.Context, name blobName) *blobWriter {
+	return &blobWriter{ctx: ctx, q: q, name: name}
+}
+
+func (w *blobWriter) Write(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		part := p[n:min(len(p), n+chunkSize-len(w.buffer))]
+		w.buffer, n = append(w.buffer, part...), n+len(part)
+		if len(w.buffer) == chunkSize {
+			err = w.flush()
 		}
 	}
+	return n, err
 }
 
-// blob reads a blob, and keeps the last chunk that it read.
+func (w *blobWriter) Close() error { return w.flush() }
+
+func (w *blobWriter) flush() error {
+	if _, err := w.q.append(w.ctx, streamBlobs, w.name.chunk(w.number), w.buffer, 0); err != nil {
+		return fmt.Errorf("store %s: %w", w.name, err)
+	}
+	w.number, w.buffer = w.number+1, w.buffer[:0]
+	return nil
+}
+
+// blob reads a blob, and keeps the chunks that it read last.
 type blob struct {
-	ctx         context.Context // io.ReaderAt has no place for one
-	q           *Queue
-	batch, name string
-	chunk       int64
-	data        []byte
+	ctx   context.Context // io.ReaderAt has no place for one
+	q     *Queue
+	name  blobName
+	keep  int
+	cache []chunk // newest first
 }
 
-func (q *Queue) openBlob(ctx context.Context, batch, name string) *blob {
-	return &blob{ctx: ctx, q: q, batch: batch, name: name, chunk: -1}
+type chunk struct {
+	number int64
+	data   []byte
+}
+
+func (q *Queue) readBlob(ctx context.Context, name blobName) io.Reader {
+	return (&blob{ctx: ctx, q: q, name: name, keep: 1}).from(0)
 }
 
 func (b *blob) from(offset int64) io.Reader {
@@ -67,74 +100,33 @@ func (b *blob) from(offset int64) io.Reader {
 
 func (b *blob) ReadAt(p []byte, offset int64) (n int, err error) {
 	for n < len(p) {
-		if chunk := offset / chunkSize; chunk != b.chunk {
-			msg, err := b.q.last(b.ctx, streamBlobs, chunkSubject(b.batch, b.name, chunk))
-			if err != nil {
-				return n, fmt.Errorf("read %s of batch %s: %w", b.name, b.batch, err)
-			}
-			b.chunk, b.data = chunk, msg.Data
+		data, err := b.chunk(offset / chunkSize)
+		if err != nil {
+			return n, err
 		}
 		within := int(offset % chunkSize)
-		if within >= len(b.data) {
+		if within >= len(data) {
 			return n, io.EOF
 		}
-		copied := copy(p[n:], b.data[within:])
+		copied := copy(p[n:], data[within:])
 		n, offset = n+copied, offset+int64(copied)
 	}
 	return n, nil
 }
 
-// PutUpload stores an upload of a batch under its digest, which the caller checks.
-func (q *Queue) PutUpload(ctx context.Context, batch, sha256 string, r io.Reader) error {
-	return q.putBlob(ctx, batch, uploadBlob(sha256), r)
-}
-
-// OpenUpload reads an upload.
-func (q *Queue) OpenUpload(ctx context.Context, batch, sha256 string) io.Reader {
-	return q.openBlob(ctx, batch, uploadBlob(sha256)).from(0)
+func (b *blob) chunk(number int64) ([]byte, error) {
+	if i := slices.IndexFunc(b.cache, func(c chunk) bool { return c.number == number }); i >= 0 {
+		return b.cache[i].data, nil
+	}
+	msg, err := b.q.last(b.ctx, streamBlobs, b.name.chunk(number))
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", b.name, err)
+	}
+	b.cache = slices.Insert(b.cache[:min(len(b.cache), b.keep-1)], 0, chunk{number, msg.Data})
+	return msg.Data, nil
 }
 
 // OpenArtifact reads the nth artifact of the result in a record.
 func (q *Queue) OpenArtifact(ctx context.Context, ref Ref, record *Record, n int) io.Reader {
-	return q.openBlob(ctx, ref.Batch, artifactBlob(record.Nonce, n)).from(0)
-}
-
-// PutManifest stores the jobs of a batch: one a line, as JSON.
-func (q *Queue) PutManifest(ctx context.Context, batch string, r io.Reader) error {
-	return q.putBlob(ctx, batch, manifestBlob, r)
-}
-
-// Line is one job of a manifest.
-type Line struct {
-	Offset int64
-	JSON   []byte // with its line break
-}
-
-// End returns the offset of the next line.
-func (l Line) End() int64 { return l.Offset + int64(len(l.JSON)) }
-
-// Manifest reads the jobs of a batch. It is not safe for concurrent use.
-type Manifest struct {
-	blob   *blob
-	reader *bufio.Reader
-	offset int64
-}
-
-// OpenManifest returns a reader that works until ctx ends.
-func (q *Queue) OpenManifest(ctx context.Context, batch string) *Manifest {
-	m := &Manifest{blob: q.openBlob(ctx, batch, manifestBlob)}
-	m.reader = bufio.NewReader(m.blob.from(0))
-	return m
-}
-
-// At returns the line that starts at an offset. Reading on from the last is cheapest.
-func (m *Manifest) At(offset int64) (Line, error) {
-	if offset != m.offset {
-		m.reader.Reset(m.blob.from(offset))
-	}
-	text, err := m.reader.ReadBytes('\n')
-	if m.offset = offset + int64(len(text)); errors.Is(err, io.EOF) {
-		err = fmt.Errorf("the jobs of batch %s end early", m.blob.batch)
-	}
-	return Line{Offset: offset, JSON: text}, err
+	return q.readBlob(ctx, artifactBlob(ref, record, n))
 }

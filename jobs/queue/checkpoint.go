@@ -14,34 +14,50 @@ import (
 // Checkpoint is the fold of a batch's records up to Seq, together with how far
 // admission has got. The two are written at once, so they always agree.
 type Checkpoint struct {
+	Round  int                 `json:"round"`
 	Seq    uint64              `json:"seq"`
 	Counts map[jobs.Status]int `json:"counts"`
 	Spent  jobs.Spend          `json:"spent"`
 
-	// Next is the first job not admitted, and Offset its place in the manifest.
-	Next   int   `json:"next"`
-	Offset int64 `json:"offset"`
+	// Cursors has one for each class, so that jobs which no worker fits hold up no others.
+	Cursors []Cursor `json:"cursors"`
 	// Outstanding holds the admitted jobs that have no result, by index.
 	Outstanding map[int]*Admitted `json:"outstanding"`
-	// Early holds the jobs from Next on that have a result already, such as
+	// Early holds the jobs past their cursor that have a result already, such as
 	// those that were cancelled one by one.
 	Early IndexSet `json:"early"`
-	// Rest, once set, is the status of all other jobs from Next on. They have no records.
+	// Rest, once set, is the status of all other jobs of the round that are past
+	// their cursor. They have no records of it.
 	Rest jobs.Status `json:"rest,omitempty"`
 
+	Cancelled  bool      `json:"cancelled,omitempty"` // the round was, as a whole
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 
 	revision uint64
 }
 
-// NewCheckpoint returns the checkpoint of a batch at its start.
-func NewCheckpoint() *Checkpoint {
-	return &Checkpoint{Counts: map[jobs.Status]int{}, Outstanding: map[int]*Admitted{}, Early: IndexSet{}}
+// Cursor says how far the jobs of one class have been admitted.
+type Cursor struct {
+	Next int `json:"next"` // none from this index on has been
+	Left int `json:"left"` // how many of those have yet to be
+}
+
+// NewCheckpoint returns the checkpoint of a round at its start.
+func NewCheckpoint(round Round) *Checkpoint {
+	c := &Checkpoint{
+		Round: round.Number, Seq: round.Seq, Spent: round.Spent,
+		Counts: map[jobs.Status]int{}, Outstanding: map[int]*Admitted{}, Early: IndexSet{},
+	}
+	maps.Copy(c.Counts, round.Kept)
+	for _, size := range round.Sizes {
+		c.Cursors = append(c.Cursors, Cursor{Left: size})
+	}
+	return c
 }
 
 // Admitted is a job that is on offer or running.
 type Admitted struct {
-	Offset   int64      `json:"offset"`
+	Class    int        `json:"class"`
 	Reserved jobs.Spend `json:"reserved"`
 	Worker   string     `json:"worker,omitempty"` // set while it runs
 }
@@ -76,20 +92,29 @@ func (s *IndexSet) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// Checkpoint reads a batch's checkpoint. A batch that has none is at its start.
-func (q *Queue) Checkpoint(ctx context.Context, id string) (*Checkpoint, error) {
-	c := NewCheckpoint()
-	var err error
-	if c.revision, err = q.getKey(ctx, "ckpt."+id, c); err != nil && !errors.Is(err, ErrNotFound) {
+// Checkpoint reads the checkpoint of a batch's round. It returns ErrConflict if
+// a later round has begun since the batch was read.
+func (q *Queue) Checkpoint(ctx context.Context, batch *Batch) (*Checkpoint, error) {
+	c := &Checkpoint{}
+	revision, err := q.getKey(ctx, control, "ckpt."+batch.ID, c)
+	switch {
+	case errors.Is(err, ErrNotFound), err == nil && c.Round < batch.Round.Number:
+		c = NewCheckpoint(batch.Round)
+	case err != nil:
 		return nil, err
+	case c.Round > batch.Round.Number:
+		return nil, ErrConflict
+	case len(c.Cursors) != len(batch.Classes) || c.Counts == nil || c.Outstanding == nil || c.Early == nil:
+		c = NewCheckpoint(batch.Round) // damaged, and the records can make it good
 	}
+	c.revision = revision
 	return c, nil
 }
 
 // SaveCheckpoint writes a checkpoint, or returns ErrConflict if another was
 // written since it was read or last saved.
 func (q *Queue) SaveCheckpoint(ctx context.Context, id string, c *Checkpoint) error {
-	revision, err := q.swapKey(ctx, "ckpt."+id, c, c.revision)
+	revision, err := q.swapKey(ctx, control, "ckpt."+id, c, c.revision)
 	if err == nil {
 		c.revision = revision
 		q.hint("sbx.progress."+id, "")

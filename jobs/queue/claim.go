@@ -13,15 +13,16 @@ import (
 	"sbx/jobs"
 )
 
-const (
-	// MaxAttempts is how often a job is tried before it ends as an error.
-	MaxAttempts = 5
-	// pingGrace is how long a worker has to answer for an attempt, which is far
-	// longer than it needs to reconnect.
-	pingGrace = 1500 * time.Millisecond
-)
+// MaxAttempts is how often a job is tried in a round before it ends as an error.
+const MaxAttempts = 5
 
-func controlSubject(worker, verb string) string { return "sbx.ctl." + worker + "." + verb }
+// ErrSuspect means that a job has one attempt left. It may be what ended the
+// others, or only the neighbour of such a job, so it must run alone.
+var ErrSuspect = errors.New("the job must run alone")
+
+func (r *Record) tries() int { return r.Attempts - r.Earlier }
+
+func workerSubject(worker, verb string) string { return "sbx.worker." + worker + "." + verb }
 
 // A Claimant claims jobs for one worker, and answers for its attempts.
 type Claimant struct {
@@ -36,10 +37,10 @@ type Claimant struct {
 func (q *Queue) NewClaimant(worker string) (*Claimant, error) {
 	c := &Claimant{q: q, worker: worker}
 	var err error
-	c.sub, err = q.nc.Subscribe(controlSubject(worker, "*"), func(msg *nats.Msg) {
+	c.sub, err = q.nc.Subscribe(workerSubject(worker, "*"), func(msg *nats.Msg) {
 		attempt, live := c.live.Load(string(msg.Data))
 		switch {
-		case msg.Subject == controlSubject(worker, "ping"):
+		case msg.Subject == workerSubject(worker, "ping"):
 			_ = msg.Respond(fmt.Append(nil, live)) // an asker that hears nothing asks again
 		case live:
 			attempt.(*Attempt).stop(ErrFenced)
@@ -52,12 +53,13 @@ func (q *Queue) NewClaimant(worker string) (*Claimant, error) {
 func (c *Claimant) Close() { _ = c.sub.Unsubscribe() }
 
 // Claim makes an attempt at a delivered job. It returns nil if the job has a
-// result or is running elsewhere. The attempt's context ends with ctx.
-func (c *Claimant) Claim(ctx context.Context, d *Delivery) (*Attempt, error) {
-	a := &Attempt{Ref: d.ref, claimant: c, msg: d.msg, started: Record{Phase: Started, Worker: c.worker, Nonce: rand.Text()}}
+// result or is running elsewhere, and ErrSuspect if the job must run alone and
+// would not. The attempt's context ends with ctx.
+func (c *Claimant) Claim(ctx context.Context, d *Delivery, alone bool) (*Attempt, error) {
+	a := &Attempt{Ref: d.ref, claimant: c, delivery: d, started: Record{Phase: Started, Class: d.class, Worker: c.worker, Nonce: rand.Text()}}
 	a.ctx, a.stop = context.WithCancelCause(ctx)
 	c.live.Store(a.started.Nonce, a) // before anyone can read of it and ask
-	claimed, err := c.claim(ctx, a)
+	claimed, err := c.claim(ctx, a, alone)
 	if !claimed {
 		a.forget()
 		return nil, err
@@ -66,20 +68,26 @@ func (c *Claimant) Claim(ctx context.Context, d *Delivery) (*Attempt, error) {
 	return a, nil
 }
 
-func (c *Claimant) claim(ctx context.Context, a *Attempt) (bool, error) {
-	for last := (&Record{}); ; { // most jobs have no record, so write before reading
+func (c *Claimant) claim(ctx context.Context, a *Attempt, alone bool) (bool, error) {
+	d := a.delivery
+	for last := (&Record{Round: d.post.Round}); ; { // most jobs have no record, so write before reading
 		var err error
 		switch {
-		case last.Phase == Ended:
-			a.ack()
+		case d.spent(last):
+			d.ack()
 			return false, nil
-		case last.Phase == Started && c.q.running(ctx, last):
+		case last.Phase == Started && last.Nonce == a.started.Nonce: // a write that seemed to fail has landed
+			a.started.Seq = last.Seq
+			return true, nil
+		case last.Phase == Started && c.q.running(ctx, last, d):
 			return false, nil // not acknowledged: the job must come back if that attempt dies
-		case last.Attempts >= MaxAttempts:
-			message := fmt.Sprintf("gave up after %d attempts: its worker was lost each time", last.Attempts)
+		case last.tries() >= MaxAttempts:
+			message := fmt.Sprintf("gave up after %d attempts: its worker was lost each time", last.tries())
 			err = c.q.write(ctx, a.Ref, last.end(jobs.Error, message), last.Seq)
+		case last.tries() == MaxAttempts-1 && !alone:
+			return false, ErrSuspect
 		default:
-			a.started.Attempts = last.Attempts + 1
+			a.started.Round, a.started.Attempts, a.started.Earlier = last.Round, last.Attempts+1, last.Earlier
 			if err = c.q.write(ctx, a.Ref, &a.started, last.Seq); err == nil {
 				return true, nil
 			}
@@ -87,37 +95,43 @@ func (c *Claimant) claim(ctx context.Context, a *Attempt) (bool, error) {
 		if err != nil && !errors.Is(err, ErrConflict) {
 			return false, err
 		}
-		if last, err = c.q.Record(ctx, a.Ref); err != nil {
+		if last, err = c.q.Record(ctx, a.Ref, d.post.Round); err != nil {
 			return false, err
 		}
 	}
 }
 
-// running asks whether the attempt in a record is still going. A wrong "no"
-// only wastes work: the compare-and-set keeps the result single.
-func (q *Queue) running(ctx context.Context, record *Record) bool {
-	for deadline := time.Now().Add(pingGrace); time.Now().Before(deadline); {
-		if !q.nc.IsConnected() { // the silence is our own
-			deadline = time.Now().Add(pingGrace)
-		} else if answer, err := q.ping(ctx, record.Worker, record.Nonce); err == nil {
+// running asks whether the attempt in a record is still going, and allows its
+// worker half the ack wait to answer. A wrong "no" only wastes work: the
+// compare-and-set keeps the result single.
+func (q *Queue) running(ctx context.Context, record *Record, d *Delivery) bool {
+	grace := d.post.AckWait / 2
+	d.Keep()
+	for link, deadline := q.linked(), time.Now().Add(grace); time.Now().Before(deadline); {
+		answer, err := q.ping(ctx, record, grace/3)
+		if err == nil {
 			return answer
 		}
-		if pause(ctx, 5*retryPause) != nil {
+		if link.Err() != nil || !q.responsive(ctx, grace/3) { // the silence may be our own
+			link, deadline = q.linked(), time.Now().Add(grace)
+		}
+		if pause(ctx, 5*retryPause) != nil || q.nc.IsClosed() {
 			return true
 		}
 	}
 	return false
 }
 
-func (q *Queue) ping(ctx context.Context, worker, nonce string) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, pingGrace)
+func (q *Queue) ping(ctx context.Context, record *Record, timeout time.Duration) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reply, err := q.nc.RequestWithContext(ctx, controlSubject(worker, "ping"), []byte(nonce))
+	reply, err := q.nc.RequestWithContext(ctx, workerSubject(record.Worker, "ping"), []byte(record.Nonce))
 	return err == nil && string(reply.Data) == "true", err
 }
 
-// Answers reports whether a worker is connected and answering.
-func (q *Queue) Answers(ctx context.Context, worker string) bool {
-	_, err := q.ping(ctx, worker, "")
-	return err == nil
+// responsive reports whether the broker itself answers.
+func (q *Queue) responsive(ctx context.Context, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return q.nc.IsConnected() && q.nc.FlushWithContext(ctx) == nil
 }

@@ -14,57 +14,98 @@ import (
 	"sbx/internal/input"
 )
 
-// FormatVersion is the version of all that this package stores.
+// FormatVersion is the version of all that this package stores and sends.
+// Processes work together only if theirs are equal.
 const FormatVersion = 1
 
 const (
-	streamWork  = "SBX_WORK"  // sbx.work.<class>.<batch>.<index>: jobs on offer
+	streamWork  = "SBX_WORK"  // sbx.work.<batch>.<round>.<class>.<index>: jobs on offer
 	streamState = "SBX_STATE" // sbx.job.<batch>.<index>: what became of each
-	streamBlobs = "SBX_BLOBS" // sbx.blob.<batch>.<name>.<chunk>: manifests, uploads, output, artifacts
+	streamBlobs = "SBX_BLOBS" // sbx.blob.<batch>.(in|out).<owner>.<name>.<chunk>: content, large results, artifacts
 	streamLogs  = "SBX_LOGS"  // sbx.log.<batch>.<index>.<nonce>: output of running jobs
 
-	bucket       = "sbx_ctl" // format, batch.<batch>, ckpt.<batch>, open.<batch>
-	streamBucket = "KV_" + bucket
+	// mostConsumers leaves room beyond MaxQueues for those that are being replaced.
+	mostConsumers = 10 * MaxQueues
 
 	keyFormat = "format"
 )
 
+var (
+	// control holds format, batch.<batch>, ckpt.<batch>, open.<batch>.<round> and draft.<batch>.<name>.
+	control = table{"SBX_CONTROL", "sbx.key."}
+	// secrets holds authority and token.<digest>. Workers cannot read it.
+	secrets = table{"SBX_SECRETS", "sbx.secret."}
+)
+
+// No stream allows direct gets. A decision must rest on the leader's copy, and a
+// direct get would let a worker send bytes of its choice to any subject, by
+// naming that for the reply.
 func streams() []jetstream.StreamConfig {
 	return []jetstream.StreamConfig{
-		{Name: streamWork, Subjects: []string{"sbx.work.>"}, Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew},
-		// No direct gets: a decision must rest on the leader's copy.
-		{Name: streamState, Subjects: []string{"sbx.job.>"}, Discard: jetstream.DiscardNew, DenyDelete: true, MaxMsgSize: 64 << 10},
-		{Name: streamBlobs, Subjects: []string{"sbx.blob.>"}, Discard: jetstream.DiscardNew, AllowDirect: true, Compression: jetstream.S2Compression},
-		{Name: streamLogs, Subjects: []string{"sbx.log.>"}, MaxAge: 24 * time.Hour, AllowDirect: true},
+		{Name: streamWork, Subjects: []string{"sbx.work.>"}, Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, MaxConsumers: mostConsumers},
+		{Name: streamState, Subjects: []string{"sbx.job.>"}, Discard: jetstream.DiscardNew, DenyDelete: true, MaxMsgSize: 64 << 10, MaxConsumers: mostConsumers},
+		{Name: streamBlobs, Subjects: []string{"sbx.blob.>"}, Discard: jetstream.DiscardNew, Compression: jetstream.S2Compression},
+		{Name: streamLogs, Subjects: []string{"sbx.log.>"}, MaxAge: 24 * time.Hour},
+		{Name: control.stream, Subjects: []string{control.prefix + ">"}, MaxMsgsPerSubject: 1},
+		// Written once, so that no misdirected reply can replace a secret.
+		{Name: secrets.stream, Subjects: []string{secrets.prefix + ">"}, MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true},
 	}
 }
 
-// Provision creates the streams of a new store, and refuses a store of another format.
-func (q *Queue) Provision(ctx context.Context) error {
+// ErrIncompatible means that the store has another format than FormatVersion.
+var ErrIncompatible = errors.New("incompatible versions")
+
+// CheckFormat returns ErrNotFound for a store that no scheduler has set up, and
+// ErrIncompatible for one that this version must leave alone.
+func (q *Queue) CheckFormat(ctx context.Context) error {
 	var version int
-	_, err := q.getKey(ctx, keyFormat, &version)
+	_, err := q.getKey(ctx, control, keyFormat, &version)
 	switch {
-	case err == nil && version == FormatVersion:
-		return q.checkStreams(ctx)
-	case err == nil:
-		return input.WithHint(fmt.Errorf("the store has format %d, and this sbx reads format %d", version, FormatVersion),
-			"upgrade sbx, or name another data directory with --data-dir")
-	case !errors.Is(err, ErrNotFound) && !errors.Is(err, jetstream.ErrBucketNotFound):
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		return ErrNotFound
+	case err != nil || version == FormatVersion:
 		return err
 	}
-	err = q.do(ctx, func(ctx context.Context) error {
-		for _, config := range streams() {
-			if _, err := q.js.CreateOrUpdateStream(ctx, config); err != nil {
-				return fmt.Errorf("create stream %s: %w", config.Name, err)
-			}
+	hint := "upgrade sbx on this machine"
+	if version < FormatVersion {
+		hint = "upgrade the server or the schedulers first"
+	}
+	return input.WithHint(fmt.Errorf("%w: the store has format %d, and this sbx reads format %d", ErrIncompatible, version, FormatVersion), hint)
+}
+
+// Provision creates the streams of a new store, each with so many replicas, and
+// refuses a store of another format.
+func (q *Queue) Provision(ctx context.Context, replicas int) error {
+	if err := q.CheckFormat(ctx); err == nil {
+		return q.checkStreams(ctx)
+	} else if !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	for _, config := range streams() {
+		config.Replicas = replicas
+		err := q.do(ctx, func(ctx context.Context) error {
+			_, err := q.js.CreateStream(ctx, config) // which accepts an identical one
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("create the stream %s: %w", config.Name, err)
 		}
-		_, err := q.js.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucket, History: 1})
+	}
+	_, err := q.swapKey(ctx, control, keyFormat, FormatVersion, 0) // last, so it vouches for the rest
+	return err
+}
+
+// Usage returns how many bytes the broker's account has stored, and how many it
+// may. The second is not positive if there is no limit.
+func (q *Queue) Usage(ctx context.Context) (used, limit int64, err error) {
+	err = q.do(ctx, func(ctx context.Context) error {
+		info, err := q.js.AccountInfo(ctx)
+		if err == nil {
+			used, limit = int64(info.Store), info.Limits.MaxStore
+		}
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	return q.putKey(ctx, keyFormat, FormatVersion) // last, so it vouches for the rest
+	return used, limit, err
 }
 
 // checkStreams finds a stream that the broker could not load. Making it anew
@@ -106,8 +147,8 @@ func (r Ref) tokens() string { return r.Batch + "." + strconv.Itoa(r.Index) }
 
 func (r Ref) stateSubject() string { return "sbx.job." + r.tokens() }
 
-// refOf reads the last two tokens of a work or state subject.
-func refOf(subject string) (Ref, bool) {
-	tokens := strings.Split(subject, ".")
-	return ParseRef(strings.Join(tokens[max(len(tokens)-2, 0):], "-"))
+// indexOf reads the last token of a work or state subject.
+func indexOf(subject string) (int, bool) {
+	index, err := strconv.Atoi(subject[strings.LastIndexByte(subject, '.')+1:])
+	return index, err == nil && index >= 0
 }

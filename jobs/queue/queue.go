@@ -9,14 +9,15 @@
 package queue
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -30,63 +31,103 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrConflict means that someone else wrote first.
 	ErrConflict = errors.New("a conflicting write came first")
+	// ErrUnavailable means that a connected broker left a call unanswered for long.
+	ErrUnavailable = errors.New("the store does not answer")
+	// ErrFull means that the store may not grow.
+	ErrFull = errors.New("the store is out of space")
 )
 
 const (
 	tryTimeout = 10 * time.Second
 	// longestSilence is how long a connected broker may leave a call unanswered.
-	// That is its only sign of a disk that it cannot write.
+	// That is its only sign of a disk that it cannot write, or of a lost majority.
 	longestSilence = 25 * time.Second
 	retryPause     = 20 * time.Millisecond
+	longestPause   = 500 * time.Millisecond
 )
 
 // JetStream error codes that its client does not name.
 const (
-	codeUnavailable   jetstream.ErrorCode = 10008
+	codeNoAccountRoom jetstream.ErrorCode = 10002
 	codeNoResources   jetstream.ErrorCode = 10023
+	codeStreamOffline jetstream.ErrorCode = 10118
 	codeWriteInFlight jetstream.ErrorCode = 10164
 )
 
-const diskHint = "free some space on the disk of the data directory, then run the command again"
+// Role is what a connection is for.
+type Role string
+
+// The roles. Each has replies of its own, which the other cannot hear.
+const (
+	AsScheduler Role = "scheduler"
+	AsWorker    Role = "worker"
+)
+
+func (r Role) inbox() string { return "_SBX." + string(r) }
 
 // Queue is a connection to the store. It is safe for concurrent use.
 type Queue struct {
 	nc *nats.Conn
 	js jetstream.JetStream
+	// tryTimeout bounds the wait for one answer.
+	tryTimeout time.Duration
+	// stuckHint goes with ErrUnavailable and ErrFull.
+	stuckHint string
+	patient   atomic.Bool
+	closed    chan struct{}
 
 	mu      sync.Mutex
 	link    context.Context // ends when the present connection does
 	unlink  context.CancelFunc
 	streams map[string]jetstream.Stream
-	kv      jetstream.KeyValue
 }
 
-// Connect returns at once, and keeps connecting for as long as it is open.
-func Connect(url string, options ...nats.Option) (*Queue, error) {
-	q := &Queue{streams: map[string]jetstream.Stream{}}
+// Connect connects to a broker on this machine. It returns at once, and keeps
+// connecting for as long as it is open.
+func Connect(role Role, broker nats.InProcessConnProvider) (*Queue, error) {
+	q := &Queue{tryTimeout: tryTimeout, stuckHint: "free some space on the disk of the data directory, then run the command again"}
+	return q, q.connect("", role, nil, nats.InProcessServer(broker), nats.RetryOnFailedConnect(true),
+		nats.ReconnectWait(retryPause), nats.ReconnectJitter(retryPause, retryPause))
+}
+
+func (q *Queue) connect(url string, role Role, lost func(error), options ...nats.Option) (err error) {
+	q.streams, q.closed = map[string]jetstream.Stream{}, make(chan struct{})
 	q.relink()
 	options = append([]nats.Option{
-		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1),
-		nats.ReconnectWait(retryPause), nats.ReconnectJitter(retryPause, retryPause),
+		nats.Name("sbx " + string(role)), nats.CustomInboxPrefix(role.inbox()), nats.MaxReconnects(-1),
 		// A write that waited in a buffer could land long after its caller gave up.
 		nats.ReconnectBufSize(-1),
-		nats.DisconnectErrHandler(func(*nats.Conn, error) { q.relink() }),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			if q.relink(); lost != nil && err != nil {
+				lost(err)
+			}
+		}),
+		nats.ClosedHandler(func(*nats.Conn) { close(q.closed) }),
 		// The default prints. Each such error also fails the call that it concerns.
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
 	}, options...)
-	var err error
 	if q.nc, err = nats.Connect(url, options...); err != nil {
-		return nil, err
+		return err
 	}
-	if q.js, err = jetstream.New(q.nc, jetstream.WithPublishAsyncTimeout(tryTimeout)); err != nil {
+	if q.js, err = jetstream.New(q.nc, jetstream.WithPublishAsyncTimeout(q.tryTimeout)); err != nil {
 		q.nc.Close()
-		return nil, err
 	}
-	return q, nil
+	return err
 }
+
+// Persist makes calls wait for as long as the store is full or silent, in place
+// of failing. That suits a worker of a fleet, which has results to keep.
+func (q *Queue) Persist() { q.patient.Store(true) }
 
 // Close sends what is buffered and closes the connection.
 func (q *Queue) Close() { q.nc.Close() }
+
+// linked returns a context that ends when the present connection does.
+func (q *Queue) linked() context.Context {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.link
+}
 
 func (q *Queue) relink() {
 	q.mu.Lock()
@@ -100,19 +141,21 @@ func (q *Queue) relink() {
 // do calls try until it has an answer from the broker. Since a try that timed
 // out may have taken effect, try must be safe to repeat.
 func (q *Queue) do(ctx context.Context, try func(context.Context) error) error {
-	for since := time.Now(); ; {
+	for since, wait := time.Now(), retryPause; ; wait = min(wait+wait/4, longestPause) {
 		err := q.once(ctx, try)
+		full := hasCode(err, codeNoResources) || hasCode(err, codeNoAccountRoom)
 		switch {
-		case hasCode(err, codeNoResources):
-			return input.WithHint(errors.New("the store has used all the disk space that it may"), diskHint)
-		case err == nil || !transient(err):
+		case err == nil || !full && !transient(err):
 			return err
+		case q.patient.Load():
+		case full:
+			return input.WithHint(ErrFull, q.stuckHint)
 		case !q.nc.IsConnected():
 			since = time.Now()
 		case ctx.Err() == nil && time.Since(since) > longestSilence:
-			return input.WithHint(fmt.Errorf("the store does not answer: %s", err.Error()), diskHint)
+			return input.WithHint(fmt.Errorf("%w: %s", ErrUnavailable, err.Error()), q.stuckHint)
 		}
-		if err := pause(ctx, retryPause); err != nil {
+		if err := pause(ctx, wait); err != nil {
 			return err
 		}
 	}
@@ -120,16 +163,14 @@ func (q *Queue) do(ctx context.Context, try func(context.Context) error) error {
 
 // once calls try, and gives up on it as soon as the connection is lost.
 func (q *Queue) once(ctx context.Context, try func(context.Context) error) error {
-	q.mu.Lock()
-	link := q.link
-	q.mu.Unlock()
+	link := q.linked()
 	if q.nc.IsClosed() {
 		return nats.ErrConnectionClosed
 	}
 	if !q.nc.IsConnected() {
 		return nats.ErrDisconnected
 	}
-	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, q.tryTimeout)
 	defer cancel()
 	defer context.AfterFunc(link, cancel)()
 	return try(ctx)
@@ -138,7 +179,8 @@ func (q *Queue) once(ctx context.Context, try func(context.Context) error) error
 // transient tells the lack of an answer from an answer that is an error.
 func transient(err error) bool {
 	if answer := (*jetstream.APIError)(nil); errors.As(err, &answer) {
-		return answer.ErrorCode == codeUnavailable || answer.ErrorCode == codeWriteInFlight
+		// A cluster has many ways to say that it is electing a leader or catching up.
+		return answer.Code == http.StatusServiceUnavailable || answer.ErrorCode == codeWriteInFlight || answer.ErrorCode == codeStreamOffline
 	}
 	return isAny(err, context.Canceled, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders,
 		nats.ErrDisconnected, nats.ErrConnectionReconnecting, nats.ErrReconnectBufExceeded, nats.ErrHeadersNotSupported,
@@ -170,78 +212,24 @@ func pause(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// withStream is like do, for a call on a stream.
-func (q *Queue) withStream(ctx context.Context, name string, try func(context.Context, jetstream.Stream) error) error {
-	return q.do(ctx, func(ctx context.Context) (err error) {
-		q.mu.Lock()
-		stream := q.streams[name]
-		q.mu.Unlock()
-		if stream == nil {
-			if stream, err = q.js.Stream(ctx, name); err != nil {
-				return err
-			}
-			q.mu.Lock()
-			q.streams[name] = stream
-			q.mu.Unlock()
-		}
-		return try(ctx, stream)
-	})
-}
-
-// last returns the last message on a subject, or ErrNotFound.
-func (q *Queue) last(ctx context.Context, name, subject string) (msg *jetstream.RawStreamMsg, err error) {
-	err = q.withStream(ctx, name, func(ctx context.Context, stream jetstream.Stream) error {
-		msg, err = stream.GetLastMsgForSubject(ctx, subject)
-		return err
-	})
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, ErrNotFound
-	}
-	return msg, err
-}
-
-// append writes data to a subject whose last message is the one numbered after,
-// or which has none if after is zero. It returns the new message's number, or
-// ErrConflict. Finding the same data there is no conflict: it is what an earlier
-// try wrote, so data must be unique to the writer wherever the writer matters.
-func (q *Queue) append(ctx context.Context, stream, subject string, data []byte, after uint64) (seq uint64, err error) {
-	err = q.do(ctx, func(ctx context.Context) error {
-		ack, err := q.js.Publish(ctx, subject, data, jetstream.WithExpectLastSequencePerSubject(after), jetstream.WithRetryAttempts(0))
-		if err == nil {
-			seq = ack.Sequence
-		}
-		return err
-	})
-	if !isConflict(err) {
-		return seq, err
-	}
-	current, err := q.last(ctx, stream, subject)
-	if err == nil && bytes.Equal(current.Data, data) {
-		return current.Sequence, nil
-	}
-	if err == nil || errors.Is(err, ErrNotFound) {
-		err = ErrConflict
-	}
-	return 0, err
-}
-
-func (q *Queue) purge(ctx context.Context, name, subject string) error {
-	return q.withStream(ctx, name, func(ctx context.Context, stream jetstream.Stream) error {
-		return stream.Purge(ctx, jetstream.WithPurgeSubject(subject))
-	})
-}
-
 // hint publishes a message whose loss only delays something.
 func (q *Queue) hint(subject, text string) { _ = q.nc.Publish(subject, []byte(text)) }
 
-// listen turns hints into a signal, which merges those that come close together.
-func (q *Queue) listen(subject string) (signal <-chan struct{}, stop func(), err error) {
-	c := make(chan struct{}, 1)
-	sub, err := q.nc.Subscribe(subject, func(*nats.Msg) {
-		select {
-		case c <- struct{}{}:
-		default:
-		}
-	})
-	return c, func() { _ = sub.Unsubscribe() }, err
+// A signal merges the notices that come before anyone looks.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// listen turns hints into a signal.
+func (q *Queue) listen(subject string) (_ <-chan struct{}, stop func(), err error) {
+	heard := newSignal()
+	sub, err := q.nc.Subscribe(subject, func(*nats.Msg) { heard.raise() })
+	return heard, func() { _ = sub.Unsubscribe() }, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,10 +20,7 @@ import (
 	"sbx/jobs/queue"
 )
 
-var (
-	ref   = queue.Ref{Batch: "0123456789ab"}
-	class = queue.Class{Tier: capability.TierSeccomp, Batch: ref.Batch}
-)
+var ref = queue.Ref{Batch: "0123456789ab"}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -31,32 +29,69 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// seal stores a batch of one job that has some uploads, unless it is there.
+func seal(t *testing.T, q *queue.Queue, uploads map[string][]byte) *queue.Batch {
+	t.Helper()
+	if batch, err := q.Batch(t.Context(), ref.Batch); err == nil {
+		return batch
+	}
+	draft, err := q.Begin(t.Context(), ref.Batch)
+	must(t, err)
+	for name, data := range uploads {
+		must(t, draft.PutUpload(t.Context(), name, bytes.NewReader(data)))
+	}
+	job := jobs.Job{ID: "1", Shell: "true", Capability: capability.Default()}
+	line, err := json.Marshal(job)
+	must(t, err)
+	must(t, draft.PutManifest(t.Context(), func() (next []byte, _ int, err error) {
+		if next, line = line, nil; next == nil {
+			err = io.EOF
+		}
+		return next, 0, err
+	}))
+	batch := &queue.Batch{ID: ref.Batch, Total: 1, Classes: []jobs.Needs{job.Needs()}, Round: queue.Round{Sizes: []int{1}}}
+	must(t, draft.Seal(t.Context(), batch))
+	return batch
+}
+
 // A node is a worker's side of the protocol, with one job on offer.
 type node struct {
 	*queue.Queue
 	t        *testing.T
+	batch    *queue.Batch
 	claimant *queue.Claimant
+	board    *queue.Board
 }
 
 func newNode(t *testing.T, b *queuetest.Broker, name string) node {
 	t.Helper()
-	q := b.Connect()
-	claimant, err := q.NewClaimant(name)
+	n := node{Queue: b.Connect(), t: t}
+	var err error
+	n.claimant, err = n.NewClaimant(name)
 	must(t, err)
-	line, err := json.Marshal(jobs.Job{ID: "1", Shell: "true", Capability: capability.Default()})
+	n.board, err = n.Board("")
 	must(t, err)
-	must(t, q.EnsureClass(t.Context(), class))
-	must(t, q.Publish(t.Context(), []queue.Offer{queue.NewOffer(ref, class, queue.Line{JSON: line})}))
-	return node{q, t, claimant}
+	n.batch = seal(t, n.Queue, nil)
+	n.offer()
+	return n
+}
+
+func (n node) offer() {
+	n.t.Helper()
+	must(n.t, n.Post(n.t.Context(), n.batch, 2*time.Second))
+	must(n.t, n.Publish(n.t.Context(), n.batch, []queue.Offer{queue.NewOffer(0, 0, nil)}))
 }
 
 func (n node) next() *queue.Delivery {
 	n.t.Helper()
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		delivery, err := n.Source(class).Next(n.t.Context())
+		_, err := n.board.Refresh(n.t.Context())
 		must(n.t, err)
-		if delivery != nil {
-			return delivery
+		for _, source := range n.board.Sources() {
+			delivery, err := source.Next(n.t.Context())
+			if must(n.t, err); delivery != nil {
+				return delivery
+			}
 		}
 	}
 	n.t.Fatal("the job was not delivered")
@@ -65,14 +100,14 @@ func (n node) next() *queue.Delivery {
 
 func (n node) claim(d *queue.Delivery) *queue.Attempt {
 	n.t.Helper()
-	attempt, err := n.claimant.Claim(n.t.Context(), d)
+	attempt, err := n.claimant.Claim(n.t.Context(), d, true)
 	must(n.t, err)
 	return attempt
 }
 
 func (n node) record() *queue.Record {
 	n.t.Helper()
-	record, err := n.Record(n.t.Context(), ref)
+	record, err := n.Record(n.t.Context(), ref, n.batch.Round.Number)
 	must(n.t, err)
 	return record
 }
@@ -126,7 +161,13 @@ func TestAJobThatKeepsFailingEndsAsAnError(t *testing.T) {
 	n := newNode(t, queuetest.Start(t), "worker")
 	must(t, n.claim(n.next()).Release(t.Context())) // which does not count
 	for want := 1; want <= queue.MaxAttempts; want++ {
-		attempt := n.claim(n.next())
+		delivery := n.next()
+		attempt, err := n.claimant.Claim(t.Context(), delivery, false)
+		if suspect := errors.Is(err, queue.ErrSuspect); suspect != (want == queue.MaxAttempts) {
+			t.Fatalf("attempt %d: %v", want, err)
+		} else if suspect {
+			attempt = n.claim(delivery)
+		}
 		if attempt.Number() != want {
 			t.Fatalf("attempt %d, want %d", attempt.Number(), want)
 		}
@@ -144,7 +185,7 @@ func TestCancellingFencesARunningAttempt(t *testing.T) {
 	n := newNode(t, queuetest.Start(t), "worker")
 	attempt := n.claim(n.next())
 	for _, want := range []bool{true, false} {
-		if got, err := n.Cancel(t.Context(), ref); got != want || err != nil {
+		if got, err := n.Cancel(t.Context(), ref, 0, 0); got != want || err != nil {
 			t.Errorf("got %v, %v; want %v", got, err, want)
 		}
 	}
@@ -154,12 +195,35 @@ func TestCancellingFencesARunningAttempt(t *testing.T) {
 	}
 }
 
+func TestARetryLiftsAnEndButNeverAVerdict(t *testing.T) {
+	n := newNode(t, queuetest.Start(t), "worker")
+	stale := n.next()
+	must(t, n.claim(stale).Finish(t.Context(), &jobs.Result{Status: jobs.Error}))
+
+	n.batch.Round.Number++
+	n.offer()
+	attempt := n.claim(n.next())
+	if job, err := attempt.Job(); attempt.Number() != 2 || attempt.Last() || err != nil || job.Shell != "true" {
+		t.Fatalf("attempt %d of %+v: %v", attempt.Number(), job, err)
+	}
+	if cancelled, err := n.Cancel(t.Context(), ref, 0, 0); cancelled || err != nil || n.claim(stale) != nil {
+		t.Errorf("the round before could touch the job: %v", err)
+	}
+	must(t, attempt.Finish(t.Context(), &jobs.Result{Status: jobs.Failed}))
+
+	n.batch.Round.Number++
+	n.offer()
+	if n.claim(n.next()) != nil || n.record().Status != jobs.Failed {
+		t.Errorf("a verdict was lifted: %+v", n.record())
+	}
+}
+
 func TestOnlyOneOfTwoCheckpointsIsSaved(t *testing.T) {
 	q := queuetest.Start(t).Connect()
-	a, errA := q.Checkpoint(t.Context(), ref.Batch)
-	b, errB := q.Checkpoint(t.Context(), ref.Batch)
+	a, errA := q.Checkpoint(t.Context(), seal(t, q, nil))
+	b, errB := q.Checkpoint(t.Context(), seal(t, q, nil))
 	must(t, errors.Join(errA, errB))
-	a.Next, b.Next = 1, 2
+	a.Seq, b.Seq = 1, 2
 	must(t, q.SaveCheckpoint(t.Context(), ref.Batch, a))
 	if err := q.SaveCheckpoint(t.Context(), ref.Batch, b); !errors.Is(err, queue.ErrConflict) {
 		t.Errorf("got %v", err)
@@ -167,45 +231,60 @@ func TestOnlyOneOfTwoCheckpointsIsSaved(t *testing.T) {
 }
 
 func TestAMillionCancelledSamplesFitInACheckpoint(t *testing.T) {
-	q, saved := queuetest.Start(t).Connect(), queue.NewCheckpoint()
+	q, saved := queuetest.Start(t).Connect(), queue.NewCheckpoint(queue.Round{Sizes: []int{1}})
 	for i := range 1_000_000 {
 		saved.Early[5+i+i/400_000] = true
 	}
 	must(t, q.SaveCheckpoint(t.Context(), ref.Batch, saved))
-	if read, err := q.Checkpoint(t.Context(), ref.Batch); err != nil || !maps.Equal(read.Early, saved.Early) {
+	if read, err := q.Checkpoint(t.Context(), seal(t, q, nil)); err != nil || !maps.Equal(read.Early, saved.Early) {
 		t.Errorf("the set changed: %v", err)
 	}
 }
 
-func TestRecoveryRemovesABatchThatWasNeverSealed(t *testing.T) {
-	q := queuetest.Start(t).Connect()
-	must(t, errors.Join(q.Begin(t.Context(), ref.Batch, "key"), q.PutUpload(t.Context(), ref.Batch, "a", strings.NewReader("x"))))
+func TestRecoveryRemovesOnlyTheDraftsThatWereNeverSealed(t *testing.T) {
+	b := queuetest.Start(t)
+	q := b.Connect()
+	seal(t, q, nil)
+	sealed := b.Subjects()
+	draft, err := q.Begin(t.Context(), ref.Batch) // of a repeated request
+	must(t, errors.Join(err, draft.PutUpload(t.Context(), "a", strings.NewReader("x"))))
+	if err := draft.Seal(t.Context(), &queue.Batch{ID: ref.Batch}); !errors.Is(err, queue.ErrConflict) {
+		t.Errorf("a second draft was sealed: %v", err)
+	}
+	must(t, q.SweepDrafts(t.Context(), time.Now().Add(-time.Hour)))
+	if slices.Equal(b.Subjects(), sealed) {
+		t.Error("a young draft was swept")
+	}
 	must(t, q.Recover(t.Context(), false))
-	marks, err := q.OpenBatches(t.Context())
-	must(t, err)
-	if _, err := io.ReadAll(q.OpenUpload(t.Context(), ref.Batch, "a")); len(marks) > 0 || !errors.Is(err, queue.ErrNotFound) {
-		t.Errorf("left %v, and reading gave %v", marks, err)
+	if left := b.Subjects(); !slices.Equal(left, sealed) {
+		t.Errorf("left %v, want %v", left, sealed)
 	}
 }
 
 func TestBlobsOfEverySizeComeBackWhole(t *testing.T) {
-	q := queuetest.Start(t).Connect()
+	b := queuetest.Start(t)
 	const chunk = 512 << 10
+	uploads := map[string][]byte{}
 	for _, size := range []int{0, 1, chunk - 1, chunk, chunk + 1, 3 * chunk} {
-		name, data := rand.Text(), make([]byte, size)
+		data := make([]byte, size)
 		_, _ = rand.Read(data)
-		for range 2 {
-			must(t, q.PutUpload(t.Context(), ref.Batch, name, bytes.NewReader(data)))
-		}
-		if got, err := io.ReadAll(q.OpenUpload(t.Context(), ref.Batch, name)); err != nil || !bytes.Equal(got, data) {
-			t.Errorf("%d bytes: got %d, %v", size, len(got), err)
-		}
-		if err := q.PutUpload(t.Context(), ref.Batch, name, strings.NewReader("other")); !errors.Is(err, queue.ErrConflict) {
-			t.Errorf("%d bytes were replaced: %v", size, err)
+		uploads[rand.Text()] = data
+	}
+	seal(t, b.Connect(), uploads)
+	n := newNode(t, b, "worker")
+	attempt := n.claim(n.next())
+	for name, data := range uploads {
+		if got, err := io.ReadAll(attempt.OpenUpload(name)); err != nil || !bytes.Equal(got, data) {
+			t.Errorf("%d bytes: got %d, %v", len(data), len(got), err)
 		}
 	}
-	if _, err := io.ReadAll(q.OpenUpload(t.Context(), ref.Batch, "absent")); !errors.Is(err, queue.ErrNotFound) {
+	if _, err := io.ReadAll(attempt.OpenUpload("absent")); !errors.Is(err, queue.ErrNotFound) {
 		t.Errorf("a missing blob gave %v", err)
+	}
+	for _, text := range []string{"one", "one", "other"} {
+		if err := attempt.PutArtifact(0, strings.NewReader(text)); errors.Is(err, queue.ErrConflict) != (text == "other") {
+			t.Errorf("storing %q gave %v", text, err)
+		}
 	}
 }
 
@@ -214,9 +293,9 @@ func TestAStoreOfAnotherFormatIsRefused(t *testing.T) {
 	nc, err := nats.Connect("", nats.InProcessServer(b))
 	must(t, err)
 	defer nc.Close()
-	_, err = nc.Request("$KV.sbx_ctl.format", []byte("2"), time.Minute)
+	_, err = nc.Request("sbx.key.format", []byte("2"), time.Minute)
 	must(t, err)
-	if err := b.Connect().Provision(t.Context()); err == nil || err.Error() != "the store has format 2, and this sbx reads format 1" {
+	if err := b.Connect().Provision(t.Context(), 1); !errors.Is(err, queue.ErrIncompatible) || !strings.HasSuffix(err.Error(), "the store has format 2, and this sbx reads format 1") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"io"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"sbx/jobs"
 )
 
@@ -18,14 +16,18 @@ type Phase string
 const (
 	Started  Phase = "started"
 	Released Phase = "released" // handed back, and waiting again
-	Ended    Phase = "ended"    // no record ever follows
+	Ended    Phase = "ended"    // only a retry's records follow, and only if it is no verdict
 )
 
 // Record is one step in a job's life.
 type Record struct {
 	Phase Phase `json:"phase"`
+	Round int   `json:"round,omitempty"`
+	Class int   `json:"class,omitempty"` // the job's
 	// Attempts counts those so far, less any that a worker handed back untroubled.
+	// Earlier is how many of them belong to earlier rounds.
 	Attempts int `json:"attempts"`
+	Earlier  int `json:"earlier,omitempty"`
 	// Worker and Nonce name the last attempt, if there was one.
 	Worker string `json:"worker,omitempty"`
 	Nonce  string `json:"nonce,omitempty"`
@@ -43,6 +45,32 @@ type Record struct {
 	Seq uint64 `json:"-"`
 }
 
+// Settled reports whether the record is the job's result in a round.
+func (r *Record) Settled(round int) bool {
+	return r.Phase == Ended && (r.Round >= round || r.Status.Verdict())
+}
+
+// in returns the record as a round finds it. An end that a retry has lifted
+// leaves only its count of attempts.
+func (r *Record) in(round int) *Record {
+	if r.Round >= round || r.Settled(round) {
+		return r
+	}
+	return &Record{Round: round, Class: r.Class, Attempts: r.Attempts, Earlier: r.Attempts, Seq: r.Seq}
+}
+
+// then returns a record that follows r and keeps its counts.
+func (r *Record) then(phase Phase) *Record {
+	return &Record{Phase: phase, Round: r.Round, Class: r.Class, Attempts: r.Attempts, Earlier: r.Earlier, Worker: r.Worker, Nonce: r.Nonce}
+}
+
+// end returns the record that ends a job.
+func (r *Record) end(status jobs.Status, message string) *Record {
+	record := r.then(Ended)
+	record.Status, record.Message = status, message
+	return record
+}
+
 // outcome is a result as stored. JSON strings would not keep output byte for byte.
 type outcome struct {
 	jobs.Result
@@ -50,16 +78,18 @@ type outcome struct {
 	Stderr []byte `json:"stderr"`
 }
 
-// Record returns a job's last record, which is zero if it has none.
-func (q *Queue) Record(ctx context.Context, ref Ref) (*Record, error) {
+// Record returns a job's last record as a round finds it. Its phase is empty if
+// the job has yet to start.
+func (q *Queue) Record(ctx context.Context, ref Ref, round int) (*Record, error) {
+	record := &Record{}
 	msg, err := q.last(ctx, streamState, ref.stateSubject())
-	if errors.Is(err, ErrNotFound) {
-		return &Record{}, nil
-	} else if err != nil {
+	if err == nil {
+		record.Seq, err = msg.Sequence, decode(msg.Subject, msg.Data, record)
+	}
+	if err != nil && !errors.Is(err, ErrNotFound) {
 		return nil, err
 	}
-	record := &Record{Seq: msg.Sequence}
-	return record, decode(msg.Subject, msg.Data, record)
+	return record.in(round), nil
 }
 
 // LastSeq returns the number of a batch's newest record, or zero.
@@ -88,7 +118,7 @@ func (q *Queue) Result(ctx context.Context, ref Ref, record *Record) (*jobs.Resu
 	data := []byte(record.Outcome)
 	if record.OutcomeStored {
 		var err error
-		if data, err = io.ReadAll(q.openBlob(ctx, ref.Batch, outcomeBlob(record.Nonce)).from(0)); errors.Is(err, ErrNotFound) {
+		if data, err = io.ReadAll(q.readBlob(ctx, outcomeBlob(ref, record))); errors.Is(err, ErrNotFound) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
@@ -108,76 +138,23 @@ func (q *Queue) Result(ctx context.Context, ref Ref, record *Record) (*jobs.Resu
 // CancelledMessage is the message of a cancelled job's result.
 const CancelledMessage = "cancelled by a user"
 
-// Cancel ends a job that has no result, and reports whether it did. The record
-// fences out a running attempt, whose worker is then told to stop.
-func (q *Queue) Cancel(ctx context.Context, ref Ref) (bool, error) {
+// Cancel ends a job of a class unless it has its result in the round, and
+// reports whether it did. The record fences out a running attempt, whose worker
+// is then told to stop.
+func (q *Queue) Cancel(ctx context.Context, ref Ref, round, class int) (bool, error) {
 	for {
-		last, err := q.Record(ctx, ref)
-		if err != nil || last.Phase == Ended {
+		last, err := q.Record(ctx, ref, round)
+		if err != nil || last.Phase == Ended || last.Round > round {
 			return false, err
 		}
-		err = q.write(ctx, ref, last.end(jobs.Cancelled, CancelledMessage), last.Seq)
-		if errors.Is(err, ErrConflict) {
+		record := last.end(jobs.Cancelled, CancelledMessage)
+		record.Class = class
+		if err = q.write(ctx, ref, record, last.Seq); errors.Is(err, ErrConflict) {
 			continue
 		}
 		if err == nil && last.Phase == Started {
-			q.hint(controlSubject(last.Worker, "kill"), last.Nonce)
+			q.hint(workerSubject(last.Worker, "kill"), last.Nonce)
 		}
 		return err == nil, err
-	}
-}
-
-// end returns the record that ends a job on behalf of someone other than its attempt.
-func (r *Record) end(status jobs.Status, message string) *Record {
-	return &Record{Phase: Ended, Attempts: r.Attempts, Worker: r.Worker, Nonce: r.Nonce, Status: status, Message: message}
-}
-
-// Event is a record and the job that it belongs to.
-type Event struct {
-	Index int
-	Record
-}
-
-// Follow sends a batch's records after the one numbered after, in order, until
-// ctx ends or one cannot be read.
-func (q *Queue) Follow(ctx context.Context, batch string, after uint64, events chan<- Event) error {
-	var consumer jetstream.Consumer
-	err := q.do(ctx, func(ctx context.Context) (err error) {
-		consumer, err = q.js.OrderedConsumer(ctx, streamState, jetstream.OrderedConsumerConfig{
-			FilterSubjects: []string{"sbx.job." + batch + ".*"},
-			DeliverPolicy:  jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1,
-		})
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(256))
-	if err != nil {
-		return err
-	}
-	defer messages.Stop()
-	for {
-		msg, err := messages.Next(jetstream.NextContext(ctx))
-		if err != nil {
-			return err
-		}
-		meta, err := msg.Metadata()
-		if err != nil {
-			return err
-		}
-		ref, ok := refOf(msg.Subject())
-		if !ok {
-			continue
-		}
-		event := Event{Index: ref.Index, Record: Record{Seq: meta.Sequence.Stream}}
-		if err := decode(msg.Subject(), msg.Data(), &event.Record); err != nil {
-			return err
-		}
-		select {
-		case events <- event:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
 	}
 }

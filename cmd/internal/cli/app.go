@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,8 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"sbx/capability"
-	"sbx/client"
-	"sbx/cmd/internal/embedded"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/input"
 	"sbx/telemetry"
@@ -24,16 +21,26 @@ import (
 
 // app is what all commands share.
 type app struct {
-	dataDir string
-	log     *slog.Logger
-	parsed  bool // the command line was in order
-	warned  map[string]bool
+	dataDir, server, token string
+	log                    *slog.Logger
+	parsed                 bool // the command line was in order
+	warned                 map[string]bool
 }
 
-func (a *app) prepare() (err error) {
-	if a.log, err = telemetry.NewLogger(os.Stderr, os.Getenv("SBX_LOG")); err != nil {
+// logLevel is the annotation by which a command names its default level.
+const logLevel = "log level"
+
+func (a *app) prepare(command *cobra.Command) (err error) {
+	if a.log, err = telemetry.NewLogger(os.Stderr, cmp.Or(os.Getenv("SBX_LOG"), command.Annotations[logLevel])); err != nil {
 		return fmt.Errorf("SBX_LOG: %w", err)
 	}
+	for flag, value := range map[string]string{"server": a.server, "token": a.token} {
+		if command.Flags().Changed(flag) && value == "" { // an unset shell variable must not mean "this machine"
+			return fmt.Errorf("--%s is empty", flag)
+		}
+	}
+	// Not as the flags' defaults, which --help would print.
+	a.server, a.token = cmp.Or(a.server, os.Getenv("SBX_SERVER")), cmp.Or(a.token, os.Getenv("SBX_TOKEN"))
 	a.parsed, a.warned = true, map[string]bool{}
 	return nil
 }
@@ -100,55 +107,16 @@ func (a *app) withMachine(use func(*machine.Machine) error) error {
 	return use(m)
 }
 
-// withMember joins the data directory for the length of a call.
-func (a *app) withMember(ctx context.Context, use func(context.Context, *embedded.Member) error) error {
-	dir, err := a.dataDirectory()
-	if err != nil {
-		return err
-	}
-	member, ctx, err := embedded.Join(ctx, dir, a.log)
-	if err != nil {
-		return unusableDataDir(err)
-	}
-	err = use(ctx, member)
-	return cmp.Or(member.Close(), err) // a host's failure is the cause of any other
+// capabilityFlags choose the capability of a command's jobs.
+type capabilityFlags struct{ config, tier string }
+
+func (f *capabilityFlags) register(command *cobra.Command) {
+	command.Flags().StringVar(&f.config, "config", "", "capability `file`")
+	command.Flags().StringVar(&f.tier, "tier", "", "isolation `tier`, over any that a file names: seccomp, landlock, process or auto")
 }
 
-// withClient makes the body of a command that only calls the API.
-func (a *app) withClient(use func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, args []string) error {
-		return a.withMember(command.Context(), func(ctx context.Context, m *embedded.Member) error {
-			suspendAside(m)
-			return use(ctx, m.Client, args)
-		})
-	}
-}
-
-// workerFlags are the flags of each command that runs jobs.
-type workerFlags struct {
-	config, tier string
-	slots        int
-	allowTiers   []string
-}
-
-func (f *workerFlags) register(command *cobra.Command) {
-	flags := command.Flags()
-	flags.StringVar(&f.config, "config", "", "capability `file`")
-	flags.StringVar(&f.tier, "tier", "", "isolation `tier`, over any that a file names: seccomp, landlock, process or auto")
-	flags.IntVar(&f.slots, "slots", runtime.NumCPU(), "run at most `N` jobs at once")
-	flags.StringArrayVar(&f.allowTiers, "allow-tier", nil, "allow a weak `tier`; naming it in your own files or flags allows it too")
-}
-
-// check returns the tier that --tier names, if any.
-func (f *workerFlags) check() (capability.Tier, error) {
-	if f.slots < 1 {
-		return "", input.WithHint(fmt.Errorf("--slots is %d, so no job could run", f.slots), "give 1 or more")
-	}
-	for _, name := range f.allowTiers {
-		if _, err := capability.ParseTier(name); err != nil {
-			return "", fmt.Errorf("--allow-tier: %w", err)
-		}
-	}
+// parseTier returns the tier that --tier names, if any.
+func (f *capabilityFlags) parseTier() (capability.Tier, error) {
 	if f.tier == "" {
 		return "", nil
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"slices"
 	"syscall"
 
@@ -58,11 +57,6 @@ func exitQuietly(code int) error {
 	return &exit{code: code}
 }
 
-// interruption is why the context of a command ends on a signal.
-type interruption struct{ signal syscall.Signal }
-
-func (i interruption) Error() string { return "stopped by a signal: " + i.signal.String() }
-
 // Main runs sbx and returns its exit code.
 func Main(args []string) int {
 	ctx := onSignal()
@@ -97,26 +91,6 @@ func Main(args []string) int {
 	return e.code
 }
 
-// onSignal returns a context that ends at the first request to stop. A second
-// one ends the process at once.
-func onSignal() context.Context {
-	// A closed stdout must be an error, not a death that skips cleaning up.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-	ctx, cancel := context.WithCancelCause(context.Background())
-	go func() {
-		number, _ := (<-signals).(syscall.Signal)
-		signal.Stop(signals)
-		cancel(interruption{number})
-	}()
-	return ctx
-}
-
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:     "sbx",
@@ -124,14 +98,25 @@ func (a *app) rootCommand() *cobra.Command {
 		Version: version,
 		// Main reports errors, and knows by this whether the command line was at fault.
 		SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error { return a.prepare() },
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return a.prepare(command) },
 	}
 	root.PersistentFlags().StringVar(&a.dataDir, "data-dir", os.Getenv("SBX_DATA_DIR"),
 		"`folder` for batches, results and scratch space (SBX_DATA_DIR; default: the user's state directory)")
-	root.AddCommand(a.runCommand(), a.submitCommand(), a.statusCommand(), a.resultsCommand(), a.logsCommand(),
-		a.artifactsCommand(), a.cancelCommand(), a.validateCommand(), a.doctorCommand())
-	for _, command := range root.Commands() {
-		command.Version = version
+	root.PersistentFlags().StringVar(&a.server, "server", "", "the server's `address`, in place of the token's own (SBX_SERVER)")
+	root.PersistentFlags().StringVar(&a.token, "token", "", "user `token` for a server, from sbx token user (SBX_TOKEN)")
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Run jobs:", []*cobra.Command{a.runCommand(), a.submitCommand(), a.retryCommand(), a.validateCommand(), a.doctorCommand()}},
+		{"Read and steer batches:", []*cobra.Command{a.statusCommand(), a.resultsCommand(), a.logsCommand(), a.artifactsCommand(), a.cancelCommand(), a.rmCommand()}},
+		{"Run a fleet:", []*cobra.Command{a.serveCommand(), a.schedulerCommand(), a.workerCommand(), a.workersCommand(), a.tokenCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID, command.Version = group.title, version
+			root.AddCommand(command)
+		}
 	}
 	root.SetVersionTemplate("sbx {{.Version}}\n")
 	return root

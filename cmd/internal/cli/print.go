@@ -72,6 +72,16 @@ func jsonLines(w io.Writer) *json.Encoder {
 	return encoder
 }
 
+// printLines prints a list as one JSON object a line.
+func printLines[T any](list []T) error {
+	for _, item := range list {
+		if err := jsonLines(os.Stdout).Encode(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // A table aligns rows of text.
 type table struct {
 	w    *tabwriter.Writer

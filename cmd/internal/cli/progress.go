@@ -30,10 +30,12 @@ type progress struct {
 
 	nextLine time.Time
 	gap      time.Duration
+	// stuck holds, for each reason why no worker can take some jobs, since when it has held.
+	stuck map[string]time.Time
 }
 
 func newProgress(batch *jobs.Batch) *progress {
-	p := &progress{start: time.Now(), before: batch.Done(), gap: firstLineGap}
+	p := &progress{start: time.Now(), before: batch.Done(), gap: firstLineGap, stuck: map[string]time.Time{}}
 	p.nextLine = p.start.Add(p.gap)
 	if isTerminal(os.Stderr) {
 		p.text.Store(&[2]string{})
@@ -53,6 +55,7 @@ func newProgress(batch *jobs.Batch) *progress {
 
 func (p *progress) update(batch *jobs.Batch) {
 	now := time.Now()
+	p.explain(batch, now)
 	text := describeProgress(batch, batch.Done()-p.before, now.Sub(p.start))
 	switch {
 	case p.bar != nil:
@@ -63,6 +66,43 @@ func (p *progress) update(batch *jobs.Batch) {
 		p.gap = min(2*p.gap, lastLineGap)
 		p.nextLine = now.Add(p.gap)
 	}
+}
+
+// explain says, once for each spell, why jobs cannot start. A worker that is
+// only reconnecting gets a moment first.
+func (p *progress) explain(batch *jobs.Batch, now time.Time) {
+	const moment = 2 * time.Second
+	stuck := map[string]time.Time{}
+	for _, wait := range batch.Waiting {
+		if !wait.NoWorker {
+			continue
+		}
+		since, known := p.stuck[wait.Reason]
+		if !known {
+			since = now
+		} else if !since.IsZero() && now.Sub(since) > moment {
+			since = time.Time{}
+			p.note(describeWait(wait), wait.Hint)
+		}
+		stuck[wait.Reason] = since
+	}
+	p.stuck = stuck
+}
+
+// note prints a message above the bar.
+func (p *progress) note(text, hint string) {
+	if p.bar == nil {
+		report("", text, hint)
+		return
+	}
+	if text = plain(text); hint != "" {
+		text += "\nhint: " + plain(hint)
+	}
+	_, _ = fmt.Fprintln(p.display, text)
+}
+
+func describeWait(wait jobs.Wait) string {
+	return plural(wait.Jobs, "job") + " waiting: " + wait.Reason
 }
 
 func (p *progress) close() {

@@ -77,8 +77,11 @@ func (a *app) logsCommand() *cobra.Command {
 		if ids[sample] == "" {
 			return input.WithHint(fmt.Errorf("job %q has no sample %d", job, sample), "it has "+plural(len(ids), "sample")+", counted from 0")
 		}
-		if batch.State == jobs.BatchQueued && follow {
-			a.warn(idleNote)
+		if follow {
+			c.Patience = client.Forever
+			if i := slices.IndexFunc(batch.Waiting, func(w jobs.Wait) bool { return w.NoWorker }); i >= 0 {
+				report("warning: ", describeWait(batch.Waiting[i]), batch.Waiting[i].Hint)
+			}
 		}
 		_, err = c.Logs(ctx, ids[sample], client.LogOptions{
 			Stdout: os.Stdout, Stderr: os.Stderr, Follow: follow,

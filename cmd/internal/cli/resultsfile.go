@@ -14,18 +14,17 @@ import (
 	"sbx/client"
 	"sbx/internal/input"
 	"sbx/jobs"
-	"sbx/jobs/batchfile"
 )
 
 // checkResultsFile finds out before the batch runs, not after, that its results
 // cannot be written or would replace its own input.
-func checkResultsFile(path string, bundle *batchfile.Bundle) error {
+func checkResultsFile(path string, isInput func(fs.FileInfo) bool) error {
 	if path == "" || isStdout(path) {
 		return nil
 	}
 	info, err := os.Stat(path)
 	switch {
-	case err != nil || info.Mode().IsRegular() && !bundle.Reads(info):
+	case err != nil || info.Mode().IsRegular() && !isInput(info):
 		var f *os.File
 		if f, _, err = createBeside(path); err == nil {
 			return errors.Join(f.Close(), os.Remove(f.Name()))

@@ -23,10 +23,11 @@ import (
 )
 
 type runFlags struct {
-	workerFlags
-	timeout string
-	env     []string
-	json    bool
+	capabilityFlags
+	operator operatorFlags
+	timeout  string
+	env      []string
+	json     bool
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -56,17 +57,24 @@ limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is 
 		},
 	}
 	f.register(command)
+	f.operator.register(command)
 	flags := command.Flags()
 	flags.SetInterspersed(false)
 	flags.StringVar(&f.timeout, "timeout", "", "wall-clock limit, in `seconds` or as 5m (default: the capability's, 60)")
 	flags.StringArrayVar(&f.env, "env", nil, "set `NAME=value`, or pass on NAME; may be repeated")
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON in place of the command's output")
-	_ = flags.MarkHidden("slots") // accepted like any operator's flag, but there is only one job
+	// Accepted like any operator's flag, but there is one job, and its caller may have anything.
+	for _, name := range []string{"slots", "memory", "label", "allow-path", "allow-tier"} {
+		_ = flags.MarkHidden(name)
+	}
 	return command
 }
 
 func (f *runFlags) job(args []string) (*jobs.Job, error) {
-	tier, err := f.check()
+	if _, err := f.operator.outfit(); err != nil {
+		return nil, err
+	}
+	tier, err := f.parseTier()
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,8 +16,6 @@ import (
 )
 
 const batchHelp = "\n\nBATCH is an id, a unique prefix of one, or a name, which stands for its newest run."
-
-const idleNote = "no job of this batch is running; if its sbx submit has ended, the same command resumes it"
 
 func (a *app) statusCommand() *cobra.Command {
 	var asJSON bool
@@ -49,12 +48,7 @@ func listBatches(ctx context.Context, c *client.Client, asJSON bool) error {
 		return err
 	}
 	if asJSON {
-		for _, batch := range batches {
-			if err := jsonLines(os.Stdout).Encode(batch); err != nil {
-				return err
-			}
-		}
-		return nil
+		return printLines(batches)
 	}
 	if len(batches) == 0 {
 		say("no batches yet; run one with sbx submit")
@@ -63,7 +57,11 @@ func listBatches(ctx context.Context, c *client.Client, asJSON bool) error {
 	t := newTable(os.Stdout)
 	t.row("BATCH", "NAME", "STATE", "DONE", "SPENT", "SUBMITTED", "JOBS")
 	for _, b := range batches {
-		t.row(b.ID, clip(b.Name, 40), string(b.State), fmt.Sprint(b.Done(), "/", b.Total), dollars(b.CostUSD), clock(b.CreatedAt), counts(b))
+		summary := counts(b)
+		if i := slices.IndexFunc(b.Waiting, func(w jobs.Wait) bool { return w.NoWorker }); i >= 0 {
+			summary += " (" + clip(b.Waiting[i].Reason, 80) + ")"
+		}
+		t.row(b.ID, clip(b.Name, 40), string(b.State), fmt.Sprint(b.Done(), "/", b.Total), dollars(b.CostUSD), clock(b.CreatedAt), summary)
 	}
 	return t.flush()
 }
@@ -84,43 +82,26 @@ func showBatch(b *jobs.Batch) error {
 	t.row("jobs", fmt.Sprintf("%d of %d done: %s", b.Done(), b.Total, counts(b)))
 	t.row("spent", spent)
 	t.row("tokens", tokens)
-	t.row("submitted", clock(b.CreatedAt))
+	t.row("submitted", strings.TrimSuffix(clock(b.CreatedAt)+" by "+b.Submitter, " by "))
+	if b.Priority != 0 {
+		t.row("priority", strconv.Itoa(b.Priority))
+	}
+	if b.Retries > 0 {
+		t.row("retried", plural(b.Retries, "time"))
+	}
 	if b.Finished() {
 		t.row("finished", clock(b.FinishedAt))
 	}
+	for _, wait := range b.Waiting {
+		t.row("waiting", plural(wait.Jobs, "job")+": "+wait.Reason)
+	}
 	err := t.flush()
-	if b.State == jobs.BatchQueued {
-		say("%s", idleNote)
+	for _, wait := range b.Waiting {
+		if wait.Hint != "" {
+			say("hint: %s", plain(wait.Hint))
+		}
 	}
 	return err
 }
 
 func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
-
-func (a *app) cancelCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "cancel BATCH [JOB]",
-		Short: "Cancel a batch, or one job",
-		Long:  "Cancel the queued and running jobs of a batch, or all samples of one job. Results so far are kept." + batchHelp,
-		Args:  arguments(1, 2),
-		RunE: a.withBatch(func(ctx context.Context, c *client.Client, batch *jobs.Batch, job string) error {
-			n, err := c.Cancel(ctx, batch.ID, job)
-			if err == nil {
-				say("cancelled %s of batch %s", plural(n, "job"), batch.ID)
-			}
-			return err
-		}),
-	}
-}
-
-// withBatch makes the body of a command whose arguments are BATCH [JOB]. It
-// resolves the batch once, since a name may stand for a newer run a moment later.
-func (a *app) withBatch(use func(ctx context.Context, c *client.Client, batch *jobs.Batch, job string) error) func(*cobra.Command, []string) error {
-	return a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		batch, err := c.Batch(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return use(ctx, c, batch, strings.Join(args[1:], ""))
-	})
-}

@@ -25,11 +25,17 @@ func withoutNew(args []string) []string {
 	return append(own, args[end:]...)
 }
 
-// again returns another sbx command for the same data directory.
+// again returns another sbx command for the same store. It leaves a token out.
 func (a *app) again(args ...string) string {
 	words := []string{programName()}
 	if a.dataDir != os.Getenv("SBX_DATA_DIR") {
 		words = append(words, "--data-dir", a.dataDir)
+	}
+	if a.server != os.Getenv("SBX_SERVER") {
+		words = append(words, "--server", a.server)
+	}
+	if a.token != os.Getenv("SBX_TOKEN") {
+		words = append(words, "--token", "TOKEN")
 	}
 	return shellWords(append(words, args...)...)
 }

@@ -2,6 +2,7 @@
 // server. Each command that uses a data directory becomes a Member. Whichever
 // holds the directory's lock is the host, and serves the others over two unix
 // sockets; when it ends, another takes the lock and their connections resume.
+// An sbx serve that starts meanwhile becomes their host.
 package embedded
 
 import (
@@ -10,24 +11,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/gofrs/flock"
-	"github.com/nats-io/nats.go"
-
 	"sbx/client"
+	"sbx/cmd/internal/datadir"
+	"sbx/cmd/internal/store"
 	"sbx/jobs/queue"
-)
-
-const (
-	lockPoll = 20 * time.Millisecond
-
-	apiSocket    = "api"
-	brokerSocket = "nats"
 )
 
 // Member is one command's use of a data directory.
@@ -35,11 +25,11 @@ type Member struct {
 	// Client calls the scheduler, wherever it runs.
 	Client *client.Client
 
-	dir     string
-	log     *slog.Logger
-	sockets *socketDir
-	broker  atomic.Pointer[broker] // set while this member is the host
-	fail    context.CancelCauseFunc
+	dir    *datadir.Dir
+	sync   store.Sync
+	log    *slog.Logger
+	dialer store.Dialer
+	fail   context.CancelCauseFunc
 
 	mu    sync.Mutex
 	leave func() error // ends the standing by or hosting, and says if that had failed
@@ -47,23 +37,17 @@ type Member struct {
 
 // Join opens a data directory, and creates it if need be. The context that it
 // returns also ends, with the cause, if this member fails as the host.
-func Join(ctx context.Context, dir string, log *slog.Logger) (*Member, context.Context, error) {
-	// The sockets have no other guard, so they get a folder of their own in case
-	// the data directory was made with looser permissions.
-	private := filepath.Join(dir, "sockets")
-	if err := os.MkdirAll(private, 0o700); err != nil {
-		return nil, nil, err
-	}
-	sockets, err := openSocketDir(private)
+func Join(ctx context.Context, path string, sync store.Sync, log *slog.Logger) (*Member, context.Context, error) {
+	dir, err := datadir.Open(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	m := &Member{dir: dir, log: log, sockets: sockets}
-	m.Client = client.New(func(ctx context.Context) (net.Conn, error) { return sockets.dial(ctx, apiSocket) })
+	m := &Member{Client: client.New(dir.Dialer(datadir.HostAPI)), dir: dir, sync: sync, log: log}
+	m.dialer.Elsewhere = dir.Dialer(datadir.HostBroker)
 
 	ctx, m.fail = context.WithCancelCause(ctx)
 	if err := m.enter(); err != nil {
-		return nil, nil, errors.Join(err, sockets.close())
+		return nil, nil, errors.Join(err, dir.Close())
 	}
 	return m, ctx, nil
 }
@@ -103,39 +87,48 @@ func (m *Member) Aside(call func()) {
 	}
 }
 
-// standBy waits for the lock and then hosts, until ctx ends. It calls settled
-// once it is serving or has found that another member holds the lock.
+// standBy hosts whenever it can have the lock, until ctx ends. It calls settled
+// once it is serving or has found that the lock is another's.
 func (m *Member) standBy(ctx context.Context, settled func()) error {
-	lock := flock.New(filepath.Join(m.dir, "lock"))
-	defer lock.Close()
 	for {
-		if held, err := lock.TryLock(); err != nil {
-			return fmt.Errorf("lock the data directory: %w", err)
-		} else if held {
-			return m.host(ctx, settled)
+		if err := m.hostIfFree(ctx, settled); err != nil {
+			return err
 		}
 		settled()
 		select {
-		case <-time.After(lockPoll):
+		case <-time.After(datadir.LockPoll):
 		case <-ctx.Done():
 			return nil
 		}
 	}
 }
 
-// Connect returns a connection to the broker that follows it from host to host.
-func (m *Member) Connect() (*queue.Queue, error) {
-	return queue.Connect("", nats.InProcessServer(dialer{m}))
-}
-
-type dialer struct{ *Member }
-
-func (d dialer) InProcessConn() (net.Conn, error) {
-	if b := d.broker.Load(); b != nil {
-		return b.InProcessConn()
+func (m *Member) hostIfFree(ctx context.Context, serving func()) error {
+	if ctx.Err() != nil || m.claimed() {
+		return nil
 	}
-	return d.sockets.dial(context.Background(), brokerSocket)
+	lock := m.dir.Lock(datadir.StoreLock)
+	defer lock.Close()
+	if held, err := lock.TryLock(); err != nil {
+		return fmt.Errorf("lock the data directory: %w", err)
+	} else if !held {
+		return nil
+	}
+	ctx, yield := context.WithCancel(ctx)
+	defer yield()
+	go func() {
+		defer yield()
+		for ctx.Err() == nil && !m.claimed() {
+			time.Sleep(10 * datadir.LockPoll)
+		}
+	}()
+	return m.host(ctx, serving)
 }
+
+func (m *Member) claimed() bool { return datadir.Held(m.dir.Path, datadir.ClaimLock) }
+
+// Connect returns a worker's connection to the broker, which follows it from host to host.
+func (m *Member) Connect() (*queue.Queue, error) { return queue.Connect(queue.AsWorker, &m.dialer) }
 
 // Close leaves the data directory. A host first syncs the store to disk.
 func (m *Member) Close() error {
@@ -145,5 +138,5 @@ func (m *Member) Close() error {
 	err := m.leave()
 	m.leave = func() error { return net.ErrClosed }
 	m.fail(nil)
-	return errors.Join(err, m.sockets.close())
+	return errors.Join(err, m.dir.Close())
 }

@@ -3,6 +3,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,13 +22,14 @@ type backEnd struct {
 	name   capability.Tier
 	open   func(*host.Host) (tiers.Tier, error)
 	remedy func() string
+	weak   bool // a worker offers it only if its operator says so
 }
 
 // backEnds lists the tiers of this version, strongest first.
 var backEnds = []backEnd{
-	{capability.TierSeccomp, seccomp.New, seccomp.Remedy},
-	{capability.TierLandlock, landlock.New, landlock.Remedy},
-	{capability.TierProcess, process.New, process.Remedy},
+	{capability.TierSeccomp, seccomp.New, seccomp.Remedy, false},
+	{capability.TierLandlock, landlock.New, landlock.Remedy, true},
+	{capability.TierProcess, process.New, process.Remedy, true},
 }
 
 // absent lists the tiers that a file may name and this version does not have.
@@ -117,26 +119,62 @@ func (m *Machine) probe(ctx context.Context, name capability.Tier) Health {
 	return health
 }
 
+// OpenFor opens the tiers of a worker that runs other people's jobs: every strong
+// one that works, and the weak ones that its operator allows, which must work.
+func (m *Machine) OpenFor(ctx context.Context, allowed []capability.Tier) error {
+	var failure error
+	for _, b := range backEnds {
+		asked := slices.Contains(allowed, b.name)
+		if b.weak && !asked {
+			continue
+		}
+		if health := m.Probe(ctx, b.name); !health.Usable {
+			failure = input.WithHint(fmt.Errorf("the %s tier does not work here: %s", b.name, health.Reason), cmp.Or(health.Fix, "see sbx doctor"))
+			if asked {
+				return failure
+			}
+			m.warn(failure.Error())
+		}
+	}
+	if i := slices.IndexFunc(allowed, func(name capability.Tier) bool { return m.Tiers[name] == nil }); i >= 0 {
+		return input.WithHint(fmt.Errorf("this version of sbx does not have the %s tier", allowed[i]), "--allow-tier takes landlock or process")
+	}
+	if len(m.Tiers) == 0 {
+		return input.WithHint(errors.New("no tier works here, so no job could run"), input.HintOf(failure)+"; or offer a weaker one with --allow-tier landlock")
+	}
+	if m.Tiers[capability.TierProcess] != nil {
+		m.warn(processWarning)
+	}
+	return nil
+}
+
+const processWarning = "the process tier has no isolation: a job can read, write and reach all that you can"
+
 // Admit is Choose for a submitted job. It also refuses, ahead of the whole batch,
 // a capability that this version or the chosen tier would refuse job by job.
-func (m *Machine) Admit(ctx context.Context, c *capability.Capability) error {
+func (m *Machine) Admit(ctx context.Context, c *capability.Capability, allowedPaths []string) error {
 	if err := c.Refusal(); err != nil {
 		return err
 	}
 	if err := m.Choose(ctx, c); err != nil {
 		return err
 	}
+	if err := c.Refusal(); err != nil { // again, for a tier that it fell back to
+		return err
+	}
 	// Tiers refuse only layouts, and the probe has tried the default one.
 	key := "filesystem_config.mode"
-	if c.Workdir != "" {
+	if len(c.Filesystem.Mounts) > 0 {
+		key = "filesystem_config.mounts"
+	} else if c.Workdir != "" {
 		key = "workdir"
 	}
-	layout := fmt.Sprintf("%q %q %q", c.Tier, c.Filesystem.WritablePaths, []string{string(c.Filesystem.Mode), c.Workdir})
-	if m.tried[layout] || c.Workdir == "" && c.Filesystem.Mode == capability.ReadOnly {
+	layout := fmt.Sprintf("%q %q %q %#v", c.Tier, c.Filesystem.WritablePaths, []string{string(c.Filesystem.Mode), c.Workdir}, c.Filesystem.Mounts)
+	if m.tried[layout] || c.Workdir == "" && c.Filesystem.Mode == capability.ReadOnly && len(c.Filesystem.Mounts) == 0 {
 		return nil
 	}
 	m.tried[layout] = true
-	sandbox, err := m.Tiers[c.Tier].Create(ctx, tiers.Spec{Capability: c})
+	sandbox, err := m.Tiers[c.Tier].Create(ctx, tiers.Spec{Capability: c, AllowedPaths: allowedPaths})
 	if err != nil {
 		return c.Locate(key, err)
 	}
@@ -165,7 +203,7 @@ func (m *Machine) Choose(ctx context.Context, c *capability.Capability) error {
 		return c.Locate(key, input.WithHint(fmt.Errorf("the %s tier is not available on this machine: %s", c.Tier, health.Reason), hint))
 	}
 	if c.Tier = health.Tier; c.Tier == capability.TierProcess {
-		m.warn("the process tier has no isolation: a job can read, write and reach all that you can")
+		m.warn(processWarning)
 	}
 	return nil
 }

@@ -1,3 +1,3 @@
-package embedded
+package store
 
 func checkOwner(string) error { return nil }

@@ -1,4 +1,4 @@
-package embedded
+package store
 
 import (
 	"errors"
@@ -15,22 +15,26 @@ import (
 )
 
 const (
-	syncInterval = time.Second
 	// inUse is a file that exists from a broker's start until all is on disk.
 	inUse = "in-use"
 	// startTimeout allows for a large store that was not shut down cleanly.
 	startTimeout = 5 * time.Minute
+	// noLimit replaces the broker's own, which is a share of the space that is free
+	// as it starts and so would stop results on a disk that is nearly full.
+	noLimit = 1 << 60
 )
 
 type broker struct {
 	*server.Server
-	dir     string
-	started time.Time
+	dir          string
+	started      time.Time
+	logger       *brokerLog
+	syncInterval time.Duration
 	// crashed says that the last broker on this store did not stop cleanly.
 	crashed bool
 }
 
-func startBroker(dir string, log *slog.Logger) (*broker, error) {
+func startBroker(dir string, options *server.Options, log *slog.Logger) (*broker, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -42,17 +46,17 @@ func startBroker(dir string, log *slog.Logger) (*broker, error) {
 	if err := os.WriteFile(filepath.Join(dir, inUse), nil, 0o600); err != nil {
 		return nil, err
 	}
-	s, err := server.NewServer(&server.Options{
-		ServerName: "sbx", DontListen: true, NoSigs: true,
-		JetStream: true, StoreDir: dir, SyncInterval: syncInterval, DisableJetStreamBanner: true,
-	})
+	options.ServerName, options.DontListen, options.NoSigs = "sbx", true, true
+	options.JetStream, options.StoreDir, options.JetStreamMaxStore, options.DisableJetStreamBanner = true, dir, noLimit, true
+	s, err := server.NewServer(options)
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
-	b, logger := &broker{Server: s, dir: dir, started: time.Now(), crashed: crashed}, &brokerLog{log: log.With("from", "broker")}
-	s.SetLogger(logger, false, false)
+	b := &broker{Server: s, dir: dir, started: time.Now(), syncInterval: options.SyncInterval, crashed: crashed}
+	b.logger = &brokerLog{log: log.With("from", "broker")}
+	s.SetLogger(b.logger, false, false)
 	s.Start()
-	if fatal := logger.fatal.Load(); fatal != nil {
+	if fatal := b.logger.fatal.Load(); fatal != nil {
 		return nil, errors.Join(fmt.Errorf("start the broker: %s", *fatal), b.stop())
 	}
 	if !s.ReadyForConnections(startTimeout) {
@@ -65,7 +69,7 @@ func startBroker(dir string, log *slog.Logger) (*broker, error) {
 func (b *broker) stop() error {
 	b.Shutdown()
 	b.WaitForShutdown()
-	since := b.started.Add(-2*time.Second - syncInterval) // coarse file times, and what a killed host left unsynced
+	since := b.started.Add(-2*time.Second - b.syncInterval) // coarse file times, and what a killed host left unsynced
 	var changed []string
 	err := filepath.WalkDir(b.dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {

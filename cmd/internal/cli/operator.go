@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"sbx/capability"
+	"sbx/cmd/internal/machine"
+	"sbx/internal/input"
+	"sbx/internal/provider"
+	"sbx/jobs"
+	"sbx/worker"
+)
+
+// mostSlots is far more than a machine can serve.
+const mostSlots = 4096
+
+// operatorFlags say what the worker of a command offers.
+type operatorFlags struct {
+	set        *pflag.FlagSet
+	slots      int
+	memoryMB   int64
+	labels     []string
+	providers  string
+	allowPaths []string
+	allowTiers []string
+}
+
+func (f *operatorFlags) register(command *cobra.Command) {
+	f.set = pflag.NewFlagSet("operator", pflag.ContinueOnError)
+	f.set.IntVar(&f.slots, "slots", runtime.NumCPU(), "run at most `N` jobs at once")
+	f.set.Int64Var(&f.memoryMB, "memory", 0, "let jobs set aside at most so many `MB` together (default: nine tenths of the machine's)")
+	f.set.StringArrayVar(&f.labels, "label", nil, "offer the label `KEY=VALUE` to jobs that require it; may be repeated")
+	f.set.StringVar(&f.providers, "providers", "", "`file` of model providers, beyond those whose key is in the environment")
+	f.set.StringArrayVar(&f.allowPaths, "allow-path", nil, "let jobs mount host paths within `folder`; may be repeated")
+	f.set.StringArrayVar(&f.allowTiers, "allow-tier", nil, "offer a weak `tier`, landlock or process; may be repeated")
+	command.Flags().AddFlagSet(f.set)
+}
+
+// given returns one of the flags that the command line has, or "".
+func (f *operatorFlags) given() (name string) {
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			name = cmp.Or(name, "--"+flag.Name)
+		}
+	})
+	return name
+}
+
+// An outfit is what a worker is given, as it is put together.
+type outfit struct {
+	jobs.Offer
+	allowedPaths []string
+	weakTiers    []capability.Tier
+}
+
+// outfit checks the flags.
+func (f *operatorFlags) outfit() (*outfit, error) {
+	o := &outfit{Offer: jobs.Offer{Slots: f.slots, MemoryMB: f.memoryMB, Providers: []string{}, Paths: []string{}}}
+	var err error
+	switch {
+	case f.slots < 1:
+		return nil, input.WithHint(fmt.Errorf("--slots is %d, so no job could run", f.slots), "give 1 or more")
+	case f.slots > mostSlots:
+		return nil, input.WithHint(fmt.Errorf("--slots is %d", f.slots), fmt.Sprint("give at most ", mostSlots))
+	case !f.set.Changed("memory"):
+		if o.MemoryMB, err = machine.MemoryMB(); err != nil {
+			return nil, input.WithHint(fmt.Errorf("measure this machine's memory: %w", err), "give it with --memory")
+		}
+	case f.memoryMB < 1:
+		return nil, input.WithHint(fmt.Errorf("--memory is %d, so no job could run", f.memoryMB), "give it in MB, such as 8192")
+	}
+	if o.Labels, err = pairs("--label", f.labels, nil); err != nil {
+		return nil, err
+	}
+	for key, value := range o.Labels {
+		if err := jobs.CheckLabel(key, value); err != nil {
+			return nil, fmt.Errorf("--label: %w", err)
+		}
+	}
+	providers, err := provider.Load(f.providers, environment())
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range providers {
+		o.Providers = append(o.Providers, p.Name)
+	}
+	for _, path := range f.allowPaths {
+		if err := o.allowPath(path); err != nil {
+			return nil, fmt.Errorf("--allow-path: %w", err)
+		}
+	}
+	for _, name := range f.allowTiers {
+		tier, err := capability.ParseTier(name)
+		if err != nil {
+			return nil, fmt.Errorf("--allow-tier: %w", err)
+		}
+		o.weakTiers = append(o.weakTiers, tier)
+	}
+	return o, nil
+}
+
+// allowPath lets jobs mount within a host path, under either of its names. Where
+// it leads is settled now, so that no job can change that.
+func (o *outfit) allowPath(path string) error {
+	named, err := filepath.Abs(path)
+	var resolved string
+	if err == nil && path != "" { // an unset shell variable must not mean "here"
+		resolved, err = filepath.EvalSymlinks(named)
+	}
+	if resolved == "" {
+		return input.WithHint(fmt.Errorf("cannot use the host path %q: %w", path, cmp.Or(err, fs.ErrNotExist)), "name a file or folder that exists on this machine")
+	}
+	for _, name := range []string{named, resolved} {
+		if !slices.Contains(o.Paths, name) {
+			o.Paths = append(o.Paths, name)
+		}
+	}
+	if !slices.Contains(o.allowedPaths, resolved) {
+		o.allowedPaths = append(o.allowedPaths, resolved)
+	}
+	return nil
+}
+
+// check refuses a job that the command's own worker could never start.
+func (o *outfit) check(m *machine.Machine, needs jobs.Needs) error {
+	offer := o.Offer
+	offer.Tiers = slices.Collect(maps.Keys(m.Tiers))
+	if lacks := offer.Lacks(needs); len(lacks) > 0 {
+		return input.WithHint(fmt.Errorf("this command's worker does not have %s", lacks[0].What), strings.Replace(lacks[0].Hint, "a worker", "the worker", 1))
+	}
+	return nil
+}
+
+func (a *app) workerConfig(o *outfit, m *machine.Machine) worker.Config {
+	return worker.Config{Tiers: m.Tiers, Offer: o.Offer, AllowedPaths: o.allowedPaths, Version: version, Log: a.log}
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"sbx/client"
+	"sbx/cmd/internal/server"
+	"sbx/internal/access"
+	"sbx/internal/input"
+)
+
+func (a *app) tokenCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "token (worker | user | usage | list | revoke)",
+		Short: "Issue, list and revoke the tokens of a server",
+		Long: `Issue, list and revoke the tokens of a server. Run it on the server's machine, as its user
+and with its data directory. A token is shown once. Several may have the same name, and
+are revoked together.`,
+		Args: func(command *cobra.Command, _ []string) error {
+			return input.WithHint(errors.New("say which kind of token, or list or revoke"), "usage: "+command.UseLine())
+		},
+		Run: func(*cobra.Command, []string) {}, // so that Args is asked
+	}
+	command.AddCommand(
+		a.issueCommand(access.Worker, "worker [NAME]", "Print a token for sbx worker --join", 0),
+		a.issueCommand(access.User, "user NAME", "Print a token for --token and the HTTP API", 1),
+		a.issueCommand(access.Usage, "usage [NAME]", "Print a NATS URL with a credential that can only publish on usage.*", 0),
+		a.listTokensCommand(),
+		&cobra.Command{
+			Use: "revoke NAME", Short: "Revoke every token that has a name, and cut off its workers", Args: arguments(1, 1),
+			RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+				n, err := c.RevokeTokens(ctx, args[0])
+				if err == nil {
+					say("revoked %s named %s", plural(n, "token"), args[0])
+				}
+				return err
+			}),
+		})
+	return command
+}
+
+func (a *app) issueCommand(role access.Role, use, short string, leastArguments int) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: arguments(leastArguments, 1),
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			name := cmp.Or(append(args, string(role))...)
+			token, addresses, err := c.IssueToken(ctx, string(role), name)
+			if err != nil {
+				return err
+			}
+			if _, err := fmt.Println(token); err != nil {
+				return err
+			}
+			say("a %s token named %s, for %s", role, name, commas(addresses))
+			first, err := url.Parse(addresses[0])
+			if err != nil {
+				return err
+			}
+			if access.Loopback(first.Hostname()) {
+				say("it works only on this machine; for others, start the server with --listen :PORT")
+			}
+			if dir, err := a.dataDirectory(); err == nil && role == access.Usage && first.Scheme == "tls" {
+				say("unless the server has a certificate of your own, its clients must trust %s", filepath.Join(dir, server.AuthorityFile))
+			}
+			return nil
+		}),
+	}
+}
+
+func (a *app) listTokensCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use: "list", Short: "List the names of the valid tokens", Args: arguments(0, 0),
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			tokens, err := c.Tokens(ctx)
+			if err != nil || asJSON {
+				return cmp.Or(err, printLines(tokens))
+			}
+			t := newTable(os.Stdout)
+			t.row("NAME", "ROLE", "ISSUED")
+			for _, token := range tokens {
+				t.row(token.Name, token.Role, clock(token.CreatedAt))
+			}
+			return t.flush()
+		}),
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON line per token")
+	return command
+}

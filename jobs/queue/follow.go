@@ -1,0 +1,118 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// followCheck is how long a follower waits for a record before it makes sure
+// that there is none.
+const followCheck = 2 * time.Second
+
+// Event is a record and the job that it belongs to.
+type Event struct {
+	Index int
+	Record
+}
+
+// Follow sends a batch's records after the one numbered after, in order, until
+// ctx ends or one cannot be read.
+func (q *Queue) Follow(ctx context.Context, batch string, after uint64, events chan<- Event) error {
+	f := &follower{q: q, batch: batch, after: after, events: events}
+	for {
+		if err := f.follow(ctx); !errors.Is(err, errStalled) {
+			return err
+		}
+	}
+}
+
+// errStalled means that a consumer has fallen silent with records left to send.
+// It lives on one node, and is lost with it.
+var errStalled = errors.New("the consumer has stalled")
+
+type follower struct {
+	q      *Queue
+	batch  string
+	after  uint64
+	events chan<- Event
+}
+
+func (f *follower) follow(ctx context.Context) error {
+	var consumer jetstream.Consumer
+	err := f.q.do(ctx, func(ctx context.Context) (err error) {
+		consumer, err = f.q.js.CreateConsumer(ctx, streamState, jetstream.ConsumerConfig{
+			FilterSubject: "sbx.job." + f.batch + ".*", DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.after + 1,
+			AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: time.Minute,
+		})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// Without waiting: this is also the way out when the broker is gone.
+	defer f.q.hint("$JS.API.CONSUMER.DELETE."+streamState+"."+consumer.CachedInfo().Name, "")
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(256))
+	if err != nil {
+		return errors.Join(errStalled, err)
+	}
+	defer messages.Stop()
+
+	link := f.q.linked()
+	for delivered := uint64(1); ; delivered++ {
+		msg, err := f.next(ctx, link, messages)
+		if err != nil {
+			return err
+		}
+		meta, err := msg.Metadata()
+		if err != nil || meta.Sequence.Consumer != delivered { // one was lost on the way
+			return errStalled
+		}
+		if err := f.send(ctx, msg, meta.Sequence.Stream); err != nil {
+			return err
+		}
+	}
+}
+
+func (f *follower) next(ctx, link context.Context, messages jetstream.MessagesContext) (jetstream.Msg, error) {
+	for behind := false; ; {
+		wait, cancel := context.WithTimeout(ctx, followCheck)
+		stop := context.AfterFunc(link, cancel)
+		msg, err := messages.Next(jetstream.NextContext(wait))
+		quiet := errors.Is(wait.Err(), context.DeadlineExceeded)
+		stop()
+		cancel()
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case err == nil:
+			return msg, nil
+		case !quiet || behind:
+			return nil, errStalled
+		}
+		last, err := f.q.LastSeq(ctx, f.batch)
+		if err != nil {
+			return nil, err
+		}
+		behind = last > f.after
+	}
+}
+
+func (f *follower) send(ctx context.Context, msg jetstream.Msg, seq uint64) error {
+	index, ok := indexOf(msg.Subject())
+	event := Event{Index: index, Record: Record{Seq: seq}}
+	if !ok {
+		event.Index = -1 // no job's, but its number must still be passed on
+	} else if err := decode(msg.Subject(), msg.Data(), &event.Record); err != nil {
+		return err
+	}
+	select {
+	case f.events <- event:
+		f.after = seq
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,82 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// withStream is like do, for a call on a stream.
+func (q *Queue) withStream(ctx context.Context, name string, try func(context.Context, jetstream.Stream) error) error {
+	return q.do(ctx, func(ctx context.Context) (err error) {
+		q.mu.Lock()
+		stream := q.streams[name]
+		q.mu.Unlock()
+		if stream == nil {
+			if stream, err = q.js.Stream(ctx, name); err != nil {
+				return err
+			}
+			q.mu.Lock()
+			q.streams[name] = stream
+			q.mu.Unlock()
+		}
+		return try(ctx, stream)
+	})
+}
+
+// last returns the last message on a subject, or ErrNotFound.
+func (q *Queue) last(ctx context.Context, name, subject string) (msg *jetstream.RawStreamMsg, err error) {
+	err = q.withStream(ctx, name, func(ctx context.Context, stream jetstream.Stream) error {
+		msg, err = stream.GetLastMsgForSubject(ctx, subject)
+		return err
+	})
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, ErrNotFound
+	}
+	return msg, err
+}
+
+// append writes data to a subject whose last message is the one numbered after,
+// or which has none if after is zero. It returns the new message's number, or
+// ErrConflict. Finding the same data there is no conflict: it is what an earlier
+// try wrote, so data must be unique to the writer wherever the writer matters.
+func (q *Queue) append(ctx context.Context, stream, subject string, data []byte, after uint64) (seq uint64, err error) {
+	err = q.do(ctx, func(ctx context.Context) error {
+		ack, err := q.js.Publish(ctx, subject, data, jetstream.WithExpectLastSequencePerSubject(after), jetstream.WithRetryAttempts(0))
+		if err == nil {
+			seq = ack.Sequence
+		}
+		return err
+	})
+	if !isConflict(err) {
+		return seq, err
+	}
+	current, err := q.last(ctx, stream, subject)
+	if err == nil && bytes.Equal(current.Data, data) {
+		return current.Sequence, nil
+	}
+	if err == nil || errors.Is(err, ErrNotFound) {
+		err = ErrConflict
+	}
+	return 0, err
+}
+
+func (q *Queue) purge(ctx context.Context, name, subject string) error {
+	return q.withStream(ctx, name, func(ctx context.Context, stream jetstream.Stream) error {
+		return stream.Purge(ctx, jetstream.WithPurgeSubject(subject))
+	})
+}
+
+// next returns the first message on a subject from a number on, or ErrNotFound.
+func (q *Queue) next(ctx context.Context, name, subject string, from uint64) (msg *jetstream.RawStreamMsg, err error) {
+	err = q.withStream(ctx, name, func(ctx context.Context, stream jetstream.Stream) error {
+		msg, err = stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject))
+		return err
+	})
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, ErrNotFound
+	}
+	return msg, err
+}

@@ -1,0 +1,176 @@
+package scheduler
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/bits"
+	"mime/multipart"
+	"slices"
+
+	"sbx/capability"
+	"sbx/internal/api"
+	"sbx/jobs"
+	"sbx/jobs/queue"
+)
+
+const (
+	// mostClasses and largestClasses bound a batch's distinct needs, in number and as JSON.
+	mostClasses    = 256
+	largestClasses = 256 << 10
+	// roomCheckBytes is how much is stored between two looks at the free space.
+	roomCheckBytes = 1 << 20
+)
+
+// An intake checks the content of one submission and stores it in a draft.
+type intake struct {
+	*Scheduler
+	ctx   context.Context // io.Reader has no place for one
+	draft *queue.Draft
+	batch *queue.Batch
+
+	uploads    map[string]bool
+	classes    map[string]int // by the JSON of their rounded needs
+	classBytes int
+	auto       capability.Tier
+
+	part      io.Reader
+	unchecked int // bytes read since the last look at the free space
+	noRoom    error
+}
+
+// store saves the uploads and the jobs, and fills in the batch's total and classes.
+func (in *intake) store(parts *multipart.Reader) error {
+	in.uploads, in.classes = map[string]bool{}, map[string]int{}
+	for {
+		part, err := parts.NextPart()
+		if err != nil {
+			return invalid("the part %q is missing: %w", api.PartJobs, err)
+		}
+		if in.part = part; part.FormName() == api.PartJobs {
+			return in.storeJobs()
+		}
+		name, sum := part.FileName(), sha256.New()
+		if part.FormName() != api.PartUpload || !digest.MatchString(name) || in.uploads[name] {
+			return invalid("unexpected part %q with file name %q", part.FormName(), name)
+		}
+		if err := in.draft.PutUpload(in.ctx, name, io.TeeReader(in, sum)); err != nil {
+			return err
+		}
+		if hex.EncodeToString(sum.Sum(nil)) != name {
+			return invalid("the upload %s has other content than its name says", name)
+		}
+		in.uploads[name] = true
+	}
+}
+
+// Read reads the present part, and fails once the store is short of space.
+func (in *intake) Read(p []byte) (int, error) {
+	if in.unchecked >= roomCheckBytes {
+		if in.unchecked, in.noRoom = 0, in.room(in.ctx); in.noRoom != nil {
+			return 0, in.noRoom
+		}
+	}
+	n, err := in.part.Read(p)
+	in.unchecked += n
+	return n, err
+}
+
+func (in *intake) storeJobs() error {
+	lines := bufio.NewScanner(in)
+	lines.Buffer(nil, jobs.MaxJobBytes+1)
+	return in.draft.PutManifest(in.ctx, func() (line []byte, class int, err error) {
+		more := lines.Scan()
+		switch {
+		case in.noRoom != nil:
+			return nil, 0, in.noRoom
+		case lines.Err() != nil:
+			return nil, 0, invalid("job %d: %s", in.batch.Total+1, lines.Err().Error())
+		case !more && in.batch.Total == 0:
+			return nil, 0, invalid("the batch has no jobs")
+		case !more:
+			return nil, 0, io.EOF
+		}
+		in.batch.Total++
+		if class, err = in.check(lines.Bytes()); errors.Is(err, io.EOF) {
+			err = errors.New("the line is empty") // which must not pass for the end of the jobs
+		}
+		if err != nil {
+			return nil, 0, invalid("job %d: %w", in.batch.Total, err)
+		}
+		return lines.Bytes(), class, nil
+	})
+}
+
+// check returns the class of a valid job.
+func (in *intake) check(line []byte) (int, error) {
+	job := &jobs.Job{}
+	if err := decodeStrictly(bytes.NewReader(line), job); err != nil {
+		return 0, err
+	}
+	if err := job.Validate(); err != nil {
+		return 0, err
+	}
+	if err := job.Capability.Refusal(); err != nil {
+		return 0, err
+	}
+	if !in.batch.Settings.Budget.Covers(job.Cap()) {
+		return 0, errors.New("its max_cost_usd or max_tokens is above the batch's budget")
+	}
+	for _, upload := range job.Uploads {
+		if !in.uploads[upload.SHA256] {
+			return 0, fmt.Errorf("the upload %s was not sent", upload.SHA256)
+		}
+	}
+	return in.classify(job.Needs())
+}
+
+// classify counts a job into its class. Jobs whose memory is within a quarter of
+// each other may share one, which asks for the largest.
+func (in *intake) classify(needs jobs.Needs) (int, error) {
+	if needs.Tier == capability.TierAuto {
+		needs.Tier = in.strongestTier()
+	}
+	rounded := needs
+	if shift := bits.Len64(uint64(needs.MemoryMB-1)) - 3; shift > 0 {
+		rounded.MemoryMB = ((needs.MemoryMB-1)>>shift + 1) << shift
+	}
+	key, err := json.Marshal(rounded)
+	if err != nil {
+		return 0, err
+	}
+	batch := in.batch
+	class, known := in.classes[string(key)]
+	if !known {
+		class = len(batch.Classes)
+		if in.classBytes += len(key); class == mostClasses || in.classBytes > largestClasses {
+			return 0, fmt.Errorf("the batch needs more than %d kinds of worker, by tier, memory, labels, providers and mounts; split it", class)
+		}
+		in.classes[string(key)] = class
+		batch.Classes, batch.Round.Sizes = append(batch.Classes, needs), append(batch.Round.Sizes, 0)
+	}
+	batch.Classes[class].MemoryMB = max(batch.Classes[class].MemoryMB, needs.MemoryMB)
+	batch.Round.Sizes[class]++
+	return class, nil
+}
+
+// strongestTier settles what auto means, once, so that all jobs of a batch get the same.
+func (in *intake) strongestTier() capability.Tier {
+	if in.auto != "" {
+		return in.auto
+	}
+	_ = in.roster.Settle(in.ctx) // storing fails anyway if the request has ended
+	workers := serving(in.batch, in.roster.Workers())
+	for _, in.auto = range []capability.Tier{capability.TierFirecracker, capability.TierGVisor, capability.TierContainer, capability.TierSeccomp} {
+		if slices.ContainsFunc(workers, func(w jobs.Worker) bool { return slices.Contains(w.Tiers, in.auto) }) {
+			break
+		}
+	}
+	return in.auto
+}

@@ -1,0 +1,255 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"sbx/jobs"
+	"sbx/jobs/queue"
+)
+
+const (
+	// idlePoll bounds the delay for what comes with no hint.
+	idlePoll = 100 * time.Millisecond
+	// peekInterval is how long the worker trusts that a large job is waiting.
+	peekInterval = 500 * time.Millisecond
+	// admissionWait is how long a slot is kept for a batch whose next job is
+	// admitted only when one has ended.
+	admissionWait = 250 * time.Millisecond
+	// faultPause is how long a fleet's worker rests after a fault of the store.
+	faultPause = time.Second
+)
+
+// A feed is a lane and the queue that fills it.
+type feed struct {
+	*lane
+	*queue.Source
+	peeked   time.Time // when a job that did not fit was last seen waiting
+	expected time.Time // until when its next job is about to be offered
+}
+
+// A task is a delivery in hand.
+type task struct {
+	feed     *feed
+	delivery *queue.Delivery
+	alone    bool
+	err      error // set when it comes back
+}
+
+// A dispatcher decides which job a worker takes next. It sets room aside before
+// it asks for a job, so the worker never holds one that it cannot start.
+type dispatcher struct {
+	*worker
+	board *queue.Board
+	feeds []*feed
+	done  chan *task
+	// suspects must run alone. No other job is taken until they have.
+	suspects []*task
+	alone    bool
+	kept     time.Time // when their offers were last renewed
+}
+
+func newDispatcher(w *worker, board *queue.Board) *dispatcher {
+	return &dispatcher{worker: w, board: board, done: make(chan *task, w.Offer.Slots)}
+}
+
+// run takes jobs until taking ends, and returns when the last has been dealt with.
+func (d *dispatcher) run(ctx, taking context.Context) error {
+	ctx, abort := context.WithCancel(ctx)
+	defer abort()
+	var restoring sync.WaitGroup
+	defer restoring.Wait()
+	taking, stop := context.WithCancel(taking)
+	defer stop()
+	restoring.Go(func() { d.restore(taking) })
+
+	err := d.take(ctx, taking)
+	if err != nil {
+		abort()
+	}
+	d.announcer.Now()
+	for d.load.slots > 0 { // only this goroutine writes the load
+		if failure := d.finish(<-d.done); failure != nil && err == nil {
+			err = failure
+			abort()
+		}
+	}
+	for _, t := range d.suspects {
+		t.delivery.Decline()
+	}
+	return err
+}
+
+func (d *dispatcher) take(ctx, taking context.Context) error {
+	for taking.Err() == nil {
+		t, err := d.next(taking)
+		if t != nil {
+			d.start(ctx, t)
+		}
+		wait := idlePoll
+		if err != nil && taking.Err() == nil {
+			if err := d.tolerate(err); err != nil {
+				return err
+			}
+			wait = faultPause
+		} else if t != nil && len(d.done) == 0 {
+			continue
+		}
+		select {
+		case t := <-d.done:
+			if err := d.finish(t); err != nil {
+				return err
+			}
+		case <-d.board.Changed():
+		case <-time.After(wait):
+		case <-taking.Done():
+		}
+	}
+	return nil
+}
+
+// tolerate returns a fault of the store only if the worker must end on it.
+func (d *dispatcher) tolerate(err error) error {
+	if err == nil || d.Batch != "" || errors.Is(err, queue.ErrIncompatible) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	d.Log.Warn("the store failed a call", "error", err)
+	return nil
+}
+
+// next returns the task to start now, if there is one.
+func (d *dispatcher) next(ctx context.Context) (*task, error) {
+	if len(d.suspects) > 0 {
+		return d.nextSuspect(), nil
+	}
+	if d.alone || d.load.slots == d.Offer.Slots {
+		return nil, nil
+	}
+	changed, err := d.board.Refresh(ctx)
+	if changed {
+		d.refeed()
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	now, offer := time.Now(), d.offer()
+	slices.SortStableFunc(d.feeds, func(a, b *feed) int { return a.byTurn(b.lane, now) })
+	var passed []*lane
+	var tooLarge []*feed
+	for _, f := range d.feeds {
+		switch {
+		case !slices.Contains(offer.Tiers, f.Needs.Tier):
+		case d.load.memoryMB+f.Needs.MemoryMB > offer.MemoryMB:
+			tooLarge = append(tooLarge, f)
+		case f.Due():
+			// Small jobs would take each gap as it opens, and a large one never fit.
+			if waiting, err := anyWaiting(ctx, tooLarge); waiting || err != nil {
+				return nil, err
+			}
+			tooLarge = nil
+			if delivery, err := f.Next(ctx); err != nil {
+				return nil, err
+			} else if delivery != nil {
+				f.start(passed, time.Now())
+				return &task{feed: f, delivery: delivery}, nil
+			}
+			fallthrough
+		default:
+			if now.Before(f.expected) {
+				return nil, nil
+			}
+		}
+		passed = append(passed, f.lane)
+	}
+	return nil, nil
+}
+
+func anyWaiting(ctx context.Context, feeds []*feed) (bool, error) {
+	for _, f := range feeds {
+		if time.Since(f.peeked) < peekInterval {
+			return true, nil
+		}
+		if waiting, err := f.Waiting(ctx); waiting || err != nil {
+			f.peeked = time.Now()
+			return waiting, err
+		}
+	}
+	return false, nil
+}
+
+// nextSuspect returns the first once the worker is empty, and keeps hold of all until then.
+func (d *dispatcher) nextSuspect() *task {
+	if d.load.slots == 0 {
+		t := d.suspects[0]
+		d.suspects, t.alone = d.suspects[1:], true
+		t.feed.start(nil, time.Now())
+		return t
+	}
+	if time.Since(d.kept) > 3*idlePoll {
+		for _, t := range d.suspects {
+			t.delivery.Keep()
+		}
+		d.kept = time.Now()
+	}
+	return nil
+}
+
+// refeed follows a change of the board. Batches that stay keep their accounts.
+func (d *dispatcher) refeed() {
+	known, accounts := map[*queue.Source]*feed{}, map[string]*account{}
+	var lanes []*lane
+	for _, f := range d.feeds {
+		known[f.Source], accounts[f.Batch().ID], lanes = f, f.batch, append(lanes, f.lane)
+	}
+	offer := d.Offer
+	offer.Tiers = slices.Collect(maps.Keys(d.Tiers))
+	d.feeds = nil
+	for _, source := range d.board.Sources() {
+		batch, f := source.Batch(), known[source]
+		if batch.Local && d.Batch == "" || !offer.Meets(source.Needs) {
+			continue
+		}
+		if accounts[batch.ID] == nil {
+			accounts[batch.ID] = newAccount(batch.Settings.Priority, lanes, time.Now())
+		}
+		if f == nil {
+			part := max(1/float64(offer.Slots), float64(source.Needs.MemoryMB)/float64(offer.MemoryMB))
+			f = &feed{Source: source, lane: &lane{priority: batch.Settings.Priority, part: part, batch: accounts[batch.ID]}}
+		}
+		d.feeds = append(d.feeds, f)
+	}
+}
+
+func (d *dispatcher) start(ctx context.Context, t *task) {
+	d.alone = t.alone
+	d.carry(1, t.feed.Needs.MemoryMB)
+	go func() {
+		t.err = d.handle(ctx, t)
+		d.done <- t
+	}()
+}
+
+func (d *dispatcher) finish(t *task) error {
+	d.alone = false
+	d.carry(-1, -t.feed.Needs.MemoryMB)
+	t.feed.end(time.Now())
+	if settings := t.feed.Batch().Settings; d.Batch == "" && (settings.MaxRunning > 0 || settings.Budget != jobs.Budget{}) {
+		t.feed.expected = time.Now().Add(admissionWait)
+	}
+	if errors.Is(t.err, queue.ErrSuspect) {
+		d.suspects = append(d.suspects, t)
+		return nil
+	}
+	return d.tolerate(t.err)
+}
+
+func (d *dispatcher) carry(slots int, memoryMB int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.load.slots, d.load.memoryMB = d.load.slots+slots, d.load.memoryMB+memoryMB
+}

@@ -1,0 +1,60 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"sbx/capability"
+	"sbx/tiers"
+)
+
+// reprobeInterval is how often a withdrawn tier is tried.
+const reprobeInterval = 3 * time.Second
+
+// withdrawIfBroken probes a tier after a fault in it, and reports whether it is
+// out of order. A fleet's worker then stops offering it until it works again, or
+// a full disk would use up the attempts of every job that it could get.
+func (w *worker) withdrawIfBroken(ctx context.Context, name capability.Tier) bool {
+	if w.Batch != "" {
+		return false
+	}
+	_, err := tiers.Probe(ctx, w.Tiers[name])
+	if err == nil {
+		return false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if ctx.Err() == nil && w.troubles[name] == "" {
+		w.troubles[name] = fmt.Sprintf("the %s tier has stopped working: %v", name, err)
+		w.Log.Error("withdrawing a tier until it works again", "tier", name, "error", err)
+		w.announcer.Now()
+	}
+	return true
+}
+
+// restore offers again each withdrawn tier that passes its probe, until ctx ends.
+func (w *worker) restore(ctx context.Context) {
+	for {
+		select {
+		case <-time.After(reprobeInterval):
+		case <-ctx.Done():
+			return
+		}
+		for name, tier := range w.Tiers {
+			w.mu.Lock()
+			withdrawn := w.troubles[name] != ""
+			w.mu.Unlock()
+			if !withdrawn {
+				continue
+			}
+			if _, err := tiers.Probe(ctx, tier); err == nil {
+				w.mu.Lock()
+				delete(w.troubles, name)
+				w.mu.Unlock()
+				w.Log.Info("a tier works again", "tier", name)
+				w.announcer.Now()
+			}
+		}
+	}
+}
