@@ -42,11 +42,11 @@ func (w *worker) handle(ctx context.Context, t *task) error {
 		err = attempt.Retry(recording)
 	default:
 		log.Debug("a job ended", "status", result.Status)
-		if err = attempt.Finish(recording, result); errors.Is(err, queue.ErrFenced) {
-			log.Info("a result was refused, because its job was cancelled or taken over")
-		}
+		err = attempt.Finish(recording, result)
 	}
-	if err != nil && !errors.Is(err, queue.ErrFenced) {
+	if errors.Is(err, queue.ErrFenced) {
+		log.Info("the store refused an attempt, because its job was cancelled or taken over")
+	} else if err != nil {
 		return fmt.Errorf("record the result of job %s: %w", attempt.Ref, err)
 	}
 	return nil

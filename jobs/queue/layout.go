@@ -96,14 +96,24 @@ func (q *Queue) Provision(ctx context.Context, replicas int) error {
 }
 
 // Usage returns how many bytes the broker's account has stored, and how many it
-// may. The second is not positive if there is no limit.
+// may. Both are zero if there is no limit.
 func (q *Queue) Usage(ctx context.Context) (used, limit int64, err error) {
 	err = q.do(ctx, func(ctx context.Context) error {
-		info, err := q.js.AccountInfo(ctx)
-		if err == nil {
-			used, limit = int64(info.Store), info.Limits.MaxStore
+		account, err := q.js.AccountInfo(ctx)
+		if err != nil || account.Limits.MaxStore <= 0 {
+			return err
 		}
-		return err
+		// The account's figure reaches a node only every few seconds.
+		var own uint64
+		for _, name := range []string{streamBlobs, streamState, streamLogs} {
+			stream, err := q.js.Stream(ctx, name)
+			if err != nil {
+				return err
+			}
+			own += stream.CachedInfo().State.Bytes * uint64(stream.CachedInfo().Config.Replicas)
+		}
+		used, limit = int64(max(account.Store, own)), account.Limits.MaxStore
+		return nil
 	})
 	return used, limit, err
 }
