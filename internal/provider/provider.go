@@ -22,6 +22,8 @@ type Provider struct {
 // Price is in dollars for a million tokens.
 type Price struct{ Input, Output float64 }
 
+const highestPrice = 1_000_000
+
 var (
 	apis    = []string{"openai", "anthropic", "gemini", "bedrock"}
 	builtIn = []Provider{
@@ -139,8 +141,8 @@ func readPrices(v *input.Value) (map[string]Price, error) {
 		for i, key := range keys {
 			if amounts[i], err = model.Get(key).Float(); err != nil {
 				return nil, err
-			} else if amounts[i] < 0 {
-				return nil, model.Get(key).Errorf("give dollars for a million tokens", "must not be negative")
+			} else if amounts[i] < 0 || amounts[i] > highestPrice {
+				return nil, model.Get(key).Errorf("give dollars for a million tokens", "must be from 0 to %d", highestPrice)
 			}
 		}
 		prices[model.Key] = Price{amounts[0], amounts[1]}

@@ -275,3 +275,14 @@ func TestLargeBatchStaysOutOfMemoryAndLeavesNoFile(t *testing.T) {
 	must(t, err)
 	equal(t, left, []string{filepath.Join("tmp", ".keep")})
 }
+
+func TestRequires(t *testing.T) {
+	inFolder(t, files{"b.yaml": `
+jobs:
+- {shell: a, requires: gpu}
+- {shell: a, requires: [gpu = a100, ssd]}
+- {shell: a, requires: {zone: 007}}
+`})
+	got := each(t, load(t, "b.yaml", Options{}), func(job jobs.Job) string { return fmt.Sprint(job.Needs().Labels) })
+	equal(t, got, "map[gpu:] | map[gpu:a100 ssd:] | map[zone:007]")
+}
