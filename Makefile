@@ -1,6 +1,6 @@
 GOLANGCI_LINT := bin/golangci-lint-2.15.0
 
-.PHONY: build test lint clean
+.PHONY: build test chaos lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/sbx ./cmd/sbx
@@ -8,6 +8,12 @@ build:
 # The end-to-end tests build the binary themselves, which Go's test cache cannot see.
 test:
 	go test -count=1 -timeout 20m ./...
+
+# Each seed is one storm of faults, some of them two at once. To repeat one: make chaos FIRST=7 SEEDS=1
+FIRST ?= 1
+SEEDS ?= 20
+chaos:
+	go test -count=1 -timeout 0 -v ./e2e -run '^TestChaos$$' -chaos.mixed -chaos.first $(FIRST) -chaos.seeds $(SEEDS)
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"sbx/internal/access"
 	"sbx/jobs/queue"
@@ -107,6 +108,21 @@ func (c *cluster) worker(addresses []string, args ...string) *daemon {
 
 func (c *cluster) connect(user string) *nats.Conn {
 	return connect(c.w, urls(c.addresses), nats.UserInfo(user, c.passwords[user]), nats.RootCAs(c.authority))
+}
+
+// offers returns the state of the work queues, once the broker can tell it.
+func offers(w *world, conn *nats.Conn) (state jetstream.StreamState) {
+	w.Helper()
+	js, err := jetstream.New(conn)
+	must(w.T, err)
+	w.until("the broker answers", func() bool {
+		work, err := js.Stream(w.Context(), "SBX_WORK")
+		if err == nil {
+			state = work.CachedInfo().State
+		}
+		return err == nil
+	})
+	return state
 }
 
 func TestAnySchedulerOfAClusterServesTheAPI(t *testing.T) {

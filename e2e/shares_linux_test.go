@@ -60,14 +60,15 @@ func TestASmallBatchIsNotStuckBehindAHugeOne(t *testing.T) {
 
 func TestAHigherPriorityGoesFirst(t *testing.T) {
 	w := sandboxed(t)
-	w.serve()
+	url := w.plainBroker(w.path("store"))
+	w.daemon(serving, "scheduler", "--nats", url, "--listen", "127.0.0.1:0")
 	var ids []string
 	for _, keys := range []string{"priority: -1", "", "priority: 5"} {
 		ids = append(ids, w.detach(w.repeated("batch", 20, stamp, keys)))
 	}
-	// Once the last can be cancelled from, all three are on offer.
-	w.ok("cancel", w.detach("--", "true"))
-	w.join("--slots", "1")
+	conn := connect(w, url)
+	w.until("all jobs are on offer", func() bool { return offers(w, conn).Msgs == 60 })
+	w.elsewhere().daemon(takingJobs, "worker", "--nats", url, "--slots", "1")
 	var times []int
 	for _, id := range slices.Backward(ids) {
 		times = append(times, stamps(w, w.finished(id))...)
