@@ -82,7 +82,7 @@ func (w *world) cluster(env ...string) *cluster {
 		own := append(slices.Clone(env), fmt.Sprintf(`SBX_NATS_ROUTES=["nats://%s:6222", "nats://%s:6222", "nats://%s:6222"]`, hosts[0], hosts[1], hosts[2]))
 		for key, value := range map[string]string{
 			"NAME": name, "LISTEN": host + ":4222", "CLUSTER_LISTEN": host + ":6222",
-			"STORE": w.path(name), "CERT": w.path(name + ".pem"), "KEY": w.path(name + ".key"), "CA": c.authority,
+			"STORE": w.path(name + "/store"), "CERT": w.path(name + ".pem"), "KEY": w.path(name + ".key"), "CA": c.authority,
 		} {
 			own = append(own, fmt.Sprintf("SBX_NATS_%s=%q", key, value))
 		}
@@ -109,6 +109,25 @@ func (c *cluster) worker(addresses []string, args ...string) *daemon {
 func (c *cluster) connect(user string) *nats.Conn {
 	return connect(c.w, urls(c.addresses), nats.UserInfo(user, c.passwords[user]), nats.RootCAs(c.authority))
 }
+
+// awaitReplicas waits until every node has all of every stream.
+func (c *cluster) awaitReplicas() {
+	js, err := jetstream.New(c.connect("scheduler"))
+	must(c.w.T, err)
+	c.w.until("every replica is current", func() bool {
+		current := 0
+		for stream := range js.ListStreams(c.w.Context()).Info() {
+			for _, replica := range stream.Cluster.Replicas {
+				if replica.Current && !replica.Offline && replica.Lag == 0 {
+					current++
+				}
+			}
+		}
+		return current == 2*streams
+	})
+}
+
+const streams = 6
 
 // offers returns the state of the work queues, once the broker can tell it.
 func offers(w *world, conn *nats.Conn) (state jetstream.StreamState) {
