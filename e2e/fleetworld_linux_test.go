@@ -40,8 +40,9 @@ type daemon struct {
 }
 
 var (
-	serving    = regexp.MustCompile(`msg=serving api="?([^ ,"]+)`)
-	takingJobs = regexp.MustCompile(`msg="taking jobs" worker=(\S+)`)
+	serving       = regexp.MustCompile(`msg=serving api="?([^ ,"]+)`)
+	takingJobs    = regexp.MustCompile(`msg="taking jobs" worker=(\S+)`)
+	brokerChatter = regexp.MustCompile(`.* \[INF\] .*\n`)
 )
 
 // daemon starts sbx, and waits until its log matches ready.
@@ -73,7 +74,7 @@ func (d *daemon) restart() {
 		case <-time.After(time.Second): // it is draining, and the launch's own clean-up signals again
 		}
 		if w.Failed() {
-			log := r.stderr.String()
+			log := brokerChatter.ReplaceAllString(r.stderr.String(), "")
 			w.Logf("the log of %q ends:\n%s", r.cmd.Args[:2], log[max(len(log)-2000, 0):])
 		}
 	})

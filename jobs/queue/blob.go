@@ -7,11 +7,13 @@ import (
 	"math"
 	"slices"
 	"strconv"
+
+	"github.com/klauspost/compress/s2"
 )
 
-// A blob is a run of chunks, each on a subject of its own, that ends with one
-// shorter than chunkSize. It never changes. Unlike the object store's, its
-// subjects name the batch, so one purge removes all that a batch stored, and
+// A blob is a run of chunks, each an S2 block on a subject of its own, that ends
+// with one shorter than chunkSize. It never changes. Unlike the object store's,
+// its subjects name the batch, so one purge removes all that a batch stored, and
 // reading needs no consumer.
 const chunkSize = 512 << 10
 
@@ -69,7 +71,7 @@ func (w *blobWriter) Write(p []byte) (n int, err error) {
 func (w *blobWriter) Close() error { return w.flush() }
 
 func (w *blobWriter) flush() error {
-	if _, err := w.q.append(w.ctx, streamBlobs, w.name.chunk(w.number), w.buffer, 0); err != nil {
+	if _, err := w.q.append(w.ctx, streamBlobs, w.name.chunk(w.number), s2.Encode(nil, w.buffer), 0); err != nil {
 		return fmt.Errorf("store %s: %w", w.name, err)
 	}
 	w.number, w.buffer = w.number+1, w.buffer[:0]
@@ -119,11 +121,22 @@ func (b *blob) chunk(number int64) ([]byte, error) {
 		return b.cache[i].data, nil
 	}
 	msg, err := b.q.last(b.ctx, streamBlobs, b.name.chunk(number))
+	var data []byte
+	if err == nil {
+		data, err = unpack(msg.Data)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", b.name, err)
 	}
-	b.cache = slices.Insert(b.cache[:min(len(b.cache), b.keep-1)], 0, chunk{number, msg.Data})
-	return msg.Data, nil
+	b.cache = slices.Insert(b.cache[:min(len(b.cache), b.keep-1)], 0, chunk{number, data})
+	return data, nil
+}
+
+func unpack(block []byte) ([]byte, error) {
+	if size, err := s2.DecodedLen(block); err == nil && size > chunkSize {
+		return nil, s2.ErrTooLarge
+	}
+	return s2.Decode(nil, block)
 }
 
 // OpenArtifact reads the nth artifact of the result in a record.

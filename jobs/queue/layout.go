@@ -40,11 +40,15 @@ var (
 // No stream allows direct gets. A decision must rest on the leader's copy, and a
 // direct get would let a worker send bytes of its choice to any subject, by
 // naming that for the reply.
+//
+// Nor is any compressed by the broker. NATS 2.15 compresses the open block of a
+// replica that it rolls back after a crash, appends plain records to that, and
+// loses the replica. Blobs compress their own chunks.
 func streams() []jetstream.StreamConfig {
 	return []jetstream.StreamConfig{
 		{Name: streamWork, Subjects: []string{"sbx.work.>"}, Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, MaxConsumers: mostConsumers},
 		{Name: streamState, Subjects: []string{"sbx.job.>"}, Discard: jetstream.DiscardNew, DenyDelete: true, MaxMsgSize: 64 << 10, MaxConsumers: mostConsumers},
-		{Name: streamBlobs, Subjects: []string{"sbx.blob.>"}, Discard: jetstream.DiscardNew, Compression: jetstream.S2Compression},
+		{Name: streamBlobs, Subjects: []string{"sbx.blob.>"}, Discard: jetstream.DiscardNew},
 		{Name: streamLogs, Subjects: []string{"sbx.log.>"}, MaxAge: 24 * time.Hour},
 		{Name: control.stream, Subjects: []string{control.prefix + ">"}, MaxMsgsPerSubject: 1},
 		// Written once, so that no misdirected reply can replace a secret.

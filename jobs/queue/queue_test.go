@@ -268,7 +268,7 @@ func TestBlobsOfEverySizeComeBackWhole(t *testing.T) {
 	for _, size := range []int{0, 1, chunk - 1, chunk, chunk + 1, 3 * chunk} {
 		data := make([]byte, size)
 		_, _ = rand.Read(data)
-		uploads[rand.Text()] = data
+		uploads[rand.Text()], uploads[rand.Text()] = data, bytes.Repeat([]byte("x"), size)
 	}
 	seal(t, b.Connect(), uploads)
 	n := newNode(t, b, "worker")
