@@ -123,12 +123,12 @@ paths:
                   items: {type: string, format: binary}
                 jobs:
                   type: array
-                  description: Exactly one part. The server ignores all that follows it.
+                  description: Exactly one part, the last.
                   minItems: 1
                   maxItems: 1
                   items:
                     type: array
-                    description: One job a line, of at most 64 MiB, with no empty lines. Put the samples of a job next to each other.
+                    description: One job a line, of at most 64 MiB, with no empty lines. Jobs with the same `id` must stand together, with `sample` rising.
                     minItems: 1
                     items: {$ref: "#/components/schemas/Job"}
             encoding:
@@ -556,7 +556,7 @@ components:
           type: object
           description: The variables that jobs with the `read_env` permission may inherit. They are stored with the batch.
           additionalProperties: {type: string}
-        local: {type: boolean, description: For a command that runs a worker of its own. The fleet's workers leave the batch alone.}
+        local: {type: boolean, description: For a command that runs a worker of its own. The fleet's workers leave the batch alone. Refused with a token.}
         path: {type: string, description: "With `local`, that worker's `PATH`."}
       example:
         settings: {name: demo}

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"strconv"
 )
@@ -23,12 +24,15 @@ func (u USD) MarshalJSON() ([]byte, error) {
 	return strconv.AppendFloat(nil, u.Float(), 'f', -1, 64), nil
 }
 
-// UnmarshalJSON reads an amount in dollars.
+// UnmarshalJSON reads an amount in dollars. It refuses one that would round to
+// zero, which can mean no cap.
 func (u *USD) UnmarshalJSON(b []byte) error {
 	var d float64
 	if err := json.Unmarshal(b, &d); err != nil {
 		return err
 	}
-	*u = Dollars(d)
+	if *u = Dollars(d); *u == 0 && d != 0 {
+		return fmt.Errorf("$%g is less than a millionth of a dollar", d)
+	}
 	return nil
 }

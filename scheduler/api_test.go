@@ -151,6 +151,8 @@ func TestTheServerChecksWhatAnyClientSends(t *testing.T) {
 		"budget":          {lines: line(func(j *jobs.Job) { j.Capability.Limits.MaxCostUSD = 2 })},
 		"was not sent":    {lines: line(func(j *jobs.Job) { j.Uploads = []jobs.Upload{{To: "x", SHA256: digest("x")}} })},
 		"other content":   {lines: good, uploads: map[string]string{digest("x"): "y"}},
+		"sample must":     {lines: good + good},
+		"jobs 1 and 3":    {lines: good + line(func(j *jobs.Job) { j.ID = "2" }) + line(func(j *jobs.Job) { j.Sample = 1 })},
 		"unexpected":      {lines: good, uploads: map[string]string{"a.>": "y"}},
 	} {
 		settings := jobs.Settings{Name: "b", Budget: jobs.Budget{MaxCostUSD: jobs.Dollars(1)}}

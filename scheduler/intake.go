@@ -36,6 +36,7 @@ type intake struct {
 	batch *queue.Batch
 
 	uploads    map[string]bool
+	order      order
 	classes    map[string]int // by the JSON of their rounded needs
 	classBytes int
 	auto       capability.Tier
@@ -54,7 +55,13 @@ func (in *intake) store(parts *multipart.Reader) error {
 			return invalid("the part %q is missing: %w", api.PartJobs, err)
 		}
 		if in.part = part; part.FormName() == api.PartJobs {
-			return in.storeJobs()
+			if err := in.storeJobs(); err != nil {
+				return err
+			}
+			if _, err := parts.NextPart(); !errors.Is(err, io.EOF) {
+				return invalid("the part %q must be the last", api.PartJobs)
+			}
+			return in.order.check()
 		}
 		name, sum := part.FileName(), sha256.New()
 		if part.FormName() != api.PartUpload || !digest.MatchString(name) || in.uploads[name] {
@@ -115,6 +122,9 @@ func (in *intake) check(line []byte) (int, error) {
 		return 0, err
 	}
 	if err := job.Validate(); err != nil {
+		return 0, err
+	}
+	if err := in.order.add(job, in.batch.Total); err != nil {
 		return 0, err
 	}
 	if err := job.Capability.Refusal(); err != nil {

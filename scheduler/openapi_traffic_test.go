@@ -40,6 +40,9 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 		j.Uploads, j.Requires = []jobs.Upload{{To: "data", SHA256: digest("archive")}}, map[string]string{"gpu": ""}
 	})
 	a.send(user, 400, "PUT"+batch, batchBody(example("Submission"), "archive", "nonsense"))
+	a.send(user, 400, "PUT"+batch, batchBody(`{"key": "`+digest("tiny")+`", "settings": {"budget": {"max_cost_usd": 4e-7}}}`, "archive", lines))
+	a.send(user, 400, "PUT"+batch, batchBody(example("Submission"), "archive", lines, lines))
+	a.send(user, 403, "PUT"+batch, batchBody(toJSON(t, api.Submission{Key: digest("local"), Local: true}), "archive", lines))
 	submitted := fromJSON[*jobs.Batch](t, a.send(user, 200, "PUT"+batch, batchBody(example("Submission"), "archive", lines)))
 	a.send(user, 409, "PUT"+batch, batchBody(toJSON(t, api.Submission{Key: digest("other")}), "archive", lines))
 	a.call(user, 200, "GET"+batch+"?wait=1ms")
@@ -193,13 +196,15 @@ type requestBody struct{ contentType, text string }
 
 func jsonBody(text string) requestBody { return requestBody{"application/json", text} }
 
-func batchBody(submission, upload, lines string) requestBody {
+func batchBody(submission, upload string, lines ...string) requestBody {
 	part := func(name, file, contentType, text string) string {
 		return "--part\r\nContent-Disposition: " + multipart.FileContentDisposition(name, file) + "\r\nContent-Type: " + contentType + "\r\n\r\n" + text + "\r\n"
 	}
-	return requestBody{"multipart/form-data; boundary=part", part(api.PartSubmission, "", "application/json", submission) +
-		part(api.PartUpload, digest(upload), "application/octet-stream", upload) +
-		part(api.PartJobs, "jobs.jsonl", "application/jsonl", lines) + "--part--\r\n"}
+	body := part(api.PartSubmission, "", "application/json", submission) + part(api.PartUpload, digest(upload), "application/octet-stream", upload)
+	for _, text := range lines {
+		body += part(api.PartJobs, "jobs.jsonl", "application/jsonl", text)
+	}
+	return requestBody{"multipart/form-data; boundary=part", body + "--part--\r\n"}
 }
 
 func toJSON(t *testing.T, value any) string {

@@ -45,6 +45,9 @@ func (s *Scheduler) accept(r *http.Request) (*queue.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
+	if submission.Local && userOf(r) != "" { // a command that retries it would allow all that it names
+		return nil, fail(http.StatusForbidden, "leave out local", "only the operator may submit a local batch")
+	}
 	if batch, err := s.existing(ctx, id, submission); batch != nil || err != nil {
 		return batch, err
 	}
