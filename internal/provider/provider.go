@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strings"
 
 	"sbx/capability"
 	"sbx/internal/input"
@@ -104,7 +105,8 @@ func (p *Provider) set(v *input.Value, env map[string]string) (err error) {
 			return v.Errorf("use letters, digits and . _ -", "%s is not a name", input.Quote(p.Name))
 		}
 	case "api":
-		if p.API, err = v.Str(); err == nil && !slices.Contains(apis, p.API) {
+		p.API, err = v.Str()
+		if p.API = strings.ToLower(p.API); err == nil && !slices.Contains(apis, p.API) {
 			return v.Errorf("use openai, anthropic, gemini or bedrock", "%s is unknown", input.Quote(p.API))
 		}
 	case "base_url":

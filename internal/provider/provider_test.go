@@ -22,7 +22,7 @@ func TestAFileAddsToAndReplacesTheBuiltInProviders(t *testing.T) {
 	got, err := load(t, `
 providers:
   - name: openai
-    api: openai
+    api: OpenAI
     base_url: http://127.0.0.1:8000/v1
     key_env: LOCAL_KEY
     requests_per_min: 600
