@@ -181,7 +181,7 @@ func TestAWorkerWithAFullDiskStepsBackAndSpoilsNoJob(t *testing.T) {
 	w := sandboxed(t)
 	w.serve()
 	machine := w.elsewhere()
-	machine.smallDisk()
+	fill, empty := machine.smallDisk()
 	worker := machine.daemon(takingJobs, "worker", "--join", w.token("worker"))
 	remount := func(inodes int) {
 		w.expect(w.sh(`"$1" "$2" mount -o remount,nr_inodes=$3 "$4"`, machine.wrapper[0], machine.wrapper[1], fmt.Sprint(inodes), machine.data()), 0)
@@ -195,6 +195,28 @@ func TestAWorkerWithAFullDiskStepsBackAndSpoilsNoJob(t *testing.T) {
 	for _, r := range w.finished(id) {
 		equal(w, "a result", fmt.Sprint(r.Status, r.Attempts), "completed1")
 	}
+
+	fill() // sandboxes can still be made, but no job can write
+	id = w.detach(w.repeated("writing", 20, "echo hello >file", ""))
+	w.until("the tier is withdrawn", func() bool { return strings.Contains(w.worker(worker.name).Trouble, "no space left") })
+	empty()
+	equal(w, "completed", strings.Count(each(w.finished(id), statusOf), "completed"), 20)
+}
+
+func TestAPausedWorkerGivesNoTimeout(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	w.serve()
+	worker := w.join()
+	wait, open := w.gate("go")
+	id := w.detach(w.batch("paused", job{"shell": "echo started; " + wait, "timeout": 8}))
+	w.until("the job has started", func() bool { return w.ok("logs", id, "1") != "" })
+	worker.signal(syscall.SIGSTOP)
+	open()
+	time.Sleep(9 * time.Second)
+	worker.signal(syscall.SIGCONT)
+	r := w.finished(id)[0]
+	equal(w, "the result", fmt.Sprint(r.Status, r.Attempts), "completed2")
 }
 
 func TestAStoreOfAnotherVersionIsRefusedByEveryProcess(t *testing.T) {

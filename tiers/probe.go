@@ -47,6 +47,9 @@ func Probe(ctx context.Context, tier Tier) (enforcement []string, err error) {
 	if exit.Code != want {
 		return nil, fmt.Errorf("the test program exited with %d in place of %d", exit.Code, want)
 	}
+	if usage, _ := sandbox.Usage(); usage.HostFull {
+		return nil, errors.New("there is no space left on the disk of the data directory")
+	}
 	return sandbox.Info().Enforcement, nil
 }
 

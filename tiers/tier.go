@@ -126,4 +126,6 @@ type Usage struct {
 	// TasksRefused is set once a new process or thread is known to have been
 	// refused at the cap.
 	TasksRefused bool
+	// HostFull is set once the disk under the scratch space was seen to be full.
+	HostFull bool
 }

@@ -158,6 +158,10 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, resul
 	if result.Status == jobs.Completed && !expected.found {
 		result.Decide(jobs.Failed, fmt.Sprintf("exited with code 0, but stdout does not contain %q", e.Job.ExpectStdout))
 	}
+	if end.usage.HostFull && e.Caller == nil && (result.Status == jobs.Failed || result.Status == jobs.Timeout) {
+		result.ExitCode = nil
+		return errHostFull
+	}
 	return nil
 }
 

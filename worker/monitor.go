@@ -3,6 +3,7 @@ package worker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -14,11 +15,19 @@ import (
 
 const (
 	pollInterval = 50 * time.Millisecond
+	// longestStall is the longest that the worker may stand still and yet trust its clock.
+	longestStall = 2 * time.Second
 	mebibyte     = 1 << 20
 
 	exitTimeout = 124
 	exitKilled  = 137
 	sigXFSZ     = 25 // a file reached the kernel's cap on its size
+)
+
+// Faults of the machine that look like a job's own.
+var (
+	errStalled  = errors.New("the worker was paused while the job's time ran out")
+	errHostFull = errors.New("the worker's disk ran full")
 )
 
 // An ending is all that is known about how a command ended.
@@ -68,18 +77,32 @@ func watch(ctx context.Context, sandbox tiers.Sandbox, process tiers.Process, li
 	polling, stop := context.WithCancel(ctx)
 	finding := make(chan polled, 1)
 	go func() { finding <- poll(polling, sandbox, limits) }()
-	deadline := time.NewTimer(time.Duration(limits.TimeoutSeconds * float64(time.Second)))
+	timeout := time.Duration(limits.TimeoutSeconds * float64(time.Second))
+	deadline, pulse := time.NewTimer(timeout), time.NewTicker(longestStall/4)
 	defer deadline.Stop()
+	defer pulse.Stop()
 
 	var found polled
-	select {
-	case found = <-finding:
-		stop()
-		return found.breach, cmp.Or(found.err, ctx.Err())
-	case <-process.Exited():
-	case <-deadline.C:
-		found.breach = &breach{message: fmt.Sprintf("wall-clock timeout of %ss exceeded", seconds(limits.TimeoutSeconds))}
-		found.err = sandbox.Kill()
+	start, stalled := time.Now(), false
+	for awake, over := start, false; !over; awake = time.Now() {
+		select {
+		case found = <-finding:
+			stop()
+			return found.breach, cmp.Or(found.err, ctx.Err())
+		case <-pulse.C:
+		case <-process.Exited():
+			over = true
+		case <-deadline.C:
+			over, found.breach = true, &breach{message: fmt.Sprintf("wall-clock timeout of %ss exceeded", seconds(limits.TimeoutSeconds))}
+		}
+		stalled = stalled || time.Since(awake) > longestStall
+	}
+	// Nobody saw when it ended, or whether it was waiting for the worker.
+	if stalled && time.Since(start) >= timeout {
+		found.err = errStalled
+	}
+	if found.breach != nil {
+		found.err = cmp.Or(sandbox.Kill(), found.err)
 	}
 	stop()
 	last := <-finding

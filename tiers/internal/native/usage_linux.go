@@ -37,7 +37,7 @@ func (b *Sandbox) Usage() (tiers.Usage, error) {
 	} else {
 		usage = b.poll(largest)
 	}
-	usage.Disk = b.measureDisk(running)
+	usage.Disk, usage.HostFull = b.measureDisk(running), b.config.Scratch.RanFull()
 	return usage, err
 }
 

@@ -11,7 +11,10 @@ import (
 	"path"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/shirou/gopsutil/v3/disk"
 
 	"sbx/tiers"
 )
@@ -37,6 +40,7 @@ type Dir struct {
 	Owner *Owner // nil if the job runs as the worker's user
 
 	lockedSince time.Time // since when Size has met folders that it cannot enter
+	ranFull     atomic.Bool
 
 	mu        sync.Mutex
 	workspace *os.Root
@@ -54,6 +58,16 @@ func New(path string, owner *Owner, folders ...string) (*Dir, error) {
 		}
 	}
 	return d, nil
+}
+
+// RanFull looks at the disk that holds the folder, and reports whether that is or
+// has been out of space or inodes.
+func (d *Dir) RanFull() bool {
+	const leastBytes, leastInodes = 1 << 20, 16
+	if now, err := disk.Usage(d.Path); err == nil && (now.Total > 0 && now.Free < leastBytes || now.InodesTotal > 0 && now.InodesFree < leastInodes) {
+		d.ranFull.Store(true)
+	}
+	return d.ranFull.Load()
 }
 
 // MakeDir makes a folder with exactly the mode given, whatever the umask.
