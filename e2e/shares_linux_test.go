@@ -102,6 +102,23 @@ func TestMaxRunningHoldsAcrossWorkers(t *testing.T) {
 	equal(w, "the most at once", most, 3)
 }
 
+func TestACappedBatchLeavesTheOtherSlotsFree(t *testing.T) {
+	w := sandboxed(t)
+	w.serve()
+	w.join("--slots", "6")
+	capped := w.detach(w.repeated("capped", 100_000, "true", "max_running: 1\npriority: 1"))
+	w.reach(capped, 5, 0)
+	wait, open := w.gate("go")
+	other := w.detach(w.repeated("other", 20, wait, ""))
+	done := w.status(capped).Done()
+	w.reach(other, 0, 5)
+	if meanwhile := w.status(capped).Done() - done; meanwhile > 200 {
+		t.Errorf("%d capped jobs ran before the other slots were used", meanwhile)
+	}
+	open()
+	w.ok("cancel", capped)
+}
+
 func TestALargeJobIsNotStuckBehindSmallOnes(t *testing.T) {
 	w := sandboxed(t)
 	w.serve()

@@ -123,8 +123,8 @@ func (d *dispatcher) tolerate(err error) error {
 
 // next returns the task to start now, if there is one.
 func (d *dispatcher) next(ctx context.Context) (*task, error) {
-	if len(d.suspects) > 0 {
-		return d.nextSuspect(), nil
+	if t := d.nextSuspect(ctx); t != nil || len(d.suspects) > 0 {
+		return t, nil
 	}
 	if d.alone || d.load.slots == d.Offer.Slots {
 		return nil, nil
@@ -141,6 +141,7 @@ func (d *dispatcher) next(ctx context.Context) (*task, error) {
 	slices.SortStableFunc(d.feeds, func(a, b *feed) int { return a.byTurn(b.lane, now) })
 	var passed []*lane
 	var tooLarge []*feed
+	free := d.Offer.Slots - d.load.slots
 	for _, f := range d.feeds {
 		switch {
 		case !slices.Contains(offer.Tiers, f.Needs.Tier):
@@ -156,12 +157,16 @@ func (d *dispatcher) next(ctx context.Context) (*task, error) {
 				return nil, err
 			} else if delivery != nil {
 				f.start(passed, time.Now())
+				f.expected = time.Time{}
 				return &task{feed: f, delivery: delivery}, nil
 			}
 			fallthrough
 		default:
 			if now.Before(f.expected) {
-				return nil, nil
+				if free--; free == 0 {
+					return nil, nil
+				}
+				continue
 			}
 		}
 		passed = append(passed, f.lane)
@@ -183,20 +188,22 @@ func anyWaiting(ctx context.Context, feeds []*feed) (bool, error) {
 }
 
 // nextSuspect returns the first once the worker is empty, and keeps hold of all until then.
-func (d *dispatcher) nextSuspect() *task {
-	if d.load.slots == 0 {
-		t := d.suspects[0]
-		d.suspects, t.alone = d.suspects[1:], true
-		t.feed.start(nil, time.Now())
-		return t
+func (d *dispatcher) nextSuspect(ctx context.Context) *task {
+	if len(d.suspects) == 0 || d.load.slots > 0 && time.Since(d.kept) < 3*idlePoll {
+		return nil
 	}
-	if time.Since(d.kept) > 3*idlePoll {
-		for _, t := range d.suspects {
-			t.delivery.Keep()
-		}
-		d.kept = time.Now()
+	d.kept = time.Now()
+	d.suspects = slices.DeleteFunc(d.suspects, func(t *task) bool {
+		t.delivery.Keep()
+		return d.Queue.Obsolete(ctx, t.delivery)
+	})
+	if len(d.suspects) == 0 || d.load.slots > 0 {
+		return nil
 	}
-	return nil
+	t := d.suspects[0]
+	d.suspects, t.alone = d.suspects[1:], true
+	t.feed.start(nil, time.Now())
+	return t
 }
 
 // refeed follows a change of the board. Batches that stay keep their accounts.

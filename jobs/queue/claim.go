@@ -16,8 +16,8 @@ import (
 // MaxAttempts is how often a job is tried in a round before it ends as an error.
 const MaxAttempts = 5
 
-// ErrSuspect means that a job has one attempt left. It may be what ended the
-// others, or only the neighbour of such a job, so it must run alone.
+// ErrSuspect means that a job has lost its worker, and has one attempt left. It may
+// be what ends workers, or only the neighbour of such a job, so it must run alone.
 var ErrSuspect = errors.New("the job must run alone")
 
 func (r *Record) tries() int { return r.Attempts - r.Earlier }
@@ -84,7 +84,7 @@ func (c *Claimant) claim(ctx context.Context, a *Attempt, alone bool) (bool, err
 		case last.tries() >= MaxAttempts:
 			message := fmt.Sprintf("gave up after %d attempts: its worker was lost each time", last.tries())
 			err = c.q.write(ctx, a.Ref, last.end(jobs.Error, message), last.Seq)
-		case last.tries() == MaxAttempts-1 && !alone:
+		case last.tries() == MaxAttempts-1 && last.Phase == Started && !alone:
 			return false, ErrSuspect
 		default:
 			a.started.Round, a.started.Attempts, a.started.Earlier = last.Round, last.Attempts+1, last.Earlier

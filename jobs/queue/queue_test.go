@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -161,13 +162,8 @@ func TestAJobThatKeepsFailingEndsAsAnError(t *testing.T) {
 	n := newNode(t, queuetest.Start(t), "worker")
 	must(t, n.claim(n.next()).Release(t.Context())) // which does not count
 	for want := 1; want <= queue.MaxAttempts; want++ {
-		delivery := n.next()
-		attempt, err := n.claimant.Claim(t.Context(), delivery, false)
-		if suspect := errors.Is(err, queue.ErrSuspect); suspect != (want == queue.MaxAttempts) {
-			t.Fatalf("attempt %d: %v", want, err)
-		} else if suspect {
-			attempt = n.claim(delivery)
-		}
+		attempt, err := n.claimant.Claim(t.Context(), n.next(), false) // it lost no worker, so it need not run alone
+		must(t, err)
 		if attempt.Number() != want {
 			t.Fatalf("attempt %d, want %d", attempt.Number(), want)
 		}
@@ -178,6 +174,24 @@ func TestAJobThatKeepsFailingEndsAsAnError(t *testing.T) {
 	}
 	if record := n.record(); record.Status != jobs.Error || !strings.Contains(record.Message, "5 attempts") {
 		t.Errorf("got %+v", record)
+	}
+}
+
+func TestAJobThatKeepsLosingWorkersRunsAloneUnlessItIsGone(t *testing.T) {
+	b := queuetest.Start(t)
+	n := newNode(t, b, "last")
+	delivery := n.next()
+	for i := 1; i < queue.MaxAttempts; i++ {
+		lost := newNode(t, b, fmt.Sprint("lost", i))
+		lost.claim(delivery)
+		lost.claimant.Close()
+	}
+	if _, err := n.claimant.Claim(t.Context(), delivery, false); !errors.Is(err, queue.ErrSuspect) || n.Obsolete(t.Context(), delivery) {
+		t.Errorf("got %v, want a suspect that is still wanted", err)
+	}
+	must(t, n.Remove(t.Context(), n.batch))
+	if !n.Obsolete(t.Context(), delivery) {
+		t.Error("a job of a removed batch is still wanted")
 	}
 }
 

@@ -118,6 +118,13 @@ type Delivery struct {
 // Keep holds off another delivery of the offer for one ack wait.
 func (d *Delivery) Keep() { _ = d.msg.InProgress() }
 
+// Obsolete reports whether a job that has had an attempt is known to have ended
+// since, or to have been removed.
+func (q *Queue) Obsolete(ctx context.Context, d *Delivery) bool {
+	last, err := q.Record(ctx, d.ref, d.post.Round)
+	return err == nil && (last.Seq == 0 || d.spent(last))
+}
+
 // Decline puts the offer back at the head of its queue.
 func (d *Delivery) Decline() { _ = d.msg.Nak() } // or else it comes back after the ack wait
 
