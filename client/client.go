@@ -98,6 +98,7 @@ type request struct {
 // the next server.
 func (c *Client) call(ctx context.Context, build func() request, read func(io.Reader) error) error {
 	var failingSince time.Time
+	var suspicion error // which says more than that other addresses are silent
 	wait, told, untrusted := firstPause, false, map[string]bool{}
 	for {
 		turn := c.current.Load()
@@ -116,11 +117,14 @@ func (c *Client) call(ctx context.Context, build func() request, read func(io.Re
 		}
 		c.current.CompareAndSwap(turn, turn+1)
 		if distrust := distrustOf(err); distrust != nil {
+			suspicion = fmt.Errorf("%s: %w", server, distrust)
 			if untrusted[server] = true; len(untrusted) == len(c.servers) {
-				return fmt.Errorf("%s: %w", server, distrust)
+				return suspicion
 			}
 		}
-		if !unavailable {
+		if !unavailable && suspicion != nil {
+			err = suspicion
+		} else if !unavailable {
 			err = input.WithHint(fmt.Errorf("cannot reach the server: %w", err), "check that it is running, and that its address can be reached from here")
 		}
 		if failingSince.IsZero() {

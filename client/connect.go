@@ -30,7 +30,7 @@ func Connect(server, token string) (*Client, error) {
 		if parsed.Role != access.User {
 			return nil, input.WithHint(fmt.Errorf("a %s token cannot use the API, which needs a user token", parsed.Role), "get one with sbx token user NAME on the server")
 		}
-		endpoint = parsed.Endpoint
+		endpoint, token = parsed.Endpoint, parsed.Encode()
 	}
 	addresses := endpoint.URLs
 	if server != "" {

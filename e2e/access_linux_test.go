@@ -76,6 +76,8 @@ func TestTheAPIRefusesAllButAValidUserToken(t *testing.T) {
 	laptop.expect(laptop.sbx("submit", "--token", disguised, "--", "true"), 2, "a worker token cannot use the API")
 	laptop.expect(laptop.sbx("token", "user", "eve", "--token", ada), 1, "only the operator")
 	laptop.expect(laptop.sbx("worker", "--join", ada), 2, "needs a worker token")
+	laptop.expect(laptop.sbx("worker", "--token", worker), 2, "--join")
+	laptop.expect(laptop.sbx("worker", worker), 2, `unexpected argument "sbx_worker_..."`)
 	equal(w, "batches", w.ok("status", "--json"), "")
 }
 

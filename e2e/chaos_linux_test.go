@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -161,13 +162,14 @@ func (s *storm) run() {
 	s.laptop.reach("chaos", 10, 0)
 
 	kinds := s.faults()
-	all := append(append(append([]fault{}, kinds[0]...), kinds[1]...), kinds[2]...)
+	all := slices.Concat(kinds[:]...)
 	s.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	for _, f := range all {
 		s.suffer(f)
 	}
 	for range 6 {
-		if pair := s.Perm(len(kinds)); *chaosMixed {
+		if pair := s.Perm(len(kinds))[:2]; *chaosMixed {
+			slices.Sort(pair) // the broker is healed first, since the others wait for it when they start
 			s.suffer(kinds[pair[0]][s.IntN(len(kinds[pair[0]]))], kinds[pair[1]][s.IntN(len(kinds[pair[1]]))])
 		}
 	}

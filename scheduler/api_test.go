@@ -166,6 +166,42 @@ func TestTheServerChecksWhatAnyClientSends(t *testing.T) {
 	}
 }
 
+func TestMemoryIsRoundedOnlyOnceThereAreManyClasses(t *testing.T) {
+	c := serve(t, nil)
+	var lines string
+	for mb := range int64(1000) {
+		lines += line(func(j *jobs.Job) { j.ID, j.Capability.Limits.MaxMemoryMB = fmt.Sprint(mb), 1800+mb })
+	}
+	batch, _, err := c.Submit(t.Context(), client.Submission{Content: content{lines: lines}, Key: digest("sizes")})
+	must(t, err)
+	var sizes []int64
+	for _, needs := range batch.Needs {
+		sizes = append(sizes, needs.MemoryMB)
+	}
+	if got := fmt.Sprint(sizes[0], sizes[31:]); got != "1800 [1831 2048 2560 2799]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestResultsAreWholeOrAnErrorWhenTheirBatchIsRemoved(t *testing.T) {
+	c := serve(t, nil)
+	batch, _, err := c.Submit(t.Context(), submission("long", 200))
+	must(t, err)
+	c.finish(batch, func(int) *jobs.Result {
+		return &jobs.Result{Status: jobs.Completed, Message: strings.Repeat("m", 200_000)}
+	})
+	count := 0
+	err = c.Results(t.Context(), batch.ID, "", func(*jobs.Result) (err error) {
+		if count++; count == 1 {
+			err = c.Remove(t.Context(), batch.ID, false)
+		}
+		return err
+	})
+	if refusal := (*client.Error)(nil); !errors.As(err, &refusal) || refusal.StatusCode != 404 {
+		t.Errorf("got %d results and %v", count, err)
+	}
+}
+
 func TestABatchIsFoundByIDPrefixOrName(t *testing.T) {
 	c := serve(t, nil)
 	var ids []string

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -25,6 +26,7 @@ const (
 // A driver takes one revision of a batch to the end of its round.
 type driver struct {
 	queue   *queue.Queue
+	log     *slog.Logger
 	roster  *queue.Roster
 	batch   *queue.Batch
 	ackWait time.Duration
@@ -138,6 +140,9 @@ func (d *driver) advance(ctx context.Context, l ledger, m manifest, windows []in
 	}
 	if err := d.queue.SaveCheckpoint(ctx, d.batch.ID, l.Checkpoint); err != nil {
 		return false, err
+	}
+	if l.finished() {
+		d.log.Info("a batch has finished", "batch", d.batch.ID, "counts", l.Counts, "cost_usd", l.Spent.CostUSD.Float())
 	}
 	return true, d.queue.Publish(ctx, d.batch, offers)
 }

@@ -24,6 +24,8 @@ const (
 	// mostClasses and largestClasses bound a batch's distinct needs, in number and as JSON.
 	mostClasses    = 256
 	largestClasses = 256 << 10
+	// exactClasses is how many are made before memory is rounded.
+	exactClasses = 32
 	// roomCheckBytes is how much is stored between two looks at the free space.
 	roomCheckBytes = 1 << 20
 )
@@ -37,7 +39,7 @@ type intake struct {
 
 	uploads    map[string]bool
 	order      order
-	classes    map[string]int // by the JSON of their rounded needs
+	classes    map[string]int // by the JSON of their needs
 	classBytes int
 	auto       capability.Tier
 
@@ -141,22 +143,24 @@ func (in *intake) check(line []byte) (int, error) {
 	return in.classify(job.Needs())
 }
 
-// classify counts a job into its class. Jobs whose memory is within a quarter of
-// each other may share one, which asks for the largest.
+// classify counts a job into its class. Once there are many, jobs whose memory is
+// within a quarter of each other may share one, which asks for the largest.
 func (in *intake) classify(needs jobs.Needs) (int, error) {
 	if needs.Tier == capability.TierAuto {
 		needs.Tier = in.strongestTier()
 	}
-	rounded := needs
-	if shift := bits.Len64(uint64(needs.MemoryMB-1)) - 3; shift > 0 {
-		rounded.MemoryMB = ((needs.MemoryMB-1)>>shift + 1) << shift
+	batch := in.batch
+	key, err := json.Marshal(needs)
+	class, known := in.classes[string(key)]
+	if shift := bits.Len64(uint64(needs.MemoryMB-1)) - 3; !known && shift > 0 && len(batch.Classes) >= exactClasses {
+		rounded := needs
+		rounded.MemoryMB = -((needs.MemoryMB-1)>>shift + 1) << shift // which no exact class has
+		key, err = json.Marshal(rounded)
+		class, known = in.classes[string(key)]
 	}
-	key, err := json.Marshal(rounded)
 	if err != nil {
 		return 0, err
 	}
-	batch := in.batch
-	class, known := in.classes[string(key)]
 	if !known {
 		class = len(batch.Classes)
 		if in.classBytes += len(key); class == mostClasses || in.classBytes > largestClasses {

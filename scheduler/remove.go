@@ -32,6 +32,7 @@ func (s *Scheduler) remove(w *response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	s.note(r, "removed a batch", batch.ID)
 	return w.json(s.view(l))
 }
 

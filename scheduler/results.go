@@ -101,16 +101,22 @@ func (s *Scheduler) results(w *response, r *http.Request) error {
 	w.Header().Set("Content-Type", "application/jsonl")
 	encoder := json.NewEncoder(w)
 	end := l.horizon()
-	return s.eachJob(r, l.batch, first, func(job storedJob) error {
+	err = s.eachJob(r, l.batch, first, func(job storedJob) error {
 		if job.Index >= end {
 			return errEnough
 		}
 		result, err := s.result(r.Context(), l, job)
-		if err != nil || result == nil {
+		if err == nil && result == nil && l.finished() {
+			return queue.ErrNotFound
+		} else if err != nil || result == nil {
 			return err
 		}
 		return encoder.Encode(result)
 	})
+	if errors.Is(err, queue.ErrNotFound) {
+		return fail(http.StatusNotFound, "", "batch %s was removed or retried while its results were read", batch.ID)
+	}
+	return err
 }
 
 // horizon returns an index from which on no job has a result.

@@ -33,6 +33,7 @@ func (s *Scheduler) retry(w *response, r *http.Request) error {
 			l, err = s.ledgerOf(ctx, l.batch)
 		}
 		if err == nil {
+			s.note(r, "retrying", batch.ID, "round", l.Round)
 			return w.json(s.view(l))
 		} else if !errors.Is(err, queue.ErrConflict) {
 			return err

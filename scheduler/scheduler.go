@@ -104,7 +104,8 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		background.Go(func() { s.keepHouse(running) })
 	}
 
-	for {
+	for workers := map[string]bool{}; ; {
+		workers = s.noteWorkers(workers)
 		switch err := s.scan(running, &background); {
 		case ctx.Err() != nil:
 			return nil
@@ -172,7 +173,7 @@ func (s *Scheduler) scan(ctx context.Context, background *sync.WaitGroup) error 
 	s.mu.Unlock()
 	for id, batch := range wanted {
 		if s.drivers[id] == nil {
-			d := &driver{queue: s.Queue, roster: s.roster, batch: batch, ackWait: s.ackWait(batch), stopped: make(chan struct{})}
+			d := &driver{queue: s.Queue, log: s.Log, roster: s.roster, batch: batch, ackWait: s.ackWait(batch), stopped: make(chan struct{})}
 			var driving context.Context
 			driving, d.stop = context.WithCancel(ctx)
 			s.drivers[id] = d

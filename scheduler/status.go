@@ -43,7 +43,11 @@ func (s *Scheduler) find(r *http.Request) (*queue.Batch, error) {
 	}
 	switch len(matches) {
 	case 0:
-		return nil, fail(http.StatusNotFound, "sbx status lists the batches", "no batch has the id or name %q", name)
+		hint := "sbx status lists the batches"
+		if s.Fleet == nil {
+			hint += " of this machine; for those of a server, set SBX_TOKEN"
+		}
+		return nil, fail(http.StatusNotFound, hint, "no batch has the id or name %q", name)
 	case 1:
 		return matches[0], nil
 	}

@@ -25,6 +25,7 @@ func (s *Scheduler) submit(w *response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	s.note(r, "a batch was submitted", batch.ID, "name", batch.Settings.Name, "jobs", batch.Total)
 	l, err := s.caughtUp(r.Context(), batch)
 	if err != nil {
 		return err

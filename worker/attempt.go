@@ -85,5 +85,12 @@ func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier) (*jobs.Re
 	e.Job, e.Tier, e.CallerEnv, e.AllowedPaths = job, w.Tiers[job.Capability.Tier], attempt.CallerEnv(), w.AllowedPaths
 	e.LiveStdout, e.LiveStderr = attempt.LiveLog(jobs.Stdout), attempt.LiveLog(jobs.Stderr)
 	e.OpenUpload, e.SaveArtifact = attempt.OpenUpload, attempt.PutArtifact
-	return Execute(ctx, e)
+	if attempt.Number() > 1 {
+		w.Log.Info("starting a job again", "job_id", e.JobID, "attempt", e.Attempt)
+	}
+	result, err := Execute(ctx, e)
+	if w.Batch == "" && result.Status == jobs.Error && result.ExitCode != nil {
+		result.Hint += "; this was on the worker " + w.name + ", and `requires` can keep a job to those that have a --label"
+	}
+	return result, err
 }

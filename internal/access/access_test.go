@@ -20,7 +20,7 @@ func get[T any](value T, err error) T {
 
 func TestATokenSurvivesBeingPasted(t *testing.T) {
 	token := NewToken(Worker, Endpoint{URLs: []string{"tls://[::1]:7421"}, Pin: "a-pin_"})
-	if got := get(ParseToken(" " + token.Encode() + "\r\n")); !reflect.DeepEqual(got, token) {
+	if got := get(ParseToken(` "` + token.Encode()[:60] + "\r\n  " + token.Encode()[60:] + "\"\r\n")); !reflect.DeepEqual(got, token) {
 		t.Errorf("got %+v, want %+v", got, token)
 	}
 }

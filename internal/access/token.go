@@ -57,9 +57,15 @@ func (t Token) Encode() string {
 	return "sbx_" + string(t.Role) + "_" + base64.RawURLEncoding.EncodeToString(body)
 }
 
-// ParseToken is the inverse of Encode. Its errors never quote the text.
+// Redact takes the secrets out of a text, such as an error about a token in the wrong place.
+func Redact(text string) string {
+	return regexp.MustCompile(`(sbx_(user|worker|usage)_)[\w-]{40,}`).ReplaceAllString(text, "$1...")
+}
+
+// ParseToken is the inverse of Encode, whatever quotes and line breaks pasting has
+// added. Its errors never quote the text.
 func ParseToken(text string) (Token, error) {
-	rest, prefixed := strings.CutPrefix(strings.TrimSpace(text), "sbx_")
+	rest, prefixed := strings.CutPrefix(strings.Trim(strings.Join(strings.Fields(text), ""), `"'`), "sbx_")
 	role, encoded, _ := strings.Cut(rest, "_")
 	t := Token{Role: Role(role)}
 	if !prefixed || !t.Role.Valid() {

@@ -60,7 +60,16 @@ func Dial(ctx context.Context, role Role, remote Remote, log *slog.Logger) (*Que
 		return nil, err
 	}
 	log = log.With("broker", remote.Addresses())
-	options = append(options, nats.ReconnectHandler(func(*nats.Conn) { log.Info("reached the broker again") }))
+	var told bool // the client calls its handlers one at a time
+	options = append(options, nats.ReconnectHandler(func(*nats.Conn) {
+		told = false
+		log.Info("reached the broker again")
+	}), nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
+		if refusal := refusalOf(err); refusal != nil && !told {
+			told = true
+			log.Error("cannot join the broker again", "error", refusal, "hint", input.HintOf(refusal))
+		}
+	}))
 	for first := true; ; first = false {
 		q := &Queue{tryTimeout: remoteTry, stuckHint: "check that most nodes of the broker are up, with JetStream on and room on their disks"}
 		err := q.connect(strings.Join(remote.URLs, ","), role, func(err error) { log.Warn("lost the broker", "error", err) }, options...)

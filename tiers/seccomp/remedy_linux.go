@@ -23,7 +23,7 @@ func Remedy() string {
 	case is("/proc/sys/user/max_user_namespaces", "0"):
 		return "sudo sysctl -w user.max_user_namespaces=16384"
 	case is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"):
-		return "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
+		return "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0   # or, for sbx alone, load deploy/apparmor/sbx"
 	case is("/proc/sys/kernel/unprivileged_userns_clone", "0"):
 		return "sudo sysctl -w kernel.unprivileged_userns_clone=1"
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sbx/internal/access"
 	"sbx/internal/input"
 )
 
@@ -86,7 +87,7 @@ func Main(args []string) int {
 		errors.As(err, &e)
 	}
 	if e.err != nil {
-		report("error: ", err.Error(), input.HintOf(err))
+		report("error: ", access.Redact(err.Error()), input.HintOf(err))
 	}
 	return e.code
 }

@@ -25,7 +25,7 @@ func (a *app) resultsCommand() *cobra.Command {
 		RunE: a.withBatch(func(ctx context.Context, c *client.Client, batch *jobs.Batch, job string) error {
 			a.warnIfUnfinished(batch)
 			if asJSON {
-				return writeResults(ctx, c, batch.ID, job, os.Stdout)
+				return writeResults(ctx, c, batch, job, os.Stdout)
 			}
 			t := newTable(os.Stdout)
 			t.row("JOB", "STATUS", "SCORE", "EXIT", "TIME", "MESSAGE")

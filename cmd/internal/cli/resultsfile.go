@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -53,9 +54,9 @@ func createBeside(path string) (f *os.File, target string, err error) {
 }
 
 // writeResultsFile replaces a file in one step, so that it is never partial.
-func writeResultsFile(ctx context.Context, c *client.Client, batchID, path string) error {
+func writeResultsFile(ctx context.Context, c *client.Client, batch *jobs.Batch, path string) error {
 	if isStdout(path) {
-		return writeResults(ctx, c, batchID, "", os.Stdout)
+		return writeResults(ctx, c, batch, "", os.Stdout)
 	}
 	old, err := os.Stat(path)
 	if err == nil && !old.Mode().IsRegular() {
@@ -63,7 +64,7 @@ func writeResultsFile(ctx context.Context, c *client.Client, batchID, path strin
 		if err != nil {
 			return err
 		}
-		return errors.Join(writeResults(ctx, c, batchID, "", f), f.Close())
+		return errors.Join(writeResults(ctx, c, batch, "", f), f.Close())
 	}
 	f, target, err := createBeside(path)
 	if err != nil {
@@ -73,7 +74,7 @@ func writeResultsFile(ctx context.Context, c *client.Client, batchID, path strin
 	if old != nil {
 		err = f.Chmod(old.Mode().Perm())
 	}
-	if err := errors.Join(err, writeResults(ctx, c, batchID, "", f), f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(err, writeResults(ctx, c, batch, "", f), f.Sync(), f.Close()); err != nil {
 		return err
 	}
 	return os.Rename(f.Name(), target)
@@ -81,12 +82,17 @@ func writeResultsFile(ctx context.Context, c *client.Client, batchID, path strin
 
 func isStdout(path string) bool { return path == "-" || path == "/dev/stdout" }
 
-// writeResults writes one JSON line per result.
-func writeResults(ctx context.Context, c *client.Client, batchID, job string, w io.Writer) error {
-	buffered := bufio.NewWriter(w)
+// writeResults writes one JSON line per result. Those of a whole batch that had
+// finished are all there, or it is an error.
+func writeResults(ctx context.Context, c *client.Client, batch *jobs.Batch, job string, w io.Writer) error {
+	buffered, count := bufio.NewWriter(w), 0
 	encoder := jsonLines(buffered)
-	if err := c.Results(ctx, batchID, job, func(r *jobs.Result) error { return encoder.Encode(r) }); err != nil {
-		return err
+	err := c.Results(ctx, batch.ID, job, func(r *jobs.Result) error {
+		count++
+		return encoder.Encode(r)
+	})
+	if err == nil && job == "" && batch.Finished() && count < batch.Total {
+		err = input.WithHint(fmt.Errorf("only %d of %d results are there, because a retry has begun", count, batch.Total), "get them when it has finished")
 	}
-	return buffered.Flush()
+	return cmp.Or(err, buffered.Flush())
 }

@@ -113,7 +113,7 @@ func (r *runner) see(ctx context.Context, c *client.Client, member *embedded.Mem
 		batch, err = watch(ctx, c, batch)
 	}
 	if err == nil && r.results != "" {
-		if err = writeResultsFile(ctx, c, id, r.results); err != nil {
+		if err = writeResultsFile(ctx, c, batch, r.results); err != nil {
 			err = fmt.Errorf("write the results: %w", err)
 		}
 	}
@@ -150,7 +150,7 @@ func (r *runner) sayHowToGoOn(ctx context.Context, c *client.Client, id string) 
 		say("every job has its result; to get them: %s", r.again("results", id, "--json"))
 		return
 	case !r.local():
-		say("the batch goes on without this command\nto look: %s\nto stop it: %s", r.again("status", id), r.again("cancel", id))
+		say("the batch goes on without this command\nto look: %s\nfor its results: %s\nto stop it: %s", r.again("status", id), r.again("results", id, "--json"), r.again("cancel", id))
 		return
 	case err == nil:
 		say("stopped with %d of %s done; any that were running will run again", batch.Done(), plural(batch.Total, "job"))

@@ -96,8 +96,8 @@ func showBatch(b *jobs.Batch) error {
 		t.row("waiting", plural(wait.Jobs, "job")+": "+wait.Reason)
 	}
 	err := t.flush()
-	for _, wait := range b.Waiting {
-		if wait.Hint != "" {
+	for i, wait := range b.Waiting {
+		if wait.Hint != "" && !slices.ContainsFunc(b.Waiting[:i], func(w jobs.Wait) bool { return w.Hint == wait.Hint }) {
 			say("hint: %s", plain(wait.Hint))
 		}
 	}

@@ -130,10 +130,13 @@ func (s *submission) admit(ctx context.Context, c *capability.Capability) error 
 // store submits or resumes the batch, and says which.
 func (s *submission) store(ctx context.Context, c *client.Client, bundle *batchfile.Bundle) (*jobs.Batch, error) {
 	request := client.Submission{Settings: bundle.Settings, Content: bundle, Key: bundle.Key, New: s.newRun, Env: s.inherited, Local: s.local()}
-	var namesake *jobs.Batch
+	where := ", for the fleet"
 	if s.local() {
-		request.Path = s.machine.View.Path
-		namesake, _ = c.Batch(ctx, bundle.Settings.Name) // there need not be one
+		request.Path, where = s.machine.View.Path, ""
+	}
+	namesake, err := c.Batch(ctx, bundle.Settings.Name)
+	if err != nil && !errors.As(err, new(*client.Error)) { // there need not be one
+		return nil, err
 	}
 	batch, resumed, err := c.Submit(ctx, request)
 	if err != nil {
@@ -144,8 +147,8 @@ func (s *submission) store(ctx context.Context, c *client.Client, bundle *batchf
 		s.warnIfPathChanged(batch)
 		return batch, nil
 	}
-	say("batch %s (%s): %s", batch.ID, plain(batch.Name), plural(batch.Total, "job"))
-	if !s.newRun && namesake != nil && namesake.Name == batch.Name && namesake.State == jobs.BatchQueued {
+	say("batch %s (%s): %s%s", batch.ID, plain(batch.Name), plural(batch.Total, "job"), where)
+	if !s.newRun && namesake != nil && namesake.Name == batch.Name && (namesake.State == jobs.BatchQueued || !s.local() && !namesake.Finished()) {
 		s.warn(fmt.Sprintf("this is a new run: the unfinished batch %s has the same name but other content", namesake.ID))
 	}
 	return batch, nil

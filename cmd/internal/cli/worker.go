@@ -88,6 +88,9 @@ SIGTERM or Ctrl-C lets the running jobs finish. A second one hands them back.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			remote, badBroker := broker.joining(cmp.Or(join, os.Getenv("SBX_JOIN")))
 			o, badFlags := operator.outfit()
+			if flags := command.Flags(); flags.Changed("token") || flags.Changed("server") {
+				badBroker = input.WithHint(errors.New("--token and --server are for users of the API"), "a worker takes its token in --join, and another address in --nats")
+			}
 			if err := cmp.Or(badBroker, badFlags); err != nil {
 				return exitWith(exitBadInput, err)
 			}
