@@ -112,12 +112,15 @@ func (m *Model) addServices(standard table.Rates, services []table.Period, at ti
 	}
 }
 
-// guess looks under the vendor in a name such as "openai/gpt-4o", then under those
-// whose names look like this one, and last under OpenAI, whose embedding models
-// follow no pattern.
+// guess takes a name that starts with a vendor, such as "openai/gpt-4o", for
+// OpenRouter's, or else for that vendor's. Any other belongs to the first vendor
+// whose names look like it, or to OpenAI, whose embedding models follow no pattern.
 func guess(name string) (entry *table.Model, resold bool) {
-	if vendor, rest, ok := strings.Cut(name, "/"); ok {
-		if entry, resold = lookUp(vendor, rest); entry != nil {
+	if vendor, rest, ok := strings.Cut(name, "/"); ok && vendorByID(vendor).ID != "" {
+		if entry, resold = lookUp("openrouter", name); entry == nil {
+			entry, resold = lookUp(vendor, rest)
+		}
+		if entry != nil {
 			return entry, resold
 		}
 	}

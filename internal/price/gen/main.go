@@ -65,7 +65,7 @@ func fetch(version string) (r release, _ error) {
 	defer func() { _ = os.RemoveAll(dir) }()
 	var out bytes.Buffer
 	for _, args := range [][]string{
-		{"-m", "pip", "install", "--quiet", "--only-binary", ":all:", "--target", ".", "genai-prices==" + version},
+		{"-m", "pip", "install", "--quiet", "--no-warn-conflicts", "--only-binary", ":all:", "--target", ".", "genai-prices==" + version},
 		{"-c", dump},
 	} {
 		out.Reset()

@@ -98,8 +98,7 @@ func (m model) convert(vendor string) (table.Model, error) {
 // isFree reports whether a model with no prices costs nothing. The source writes
 // an unknown price, and one by the song or the seat, in the same way.
 func isFree(vendor, id string) bool {
-	return strings.HasSuffix(id, ":free") || vendor == "openrouter" && id == "openrouter/free" ||
-		vendor == "google" && strings.HasPrefix(id, "gemma-") || vendor == "openai" && id == "moderation"
+	return strings.HasSuffix(id, ":free") || vendor == "google" && strings.HasPrefix(id, "gemma-")
 }
 
 // ignored are the prices that leave a model priced though they are not counted.
