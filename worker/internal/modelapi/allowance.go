@@ -9,8 +9,9 @@ import (
 )
 
 // The input bound is one token for each byte of the request, since no tokeniser
-// splits a byte, and these allowances for what a provider adds unseen. They are
-// figures from the providers' guides to pricing, tools and vision, rounded up.
+// splits a byte, and these allowances for what a provider adds unseen. They round
+// up figures from the providers' guides to pricing, tools and vision. None has been
+// measured against a provider.
 const (
 	// A chat template's opening and the start of the reply. The few tokens around
 	// each message or prompt are fewer than the bytes of JSON around it.
@@ -52,7 +53,7 @@ func (p *parser) tool(o object, unseen int64) {
 func (p *parser) image(data value) {
 	p.Images++
 	p.Worst.Input -= int64(len(data.text()))
-	if model := strings.ToLower(p.Model); strings.Contains(model, "claude") || strings.Contains(model, "gemini") {
+	if says(strings.ToLower(p.Model), "claude", "gemini") {
 		p.Worst.Input += scaledImageTokens
 	} else {
 		p.Worst.Input += imageTokens
@@ -67,8 +68,7 @@ func isImage(mediaType string) bool {
 func (p *parser) modelTraits() {
 	name := strings.ToLower(p.Model)
 	// Routers, presets and stored prompts choose a model, tools or text of their own.
-	open := strings.HasPrefix(name, "openrouter/") || strings.Contains(name, "@preset") ||
-		strings.Contains(name, ":prompt/") || strings.Contains(name, "prompt-router/")
+	open := strings.HasPrefix(name, "openrouter/") || says(name, "@preset", ":prompt/", "prompt-router/")
 	if _, afterOwner, found := strings.Cut(name, "/"); found {
 		name = afterOwner
 	}

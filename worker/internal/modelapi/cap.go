@@ -57,6 +57,8 @@ func (r *Request) allCapPaths() []string {
 		return append(paths, "max_tokens")
 	case slices.Contains(paths, "max_tokens"), slices.Contains(paths, r.newCapPath):
 		return paths // OpenAI and Gemini refuse the two together
+	case r.api == Gemini:
+		return append(paths, "max_tokens")
 	}
 	return append(paths, r.newCapPath)
 }
@@ -71,9 +73,6 @@ func (r *Request) SmallerCap(sent int64, status int, body []byte) int64 {
 	}
 	e := errorIn(body)
 	message := strings.ToLower(messageOf(e))
-	says := func(text string, phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
-	}
 	if !says(fold(message+e.Get("param").Str), "maxtokens", "maxcompletiontokens", "maxoutputtokens", "maxnewtokens",
 		"maximumtokens", "inthecompletion", "forthecompletion", "intheoutput", "outputtokens") ||
 		!says(message, "too large", "too high", "exceed", "maximum", "at most", "less than", "range", ">", "<=") {

@@ -97,7 +97,12 @@ func (p *parser) chatMessage(o object) {
 		p.preamble()
 		p.caching(call)
 	})
-	o.get("content").content(p.chatPart)
+	content, images := o.get("content"), p.Images
+	content.content(p.chatPart)
+	if o.get("role").text() != "user" && p.Images > images {
+		// Some servers take images only from the user, and turn the rest into text.
+		p.Worst.Input += int64(len(content.Raw))
+	}
 }
 
 func (p *parser) chatPart(o object) {

@@ -3,7 +3,6 @@ package modelapi
 import (
 	"encoding/json"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -94,18 +93,4 @@ func namedFault(e gjson.Result) (fault Fault) {
 		}
 	}
 	return fault
-}
-
-func startsWith(s string, prefixes ...string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
-}
-
-// oneOf reports whether s is among the words of list.
-func oneOf(s, list string) bool {
-	for word := range strings.FieldsSeq(list) {
-		if s == word {
-			return true
-		}
-	}
-	return false
 }

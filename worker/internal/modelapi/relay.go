@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"io"
+	"slices"
 	"strings"
 
 	"sbx/internal/price"
@@ -55,13 +56,14 @@ func (r *Request) Relay(w io.Writer, src io.Reader, contentType string) (Reply, 
 		var n int
 		n, readErr = src.Read(buf)
 		out := buf[:n]
-		if frames == nil {
-			frames = sniff(out, m)
-		}
 		if frames != nil {
-			if out = frames.feed(out); readErr != nil {
-				out = append(out, frames.end()...)
-			}
+			out = frames.feed(out)
+		} else if text := bytes.TrimLeft(out, " \t\r\n"); len(text) > 0 {
+			frames = sniff(text[0], m)
+			out = slices.Concat(out[:n-len(text)], frames.feed(text))
+		}
+		if frames != nil && readErr != nil {
+			out = append(out, frames.end()...)
 		}
 		if len(out) > 0 && writeErr == nil {
 			_, writeErr = w.Write(out)
@@ -75,14 +77,11 @@ func (r *Request) Relay(w io.Writer, src io.Reader, contentType string) (Reply, 
 	return m.reply(), cmp.Or(readErr, writeErr)
 }
 
-// sniff tells JSON from server-sent events, which compatible servers mislabel. It
-// returns nil until it sees more than white space.
-func sniff(p []byte, m *meter) framing {
-	switch p = bytes.TrimLeft(p, " \t\r\n"); {
-	case len(p) == 0:
-		return nil
-	case p[0] == '{', p[0] == '[':
-		return &jsonBody{meter: m, array: p[0] == '['}
+// sniff tells JSON from server-sent events, which compatible servers mislabel, by
+// the first byte that is not white space.
+func sniff(first byte, m *meter) framing {
+	if first == '{' || first == '[' {
+		return &jsonBody{meter: m, array: first == '['}
 	}
 	return &sse{meter: m, hide: m.request.optsIntoUsage() && !m.request.wantsUsage}
 }

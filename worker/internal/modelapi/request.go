@@ -95,6 +95,7 @@ func (a API) Parse(path string, query url.Values, header http.Header, body []byt
 type parser struct {
 	*Request
 	err         error
+	objects     int // read so far
 	hasPreamble bool
 	largestTool int64 // in tokens
 }
@@ -130,7 +131,7 @@ func (p *parser) read(o object) {
 }
 
 func (p *parser) model(v value) {
-	if p.Model = v.text(); !isName(p.Model, "._:/@+~=-") && !isName(strings.TrimLeft(p.Model, "."), "._/-") {
+	if p.Model = v.text(); !isName(strings.TrimLeft(p.Model, "./"), "._:/@+~=-") || len(p.Model) > maxName {
 		v.fail("must be the name of a model")
 	}
 	if p.api == Gemini {

@@ -114,10 +114,12 @@ func (r *Request) routeBedrock(path string) {
 	r.Target = "/model/" + url.QueryEscape(model) + "/" + method // colons too, as AWS's SDKs do
 }
 
+const maxName = 256
+
 // isName reports whether s is a short run of letters, digits and marks that does
 // not start with a dot.
 func isName(s, marks string) bool {
-	return s != "" && len(s) <= 256 && s[0] != '.' && !strings.ContainsFunc(s, func(c rune) bool {
+	return s != "" && len(s) <= maxName && s[0] != '.' && !strings.ContainsFunc(s, func(c rune) bool {
 		return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && !strings.ContainsRune(marks, c)
 	})
 }

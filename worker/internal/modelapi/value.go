@@ -12,8 +12,9 @@ import (
 // These keep the work of reading a request in proportion to its size. They hold
 // only where a request is looked into, so not in schemas or a tool's arguments.
 const (
-	maxKeys  = 128
-	maxDepth = 16
+	maxKeys    = 128
+	maxDepth   = 16
+	maxObjects = 250_000
 )
 
 // A value is a part of a request. Null reads as absent, and a value of the wrong
@@ -144,7 +145,10 @@ func (v value) object() object {
 		v.fail("must be an object")
 	case v.depth > maxDepth:
 		v.fail("is nested too deeply")
+	case v.p.objects == maxObjects:
+		v.fail("is one part too many for a request")
 	default:
+		v.p.objects++
 		v.ForEach(func(key, item gjson.Result) bool {
 			folded := fold(key.Str)
 			if o.find(folded) != nil {
