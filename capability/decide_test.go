@@ -54,13 +54,15 @@ func TestGrantsWarnAndDoNotRefuse(t *testing.T) {
 	for text, want := range map[string]string{
 		"user: nobody\npermissions: [read_env, spawn_subprocess]\ndenied_hosts: [a]\nfilesystem_config: {mode: none}": "",
 
-		"network_egress_rules: [{domain: a}]": "network_egress_rules: this version of sbx cannot open the network to a sandbox, so the rules grant nothing",
-		"model_providers: [openai]":           "model_providers: this version of sbx cannot relay calls to a model, so the list grants nothing",
-		"tool_allowlist: [a]":                 "tool_allowlist: this version of sbx cannot offer tools to a job, so the list grants nothing",
-		"permissions: [listen]":               "permissions: this version of sbx cannot forward connections into a sandbox, so listen grants nothing",
-		"permissions: [exec_as_root]":         "permissions: this version of sbx cannot run a job as root, so exec_as_root grants nothing",
-		"user: root":                          `user: this version of sbx cannot run a job as "root", so the key grants nothing`,
-		"permissions: [readenv]":              `permissions: "readenv" is unknown and grants nothing; the nearest is read_env`,
+		"network_egress_rules: [{domain: '*.a'}, {domain: api.openai.com}]\nmodel_providers: [openai]": "",
+
+		"network_egress_rules: [{domain: 'https://a'}]":    `network_egress_rules: "https://a" matches no host and grants nothing; ` + patternHint,
+		"network_egress_rules: [{domain: api.openai.com}]": "network_egress_rules: calls to api.openai.com get no key and are not metered; for both, add `model_providers: [openai]`",
+		"tool_allowlist: [a]":                              "tool_allowlist: this version of sbx cannot offer tools to a job, so the list grants nothing",
+		"permissions: [listen]":                            "permissions: this version of sbx cannot forward connections into a sandbox, so listen grants nothing",
+		"permissions: [exec_as_root]":                      "permissions: this version of sbx cannot run a job as root, so exec_as_root grants nothing",
+		"user: root":                                       `user: this version of sbx cannot run a job as "root", so the key grants nothing`,
+		"permissions: [readenv]":                           `permissions: "readenv" is unknown and grants nothing; the nearest is read_env`,
 	} {
 		c := parse(t, text)
 		if got := strings.Join(c.Warnings(), "\n"); got != want || c.Refusal() != nil {
@@ -82,6 +84,10 @@ func TestRestrictionsRefuse(t *testing.T) {
 		"default_action: deny":                                   "default_action" + cannot + "a default action other than allow",
 		"denied_hosts: [a]\nsandbox_tier: process":               "denied_hosts: the process tier cannot enforce denied hosts",
 		"filesystem_config: {mode: none}\nsandbox_tier: process": "filesystem_config.mode: the process tier cannot enforce mode none",
+
+		"network_egress_rules: [{domain: a}]\nsandbox_tier: process":  "network_egress_rules: the process tier cannot enforce egress rules",
+		"network_egress_rules: [{domain: a}]\nsandbox_tier: landlock": "network_egress_rules: the landlock tier cannot give a job a network",
+		"model_providers: [a]\nsandbox_tier: landlock":                "model_providers: the landlock tier cannot give a job a network",
 
 		"rules: [{name: r, action: deny, condition: {field: f, operator: eq, value: 1}}]": "rules" + cannot + "policy rules",
 	} {

@@ -3,9 +3,12 @@ package capability
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"sbx/internal/input"
 )
+
+var builtInHosts = map[string]string{"api.openai.com": "openai", "api.anthropic.com": "anthropic", "generativelanguage.googleapis.com": "gemini"}
 
 // Warnings returns a line for each grant in c that this version does not act
 // on. The job runs without it, which is safe, but it may then fail.
@@ -15,8 +18,6 @@ func (c *Capability) Warnings() []string {
 		given            bool
 		key, cannot, end string
 	}{
-		{len(c.Egress) > 0, "network_egress_rules", "open the network to a sandbox", "the rules grant nothing"},
-		{len(c.ModelProviders) > 0, "model_providers", "relay calls to a model", "the list grants nothing"},
 		{len(c.ToolAllowlist) > 0, "tool_allowlist", "offer tools to a job", "the list grants nothing"},
 		{c.permits(permListen), "permissions", "forward connections into a sandbox", "listen grants nothing"},
 		{c.permits(permExecAsRoot), "permissions", "run a job as root", "exec_as_root grants nothing"},
@@ -24,6 +25,13 @@ func (c *Capability) Warnings() []string {
 	} {
 		if grant.given {
 			warnings = append(warnings, fmt.Sprintf("%s: this version of sbx cannot %s, so %s", grant.key, grant.cannot, grant.end))
+		}
+	}
+	for _, rule := range c.Egress {
+		if !matchable(rule.Domain) || strings.HasSuffix(rule.Domain, ".") {
+			warnings = append(warnings, fmt.Sprintf("network_egress_rules: %s matches no host and grants nothing; %s", input.Quote(rule.Domain), patternHint))
+		} else if name := builtInHosts[strings.ToLower(rule.Domain)]; name != "" && len(c.ModelProviders) == 0 {
+			warnings = append(warnings, fmt.Sprintf("network_egress_rules: calls to %s get no key and are not metered; for both, add `model_providers: [%s]`", rule.Domain, name))
 		}
 	}
 	for _, name := range c.Permissions {
@@ -39,8 +47,8 @@ func (c *Capability) permits(permission string) bool {
 }
 
 // Refusal returns an error, with its place and a hint, if c asks for a
-// restriction that this version cannot enforce on c's tier, or for mounts on a
-// tier that has none. Such a job must not run.
+// restriction that this version cannot enforce on c's tier, or for a grant that
+// the tier lacks. Such a job must not run.
 func (c *Capability) Refusal() error {
 	files, process, bare := c.Filesystem, c.Process, c.Tier == TierProcess
 	for _, restriction := range []struct {
@@ -57,6 +65,7 @@ func (c *Capability) Refusal() error {
 		{len(process.DeniedCommands) > 0, "process_config.denied_commands", "a list of denied commands", false},
 		{len(c.Rules) > 0, "rules", "policy rules", false},
 		{c.DefaultAction != "" && c.DefaultAction != "allow", "default_action", "a default action other than allow", false},
+		{bare && len(c.Egress) > 0, "network_egress_rules", "egress rules", true},
 		{bare && len(c.DeniedHosts) > 0, "denied_hosts", "denied hosts", true},
 		{bare && files.Mode == NoFiles, "filesystem_config.mode", "mode none", true},
 	} {
@@ -69,15 +78,25 @@ func (c *Capability) Refusal() error {
 		}
 		if restriction.tierOnly {
 			err.Msg = restriction.key + ": the process tier cannot enforce " + restriction.what
-			err.Hint = "use the seccomp or landlock tier, or " + err.Hint
+			err.Hint = "use the seccomp tier, or " + err.Hint
 		}
 		return c.Locate(restriction.key, err)
 	}
-	if key := "filesystem_config.mounts"; len(files.Mounts) > 0 && (bare || c.Tier == TierLandlock) {
-		return c.Locate(key, &input.Error{
-			Msg:  fmt.Sprintf("%s: the %s tier cannot mount host paths", key, c.Tier),
-			Hint: "use the seccomp tier (see sbx doctor), or remove " + key,
-		})
+	closed := c.Tier == TierLandlock
+	for _, grant := range []struct {
+		lacking   bool
+		key, what string
+	}{
+		{len(files.Mounts) > 0 && (bare || closed), "filesystem_config.mounts", "mount host paths"},
+		{len(c.Egress) > 0 && closed, "network_egress_rules", "give a job a network"},
+		{len(c.ModelProviders) > 0 && closed, "model_providers", "give a job a network"},
+	} {
+		if grant.lacking {
+			return c.Locate(grant.key, &input.Error{
+				Msg:  fmt.Sprintf("%s: the %s tier cannot %s", grant.key, c.Tier, grant.what),
+				Hint: "use the seccomp tier (see sbx doctor), or remove " + grant.key,
+			})
+		}
 	}
 	return nil
 }

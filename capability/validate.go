@@ -79,7 +79,6 @@ func (c *Capability) Validate() error {
 	k.limits()
 	k.egress()
 	k.filesystem()
-	k.names("denied_hosts", c.DeniedHosts)
 	k.names("model_providers", c.ModelProviders)
 	k.names("env_allowlist", c.EnvAllowlist)
 	k.names("process_config.allowed_commands", c.Process.AllowedCommands)
@@ -144,6 +143,12 @@ func (k *checker) egress() {
 			}
 		}
 		k.check(key+".rate_limit_per_min", within(int64(rule.RateLimitPerMin), 1, unlimited))
+	}
+	k.names("denied_hosts", k.c.DeniedHosts)
+	for i, pattern := range k.c.DeniedHosts {
+		if !matchable(pattern) {
+			k.check("denied_hosts."+strconv.Itoa(i), &input.Error{Msg: input.Quote(pattern) + " matches no host, so it would deny nothing", Hint: patternHint})
+		}
 	}
 }
 
