@@ -32,6 +32,9 @@ type Spec struct {
 	// AllowedPaths are the host paths within which a submitted job's mounts must
 	// lie once their links are followed. They hold no links themselves.
 	AllowedPaths []string
+	// Provided maps names to the text of files that the worker gives the job to
+	// read, in Info.Provided. Only a sandbox with a PrivateLoopback gets them.
+	Provided map[string]string
 }
 
 // Caller describes the shell that a local command came from.
@@ -61,6 +64,8 @@ type Sandbox interface {
 	// Files returns a view of the workspace from which no link leads outside.
 	// What it holds is the job's making and must not be trusted.
 	Files() (fs.FS, error)
+	// Loopback returns nil if the sandbox can make no connection at all.
+	Loopback() Loopback
 	// Usage measures the sandbox now. After Kill it gives the final figures.
 	Usage() (Usage, error)
 	// Kill ends every process and returns when all are gone. Files stay.
@@ -74,6 +79,7 @@ type Info struct {
 	Workspace string // where the job's files land
 	Home      string
 	Temp      string
+	Provided  string // the folder of Spec.Provided
 	Path      string // the value for PATH
 	// Env holds any variables that programs need in order to work in this tier.
 	Env map[string]string

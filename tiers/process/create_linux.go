@@ -5,6 +5,7 @@ import (
 	"sbx/tiers"
 	"sbx/tiers/host"
 	"sbx/tiers/internal/native"
+	"sbx/tiers/internal/portable"
 )
 
 func create(h *host.Host, limits capability.Limits, start string) (tiers.Sandbox, error) {
@@ -12,5 +13,6 @@ func create(h *host.Host, limits capability.Limits, start string) (tiers.Sandbox
 	if err != nil {
 		return nil, err
 	}
+	config.Loopback = portable.HostLoopback{}
 	return native.New(config)
 }

@@ -20,6 +20,7 @@ const (
 	hostname         = "sandbox"
 	defaultHome      = "/home/nobody"
 	defaultWorkspace = "/workspace"
+	providedFolder   = "/etc/sbx"
 )
 
 type kind int
@@ -71,7 +72,7 @@ type layout struct {
 func newLayout(view *hostview.View, spec tiers.Spec, manyIDs bool) (*layout, error) {
 	config := spec.Capability.Filesystem
 	l := &layout{sealed: config.Mode == capability.NoFiles, info: tiers.Info{
-		Workspace: cmp.Or(spec.Capability.Workdir, defaultWorkspace), Home: defaultHome, Temp: "/tmp", Path: view.Path,
+		Workspace: cmp.Or(spec.Capability.Workdir, defaultWorkspace), Home: defaultHome, Temp: "/tmp", Provided: providedFolder, Path: view.Path,
 		Enforcement: []string{"namespaces", "seccomp"},
 	}}
 	var folders hostview.Folders
@@ -88,6 +89,9 @@ func newLayout(view *hostview.View, spec tiers.Spec, manyIDs bool) (*layout, err
 		return nil, err
 	}
 	l.addAccounts()
+	for name, content := range spec.Provided {
+		l.add(entry{path: path.Join(providedFolder, name), kind: file, content: content})
+	}
 	l.start = cmp.Or(folders.Start, l.info.Workspace)
 	if l.over(l.start) == nil || !l.over(l.start).kind.fromHost() {
 		l.add(entry{path: l.start, kind: folder})
@@ -259,7 +263,8 @@ func (l *layout) addAccounts() {
 		"group":         fmt.Sprintf("root:x:0:\nnogroup:x:%d:\n", nobody),
 		"hosts":         "127.0.0.1 localhost " + hostname + "\n::1 localhost ip6-localhost\n",
 		"hostname":      hostname + "\n",
-		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n",
+		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
+		"resolv.conf":   "nameserver 127.0.0.1\n",
 	} {
 		l.add(entry{path: "/etc/" + name, kind: file, content: content})
 	}

@@ -2,8 +2,11 @@ package seccomp
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -77,6 +80,7 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 		}
 		return nil, config.Abandon(err)
 	}
+	config.Loopback = loopback{config.Init}
 	sandbox, err := native.New(config)
 	if err == nil && len(template.inWorkspace) > 0 {
 		sandbox = mountedIn{sandbox, template.inWorkspace}
@@ -90,6 +94,9 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 func (t *tier) acquire(spec tiers.Spec) (key string, _ *template, _ error) {
 	if config := spec.Capability.Filesystem; spec.Caller == nil && len(config.Mounts) == 0 {
 		key = fmt.Sprintf("%q %q %q", config.Mode, config.WritablePaths, spec.Capability.Workdir)
+		for _, name := range slices.Sorted(maps.Keys(spec.Provided)) {
+			key += fmt.Sprintf(" %q %x", name, sha256.Sum256([]byte(spec.Provided[name])))
+		}
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

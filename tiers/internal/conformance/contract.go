@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,6 +23,29 @@ var contract = map[string]func(*testing.T, *Suite){
 		got := s.Create(t, "", nil).Sh(`echo out > /dev/stdout; echo err > /dev/stderr; exit 70`)
 		if want := (Outcome{tiers.Exit{Code: 70}, "out\n", "err\n"}); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
+		}
+	},
+	"what a job sent on its loopback is read after its end": func(t *testing.T, s *Suite) {
+		b := s.Create(t, "", nil)
+		if b.Loopback() == nil {
+			b.Refuses(`perl -MSocket -e 'socket(S, AF_INET, SOCK_STREAM, 0) or exit 1'`)
+			return
+		}
+		listener, err := b.Loopback().Listen(netip.MustParseAddrPort("127.0.0.1:0"))
+		must(t, err)
+		defer listener.Close()
+		b.Want("", `perl -MIO::Socket::INET -e 'IO::Socket::INET->new($ARGV[0])->send($_) for 1..3' "$1"`, listener.Addr().String())
+		must(t, b.Kill())
+		listener.Finish()
+		var got []byte
+		for conn, err := listener.Accept(); !errors.Is(err, net.ErrClosed); conn, err = listener.Accept() {
+			must(t, err)
+			text, err := io.ReadAll(conn)
+			must(t, errors.Join(err, conn.Close()))
+			got = append(got, text...)
+		}
+		if string(got) != "123" {
+			t.Errorf("got %q", got)
 		}
 	},
 	"a signal is 128 plus its number": func(t *testing.T, s *Suite) {

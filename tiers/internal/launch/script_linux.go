@@ -52,8 +52,8 @@ func (s *Script) Try(trap uintptr, args ...any) Value {
 
 // Open is like Call for a system call that returns a descriptor, which
 // Stub.Fetch then brings back.
-func (s *Script) Open(name string, trap uintptr, args ...any) {
-	s.add(name, trap, stepSendFile, args)
+func (s *Script) Open(name string, trap uintptr, args ...any) Value {
+	return s.add(name, trap, stepSendFile, args)
 }
 
 // WriteFile adds the steps that write text to an existing file.

@@ -35,6 +35,8 @@ type Config struct {
 	// Confine takes a command's privileges away, by adding to its script. It may
 	// run that script and return another. It may be nil.
 	Confine func(command *launch.Stub, s *launch.Script) (*launch.Script, error)
+	// Loopback is as in tiers.Sandbox.
+	Loopback tiers.Loopback
 	// CapsTasks says that the tier refuses forks at the cap where no cgroup does.
 	CapsTasks bool
 	// Release runs last in Close. It may be nil.
@@ -87,6 +89,9 @@ func (b *Sandbox) WriteFile(_ context.Context, name string, mode fs.FileMode, co
 
 // Files implements tiers.Sandbox.
 func (b *Sandbox) Files() (fs.FS, error) { return b.config.Scratch.Files() }
+
+// Loopback implements tiers.Sandbox.
+func (b *Sandbox) Loopback() tiers.Loopback { return b.config.Loopback }
 
 // Kill implements tiers.Sandbox.
 func (b *Sandbox) Kill() error {

@@ -70,6 +70,8 @@ func (b *sandbox) WriteFile(_ context.Context, name string, mode fs.FileMode, co
 
 func (b *sandbox) Files() (fs.FS, error) { return b.scratch.Files() }
 
+func (*sandbox) Loopback() tiers.Loopback { return HostLoopback{} }
+
 func (b *sandbox) Start(_ context.Context, spec tiers.Command) (tiers.Process, error) {
 	if len(spec.Args) == 0 {
 		return nil, errors.New("command must not be empty")
