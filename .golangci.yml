@@ -29,7 +29,7 @@ linters:
         jobs:
           files: ["**/jobs/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/internal/access, sbx/internal/input, sbx/jobs]
+          allow: [sbx/capability, sbx/internal/access, sbx/internal/input, sbx/jobs, sbx/telemetry]
           deny: [{pkg: sbx/, desc: jobs knows only capabilities}]
         tiers:
           files: ["**/tiers/**", "!$test"]

@@ -19,6 +19,7 @@ import (
 
 	"sbx/internal/api"
 	"sbx/internal/input"
+	"sbx/telemetry"
 )
 
 const (
@@ -150,6 +151,9 @@ func (c *Client) try(ctx context.Context, server string, r request, read func(io
 	}
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	if parent := telemetry.TraceParent(ctx); parent != "" {
+		req.Header.Set(telemetry.Header, parent)
 	}
 	if r.contentType != "" {
 		req.Header.Set("Content-Type", r.contentType)

@@ -367,6 +367,23 @@ paths:
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [workers]
+      summary: Read the metrics of the fleet
+      responses:
+        "200":
+          description: In Prometheus's text format. See telemetry.md.
+          content:
+            text/plain:
+              schema: {type: string}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {description: No server is running on the data directory., content: *problem}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /v1/tokens:
     get:
       operationId: listTokens
@@ -865,7 +882,7 @@ components:
         sample: {type: integer}
         job_id: {$ref: "#/components/schemas/JobID"}
         status: {$ref: "#/components/schemas/Status"}
-        limit: {type: string, enum: [memory, cpu, disk, pids], description: The limit at which it was `killed`.}
+        limit: {type: string, enum: [memory, cpu, disk, pids, tokens, cost], description: The limit at which it was `killed`.}
         message: {type: string, description: Why it has this status. May be empty.}
         hint: {type: string, description: "What to change, for some denials and errors."}
         exit_code:
@@ -885,7 +902,41 @@ components:
         artifacts: {type: array, items: {$ref: "#/components/schemas/Artifact"}}
         labels: {type: object, additionalProperties: {type: string}}
         trace_id: {type: string, description: Also on the log lines about the job.}
+        charges: {type: array, items: {$ref: "#/components/schemas/Charge"}, description: They add up to the tokens and the cost.}
+        refusals: {type: array, items: {$ref: "#/components/schemas/Decision"}}
+        allowed: {type: array, items: {$ref: "#/components/schemas/Decision"}, description: The hosts that it was let through to.}
         warnings: {type: array, items: {type: string}, description: What did not change the verdict but may explain it.}
+    Charge:
+      type: object
+      description: The use of one model from one source, over all attempts. See spending.md.
+      additionalProperties: false
+      required: [calls, cost_usd, tokens_used, input_tokens, output_tokens]
+      properties:
+        source: {type: string, enum: [metered, reported, unsettled]}
+        provider: {type: string}
+        model: {type: string}
+        calls: {type: integer, format: int64}
+        cost_usd: {type: number}
+        tokens_used: {type: integer, format: int64}
+        input_tokens: {type: integer, format: int64, description: With cache reads and writes.}
+        cache_read_tokens: {type: integer, format: int64}
+        cache_write_tokens: {type: integer, format: int64}
+        output_tokens: {type: integer, format: int64, description: With reasoning.}
+        reasoning_tokens: {type: integer, format: int64}
+        estimated_calls: {type: integer, format: int64, description: "Calls that gave no usage, and were charged all that was reserved."}
+        lowered_calls: {type: integer, format: int64, description: Calls on which sbx put an output cap of its own.}
+        cut_calls: {type: integer, format: int64, description: Those of them that reached it.}
+    Decision:
+      type: object
+      description: Something that a job asked of its worker, and how often the answer was the same.
+      additionalProperties: false
+      required: [kind, target, reason, count]
+      properties:
+        kind: {type: string, enum: [egress, model, usage]}
+        target: {type: string, description: "A host, route or subject. The job chose it."}
+        reason: {type: string}
+        hint: {type: string}
+        count: {type: integer, format: int64}
     Usage:
       type: object
       description: What a job's whole process tree used.

@@ -105,7 +105,7 @@ func checkLeastPrivilege(w *world, worker, usage *nats.Conn) {
 			}
 		}
 	}
-	for _, subject := range []string{">", "sbx.>", "sbx.secret.>", "_SBX.scheduler.>", "usage.*"} {
+	for _, subject := range []string{">", "sbx.>", "sbx.secret.>", "_SBX.scheduler.>"} {
 		for name, nc := range map[string]*nats.Conn{"a worker": worker, "a reporter": usage} {
 			if !denied(w, nc, func() error { _, err := nc.SubscribeSync(subject); return err }) {
 				w.Errorf("%s may subscribe to %s", name, subject)
@@ -167,7 +167,7 @@ func (w *world) certify(addresses map[string][]string) (authority string) {
 	w.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(w.T, err)
-	root := &x509.Certificate{Subject: pkix.Name{CommonName: "root"}, NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
+	root := &x509.Certificate{Subject: pkix.Name{CommonName: "root"}, NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign, SubjectKeyId: []byte{1}}
 	sign := func(template *x509.Certificate, public *ecdsa.PublicKey) string {
 		der, err := x509.CreateCertificate(rand.Reader, template, root, public, key)
 		must(w.T, err)
@@ -179,7 +179,11 @@ func (w *world) certify(addresses map[string][]string) (authority string) {
 		must(w.T, err)
 		leaf := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: root.NotAfter, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}}
 		for _, host := range hosts {
-			leaf.IPAddresses = append(leaf.IPAddresses, net.ParseIP(host))
+			if ip := net.ParseIP(host); ip != nil {
+				leaf.IPAddresses = append(leaf.IPAddresses, ip)
+			} else {
+				leaf.DNSNames = append(leaf.DNSNames, host)
+			}
 		}
 		der, err := x509.MarshalPKCS8PrivateKey(own)
 		must(w.T, err)

@@ -192,7 +192,7 @@ func TestTheClustersUsersHaveThePermissionsOfTokens(t *testing.T) {
 		lists := regexp.MustCompile(`(?s)user: ` + string(role) + `.*?publish: \[(.*?)\].*?subscribe: \[(.*?)\]`).FindStringSubmatch(string(conf))
 		want := queue.PermissionsOf(role)
 		for i, subjects := range [][]string{want.Publish, want.Subscribe} {
-			got := strings.Fields(strings.ReplaceAll(lists[i+1], `"`, ""))
+			got := strings.Fields(strings.NewReplacer(`"`, "", ",", "").Replace(lists[i+1]))
 			equal(w, string(role), fmt.Sprint(slices.Sorted(slices.Values(got))), fmt.Sprint(slices.Sorted(slices.Values(subjects))))
 		}
 	}

@@ -16,17 +16,6 @@ type Budget struct {
 	MaxTokens  int64 `json:"max_tokens,omitempty"`
 }
 
-// Spend is an amount of money and tokens, used or set aside.
-type Spend struct {
-	CostUSD USD   `json:"cost_usd"`
-	Tokens  int64 `json:"tokens_used"`
-}
-
-// Plus returns the sum of two amounts.
-func (s Spend) Plus(o Spend) Spend {
-	return Spend{CostUSD: s.CostUSD + o.CostUSD, Tokens: s.Tokens + o.Tokens}
-}
-
 // Covers reports whether s is within the budget.
 func (b Budget) Covers(s Spend) bool {
 	return (b.MaxCostUSD == 0 || s.CostUSD <= b.MaxCostUSD) && (b.MaxTokens == 0 || s.Tokens <= b.MaxTokens)

@@ -47,6 +47,8 @@ const (
 	LimitMemory Limit = "memory"
 	LimitCPU    Limit = "cpu"
 	LimitDisk   Limit = "disk"
+	LimitTokens Limit = "tokens"
+	LimitCost   Limit = "cost"
 	// LimitPIDs kills only where the kernel cannot refuse a new process instead.
 	LimitPIDs Limit = "pids"
 )
@@ -80,6 +82,12 @@ type Result struct {
 	Artifacts   []Artifact        `json:"artifacts"`
 	Labels      map[string]string `json:"labels"`
 	TraceID     string            `json:"trace_id"`
+
+	// Charges add up to the tokens and the cost in Usage, which cover all attempts.
+	Charges Bill `json:"charges,omitempty"`
+	// Refusals are the requests that the worker turned down, and Allowed the hosts that it let the job reach.
+	Refusals []Decision `json:"refusals,omitempty"`
+	Allowed  []Decision `json:"allowed,omitempty"`
 
 	// Warnings say what did not change the verdict but may explain it, such as
 	// a process cap that was hit or an artifact that was left behind.
@@ -122,6 +130,12 @@ func NewResult(batch, jobID string, job *Job) *Result {
 func (r *Result) Decide(status Status, message string) *Result {
 	r.Status, r.Score, r.Message = status, status.Score(), message
 	return r
+}
+
+// Charge sets the charges, and the totals that follow from them.
+func (r *Result) Charge(bill Bill) {
+	total := bill.Total()
+	r.Charges, r.Usage.CostUSD, r.Usage.TokensUsed = bill, total.CostUSD, total.Tokens
 }
 
 // Spend returns the money and tokens that the job used.

@@ -19,6 +19,14 @@ func Dollars(d float64) USD { return USD(math.Round(d * microsPerDollar)) }
 // Float returns the amount in dollars.
 func (u USD) Float() float64 { return float64(u) / microsPerDollar }
 
+// String writes the amount with four decimals, or with all six below a cent.
+func (u USD) String() string {
+	if u%100 != 0 && u < microsPerDollar/100 {
+		return fmt.Sprintf("$%.6f", u.Float())
+	}
+	return fmt.Sprintf("$%.4f", u.Float())
+}
+
 // MarshalJSON writes the amount in dollars.
 func (u USD) MarshalJSON() ([]byte, error) {
 	return strconv.AppendFloat(nil, u.Float(), 'f', -1, 64), nil

@@ -240,7 +240,9 @@ func TestJobsAreSkippedWhenTheBudgetIsSpentAndRetriedUnderALargerOne(t *testing.
 		} else if index > 0 {
 			status = jobs.Completed
 		}
-		return &jobs.Result{Status: status, Usage: jobs.Usage{CostUSD: jobs.Dollars(0.07)}}
+		result := &jobs.Result{Status: status}
+		result.Charge(jobs.Bill{{Source: jobs.Metered, Spend: jobs.Spend{CostUSD: jobs.Dollars(0.07)}}})
+		return result
 	}
 	batch = c.finish(batch, decide)
 	if got, want := c.outcome(batch.ID), "0.21 map[completed:1 error:1 failed:1 skipped:3] failed error completed skipped skipped skipped"; got != want {

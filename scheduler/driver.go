@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,6 +31,7 @@ type driver struct {
 	roster  *queue.Roster
 	batch   *queue.Batch
 	ackWait time.Duration
+	depths  *sync.Map // where it keeps its own
 
 	stop context.CancelFunc
 	// stopped is closed when run returns; err is then why, or nil if the round has finished.
@@ -39,6 +41,7 @@ type driver struct {
 
 func (d *driver) run(ctx context.Context) {
 	defer close(d.stopped)
+	defer d.depths.Delete(d)
 	if d.err = d.drive(ctx); d.err == nil {
 		d.err = d.queue.Retire(ctx, d.batch)
 	}
@@ -72,7 +75,7 @@ func (d *driver) drive(ctx context.Context) error {
 	for err == nil && l.Seq < last {
 		select {
 		case event := <-events:
-			l.fold(event)
+			d.fold(ctx, l, event)
 		case err = <-failed:
 		}
 		saveDue = time.After(0)
@@ -93,8 +96,8 @@ func (d *driver) drive(ctx context.Context) error {
 		}
 		select {
 		case event := <-events:
-			for l.fold(event); len(events) > 0; {
-				l.fold(<-events)
+			for d.fold(ctx, l, event); len(events) > 0; {
+				d.fold(ctx, l, <-events)
 			}
 			if saveDue == nil {
 				saveDue = time.After(saveDelay)
@@ -102,7 +105,9 @@ func (d *driver) drive(ctx context.Context) error {
 		case <-saveDue:
 			saveDue, err = nil, d.queue.SaveCheckpoint(ctx, d.batch.ID, checkpoint)
 		case <-resize.C:
-			sizes = windows(d.batch, d.roster.Workers())
+			workers := d.roster.Workers()
+			sizes = windows(d.batch, workers)
+			d.depths.Store(d, l.depth(workers))
 		case <-reoffer.C:
 			// Saving shows that the batch is still this scheduler's, however long it was paused.
 			if err = d.queue.SaveCheckpoint(ctx, d.batch.ID, checkpoint); err == nil {
@@ -144,6 +149,7 @@ func (d *driver) advance(ctx context.Context, l ledger, m manifest, windows []in
 	if l.finished() {
 		d.log.Info("a batch has finished", "batch", d.batch.ID, "counts", l.Counts, "cost_usd", l.Spent.CostUSD.Float())
 	}
+	d.trace(ctx, offers)
 	return true, d.queue.Publish(ctx, d.batch, offers)
 }
 

@@ -35,6 +35,7 @@ func (s *Scheduler) routes() []route {
 		{pattern: "GET /v1/jobs/{job}/logs", handle: s.logs},
 		{pattern: "GET /v1/jobs/{job}/artifacts/{n}", handle: s.artifact},
 		{pattern: "GET /v1/workers", handle: s.listWorkers},
+		{pattern: "GET /metrics", handle: s.metrics},
 		{pattern: "GET /v1/tokens", handle: s.listTokens, private: true},
 		{pattern: "POST /v1/tokens", handle: s.issueToken, private: true},
 		{pattern: "DELETE /v1/tokens/{name}", handle: s.revokeToken, private: true},

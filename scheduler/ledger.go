@@ -29,28 +29,29 @@ func (l ledger) unadmitted(index, class int) bool {
 	return class >= 0 && class < len(l.Cursors) && index >= l.Cursors[class].Next && index < l.batch.Total && !l.Early[index]
 }
 
-// fold takes in one record.
-func (l ledger) fold(event queue.Event) {
+// fold takes in one record, and reports whether that gave a job its result.
+func (l ledger) fold(event queue.Event) (ended bool) {
 	l.Seq = event.Seq
 	admitted := l.Outstanding[event.Index]
 	switch {
 	case event.Round != l.Round:
-		return
+		return false
 	case admitted != nil && event.Phase != queue.Ended:
-		if admitted.Worker = ""; event.Phase == queue.Started {
+		if admitted.Worker, admitted.Spent = "", event.Spend; event.Phase == queue.Started {
 			admitted.Worker = event.Worker
 		}
-		return
+		return false
 	case admitted != nil:
 		delete(l.Outstanding, event.Index)
 	case event.Phase == queue.Ended && l.Rest == "" && l.unadmitted(event.Index, event.Class):
 		l.Early[event.Index] = true
 		l.Cursors[event.Class].Left--
 	default:
-		return // already counted with the rest
+		return false // already counted with the rest
 	}
 	l.Counts[event.Status]++
 	l.Spent = l.Spent.Plus(event.Spend)
+	return true
 }
 
 // admit takes the next jobs that fit max_running, the budget, and the window of
@@ -61,7 +62,7 @@ func (l ledger) fold(event queue.Event) {
 func (l ledger) admit(m manifest, windows []int) (offers []queue.Offer, _ error) {
 	room, committed := append([]int(nil), windows...), l.Spent
 	for _, admitted := range l.Outstanding {
-		if committed = committed.Plus(admitted.Reserved); admitted.Worker == "" {
+		if committed = committed.Plus(admitted.Reserved.Max(admitted.Spent)); admitted.Worker == "" {
 			room[admitted.Class]--
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"sbx/internal/api"
 	"sbx/jobs"
 	"sbx/scheduler"
+	"sbx/telemetry"
 )
 
 func TestOpenAPIDescribesRealTraffic(t *testing.T) {
@@ -31,6 +32,7 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 
 	a.call(user, 200, "GET /v1/batches")
 	a.call(user, 200, "GET /v1/workers")
+	a.call(user, 200, "GET /metrics")
 	a.call(user, 404, "GET"+batch)
 	a.call(user, 404, "GET"+job+"/logs")
 
@@ -39,12 +41,12 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 		j.Shell, j.Command, j.Sample = "", []string{"true"}, 1
 		j.Uploads, j.Requires = []jobs.Upload{{To: "data", SHA256: digest("archive")}}, map[string]string{"gpu": ""}
 	})
-	a.send(user, 400, "PUT"+batch, batchBody(example("Submission"), "archive", "nonsense"))
-	a.send(user, 400, "PUT"+batch, batchBody(`{"key": "`+digest("tiny")+`", "settings": {"budget": {"max_cost_usd": 4e-7}}}`, "archive", lines))
-	a.send(user, 400, "PUT"+batch, batchBody(example("Submission"), "archive", lines, lines))
-	a.send(user, 403, "PUT"+batch, batchBody(toJSON(t, api.Submission{Key: digest("local"), Local: true}), "archive", lines))
-	submitted := fromJSON[*jobs.Batch](t, a.send(user, 200, "PUT"+batch, batchBody(example("Submission"), "archive", lines)))
-	a.send(user, 409, "PUT"+batch, batchBody(toJSON(t, api.Submission{Key: digest("other")}), "archive", lines))
+	a.send(user, 400, "PUT"+batch, batchBody(example("Submission"), "nonsense"))
+	a.send(user, 400, "PUT"+batch, batchBody(`{"key": "`+digest("tiny")+`", "settings": {"budget": {"max_cost_usd": 4e-7}}}`, lines))
+	a.send(user, 400, "PUT"+batch, batchBody(example("Submission"), lines, lines))
+	a.send(user, 403, "PUT"+batch, batchBody(toJSON(t, api.Submission{Key: digest("local"), Local: true}), lines))
+	submitted := fromJSON[*jobs.Batch](t, a.send(user, 200, "PUT"+batch, batchBody(example("Submission"), lines)))
+	a.send(user, 409, "PUT"+batch, batchBody(toJSON(t, api.Submission{Key: digest("other")}), lines))
 	a.call(user, 200, "GET"+batch+"?wait=1ms")
 	a.call(user, 400, "GET"+batch+"?wait=soon")
 	a.call(user, 409, "DELETE"+batch)
@@ -62,6 +64,8 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 		result := jobs.NewResult(id, id+"-0", fromJSON[*jobs.Job](t, example("Job"))).Decide(jobs.Killed, "out of memory")
 		result.Limit, result.ExitCode, result.Stdout = jobs.LimitMemory, new(137), "not UTF-8: \xff"
 		result.Artifacts = []jobs.Artifact{{Name: "out", Size: 8, SHA256: digest("artifact")}}
+		result.Charge(jobs.Bill{{Source: jobs.Metered, Model: "m", Spend: jobs.Spend{CostUSD: 5, Tokens: 7}}})
+		result.Refusals = []jobs.Decision{{Kind: jobs.OnEgress, Target: "example.com", Reason: "no rule", Count: 1}}
 		return result
 	})
 	a.call(user, 200, "GET /v1/batches")
@@ -120,8 +124,11 @@ func serveChecked(t *testing.T) *checkedAPI {
 	t.Helper()
 	endpoint := access.Endpoint{URLs: []string{"http://127.0.0.1:1"}} // only written into tokens
 	r, doc := serve(t, &scheduler.Fleet{API: endpoint, Broker: &endpoint}), loadOpenAPI(t)
+	exporters, err := telemetry.Export(t.Context(), telemetry.Config{Scraped: true, Log: slog.New(slog.DiscardHandler)})
+	must(t, err)
+	t.Cleanup(exporters.Close)
 	// Any scheduler on the store can answer, while the rig's drives the batches.
-	front, err := scheduler.New(scheduler.Config{Queue: r.queue, Log: slog.New(slog.DiscardHandler), Fleet: &scheduler.Fleet{}})
+	front, err := scheduler.New(scheduler.Config{Queue: r.queue, Log: slog.New(slog.DiscardHandler), Fleet: &scheduler.Fleet{Metrics: exporters.Metrics}})
 	must(t, err)
 	return &checkedAPI{rig: r, public: front.PublicHandler(), doc: doc, operations: operationsOf(doc), succeeded: map[string]bool{}}
 }
@@ -196,7 +203,8 @@ type requestBody struct{ contentType, text string }
 
 func jsonBody(text string) requestBody { return requestBody{"application/json", text} }
 
-func batchBody(submission, upload string, lines ...string) requestBody {
+func batchBody(submission string, lines ...string) requestBody {
+	const upload = "archive"
 	part := func(name, file, contentType, text string) string {
 		return "--part\r\nContent-Disposition: " + multipart.FileContentDisposition(name, file) + "\r\nContent-Type: " + contentType + "\r\n\r\n" + text + "\r\n"
 	}

@@ -157,7 +157,7 @@ func (s *Scheduler) result(ctx context.Context, l ledger, job storedJob) (*jobs.
 		return result, err
 	}
 	result := jobs.NewResult(ref.Batch, ref.String(), job.Job).Decide(record.Status, record.Message)
-	if record.OutcomeStored {
+	if result.Charge(record.Bill); record.OutcomeStored {
 		result.Warnings = []string{"the verdict survived a crash of the machine, but its output and figures did not"}
 	}
 	result.Worker, result.Attempts, result.TraceID = record.Worker, record.Attempts, telemetry.TraceID(ref.String())

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"sbx/internal/access"
+	"sbx/internal/pace"
 	"sbx/jobs/queue"
 )
 
@@ -56,6 +57,8 @@ type Fleet struct {
 	Broker *access.Endpoint
 	// GrantsChanged, if set, is called after a token was issued or revoked.
 	GrantsChanged func(context.Context) error
+	// Metrics, if set, serves /metrics.
+	Metrics http.Handler
 }
 
 // Scheduler serves one store.
@@ -67,6 +70,7 @@ type Scheduler struct {
 	sealing sync.Mutex
 
 	drivers map[string]*driver // for Run's goroutine only
+	depths  sync.Map           // of each driver
 
 	mu     sync.Mutex
 	faults map[string]error // by batch: why its last driver stopped
@@ -90,6 +94,12 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		return err
 	}
 	defer stop()
+	stopTurns, err := s.Queue.ServeTurns(new(pace.Book).Turn)
+	if err != nil {
+		return err
+	}
+	defer stopTurns()
+	defer s.watchFleet()()
 	var background sync.WaitGroup
 	defer background.Wait()
 	running, cancel := context.WithCancel(ctx)
@@ -173,7 +183,7 @@ func (s *Scheduler) scan(ctx context.Context, background *sync.WaitGroup) error 
 	s.mu.Unlock()
 	for id, batch := range wanted {
 		if s.drivers[id] == nil {
-			d := &driver{queue: s.Queue, log: s.Log, roster: s.roster, batch: batch, ackWait: s.ackWait(batch), stopped: make(chan struct{})}
+			d := &driver{queue: s.Queue, log: s.Log, depths: &s.depths, roster: s.roster, batch: batch, ackWait: s.ackWait(batch), stopped: make(chan struct{})}
 			var driving context.Context
 			driving, d.stop = context.WithCancel(ctx)
 			s.drivers[id] = d

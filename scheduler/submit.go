@@ -9,9 +9,12 @@ import (
 	"regexp"
 	"slices"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"sbx/capability"
 	"sbx/internal/api"
 	"sbx/jobs/queue"
+	"sbx/telemetry"
 )
 
 var digest = regexp.MustCompile(`^[0-9a-f]{64}$`)
@@ -19,7 +22,12 @@ var digest = regexp.MustCompile(`^[0-9a-f]{64}$`)
 // submit stores a batch under an id of the client's choice, so repeating the
 // request is harmless. It answers with another batch if it resumes that one.
 func (s *Scheduler) submit(w *response, r *http.Request) error {
-	batch, err := s.accept(r)
+	ctx, span := telemetry.Start(telemetry.WithParent(r.Context(), r.Header.Get(telemetry.Header)), "accept batch", trace.WithSpanKind(trace.SpanKindServer))
+	batch, err := s.accept(r.WithContext(ctx))
+	if err == nil {
+		span.SetAttributes(telemetry.BatchID.String(batch.ID))
+	}
+	telemetry.End(span, err)
 	// A client that is still sending might see a broken connection, not the answer.
 	_, _ = io.Copy(io.Discard, r.Body)
 	if err != nil {
@@ -62,7 +70,7 @@ func (s *Scheduler) accept(r *http.Request) (*queue.Batch, error) {
 	}
 	batch := &queue.Batch{
 		ID: id, Settings: submission.Settings, Key: submission.Key, Env: submission.Env,
-		Local: submission.Local, Path: submission.Path, Submitter: userOf(r),
+		Local: submission.Local, Path: submission.Path, Submitter: userOf(r), Trace: telemetry.TraceParent(ctx),
 	}
 	err = (&intake{Scheduler: s, ctx: ctx, draft: draft, batch: batch}).store(parts)
 	var other *queue.Batch

@@ -56,7 +56,7 @@ func (l ledger) view(workers []jobs.Worker, fault error) *jobs.Batch {
 	}
 	offered := make([]int, len(b.Classes))
 	for _, admitted := range l.Outstanding {
-		if alive[admitted.Worker] {
+		if v.Spend = v.Plus(admitted.Spent); alive[admitted.Worker] {
 			v.Running++
 		} else {
 			offered[admitted.Class]++

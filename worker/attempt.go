@@ -15,6 +15,8 @@ import (
 const (
 	// lastWords is how long a stopping worker tries to record what it has.
 	lastWords = 5 * time.Second
+	// The pause before a second attempt, after a fault of the machine and of a provider.
+	faultRetry, providerRetry = 100 * time.Millisecond, time.Second
 	// signalSpread is how far apart one request to stop may reach a job and its worker.
 	signalSpread = 300 * time.Millisecond
 )
@@ -36,10 +38,14 @@ func (w *worker) handle(ctx context.Context, t *task) error {
 	log := w.Log.With("job_id", attempt.Ref.String(), "trace_id", result.TraceID, "attempt", attempt.Number())
 	switch {
 	case fault != nil && attempt.Context().Err() != nil, w.stoppedWithWorker(ctx, result), fault != nil && w.withdrawIfBroken(ctx, tier):
-		err = attempt.Release(recording)
+		err = attempt.Release(recording, result.Charges)
 	case fault != nil && !attempt.Last():
 		log.Warn("trying a job again", "error", fault)
-		err = attempt.Retry(recording)
+		pause := faultRetry
+		if errors.As(fault, new(providerError)) {
+			pause = providerRetry
+		}
+		err = attempt.Retry(recording, result.Charges, pause)
 	default:
 		log.Debug("a job ended", "status", result.Status)
 		err = attempt.Finish(recording, result)
@@ -72,12 +78,14 @@ func (w *worker) stoppedWithWorker(ctx context.Context, result *jobs.Result) boo
 
 // attempt runs a claimed job. It returns what Execute does.
 func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier) (*jobs.Result, error) {
-	ctx, ref := attempt.Context(), attempt.Ref
-	e := Execution{Batch: ref.Batch, JobID: ref.String(), Worker: w.name, Attempt: attempt.Number(), Log: w.Log}
+	ctx, ref := joinTrace(attempt), attempt.Ref
+	e := Execution{Batch: ref.Batch, JobID: ref.String(), Worker: w.name, Attempt: attempt.Number(), Log: w.Log, Network: w.Network, Account: attempt}
 	job, err := attempt.Job()
 	if err != nil {
 		e.Job = &jobs.Job{}
-		return e.newResult().Decide(jobs.Error, "cannot read the job: "+err.Error()), err
+		result := e.newResult().Decide(jobs.Error, "cannot read the job: "+err.Error())
+		result.Charge(attempt.Earlier())
+		return result, err
 	}
 	if job.Capability.Tier == capability.TierAuto {
 		job.Capability.Tier = tier
@@ -86,10 +94,10 @@ func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier) (*jobs.Re
 	e.LiveStdout, e.LiveStderr = attempt.LiveLog(jobs.Stdout), attempt.LiveLog(jobs.Stderr)
 	e.OpenUpload, e.SaveArtifact = attempt.OpenUpload, attempt.PutArtifact
 	if attempt.Number() > 1 {
-		w.Log.Info("starting a job again", "job_id", e.JobID, "attempt", e.Attempt)
+		w.Log.InfoContext(ctx, "starting a job again", "job_id", e.JobID, "attempt", e.Attempt)
 	}
 	result, err := Execute(ctx, e)
-	if w.Batch == "" && result.Status == jobs.Error && result.ExitCode != nil {
+	if w.Batch == "" && result.Status == jobs.Error && result.ExitCode != nil && result.DurationMS == 0 { // its program could not start
 		result.Hint += "; this was on the worker " + w.name + ", and `requires` can keep a job to those that have a --label"
 	}
 	return result, err

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,18 +13,23 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"sbx/internal/input"
 	"sbx/jobs"
 	"sbx/telemetry"
 	"sbx/tiers"
+	"sbx/worker/internal/gateway"
 )
 
 // An Execution is one attempt at one job.
 type Execution struct {
-	Job  *jobs.Job
-	Tier tiers.Tier
-	Log  *slog.Logger
+	Job     *jobs.Job
+	Tier    tiers.Tier
+	Log     *slog.Logger
+	Network *Network
+	// Account is nil for a local command.
+	Account Account
 
 	// These name the attempt in its result and environment.
 	Batch, JobID, Worker string
@@ -56,7 +62,14 @@ type Execution struct {
 // another attempt may fare better: the fault was not the job's, or ctx ended.
 func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 	result := e.newResult()
-	err := e.run(ctx, result)
+	ctx, span := e.startSpan(ctx)
+	defer endSpan(span, result)
+	g, err := e.Network.shared.Open(ctx, gateway.Job{ID: e.JobID, Attempt: e.Attempt, Job: e.Job, Account: e.Account, Log: e.Log})
+	if err == nil {
+		err = e.run(ctx, g, result)
+	}
+	g.Close()
+	defer itemize(g, result)
 
 	var refusal *tiers.Refusal
 	var start *tiers.StartError
@@ -95,20 +108,20 @@ func startHint(start *tiers.StartError) string {
 }
 
 // run fills in the result, or returns why the job has no verdict of its own.
-func (e *Execution) run(ctx context.Context, result *jobs.Result) error {
+func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Result) error {
 	if err := e.Job.Capability.Refusal(); err != nil {
 		return &tiers.Refusal{Reason: err.Error(), Hint: input.HintOf(err)}
 	}
 	if e.Tier == nil {
 		return fmt.Errorf("this worker does not offer the %s tier", e.Job.Capability.Tier)
 	}
-	sandbox, err := e.Tier.Create(ctx, tiers.Spec{Capability: e.Job.Capability, Caller: e.Caller, AllowedPaths: e.AllowedPaths})
+	sandbox, err := e.create(ctx, g)
 	if err != nil {
 		return fmt.Errorf("create the sandbox: %w", err)
 	}
 	defer func() {
 		if err := sandbox.Close(); err != nil { // the verdict stands
-			e.Log.Warn("cannot remove a sandbox", "job_id", e.JobID, "error", err)
+			e.Log.WarnContext(ctx, "cannot remove a sandbox", "job_id", e.JobID, "error", err)
 		}
 	}()
 	result.Enforcement = sandbox.Info().Enforcement
@@ -118,18 +131,40 @@ func (e *Execution) run(ctx context.Context, result *jobs.Result) error {
 	if err := e.deliver(ctx, sandbox); err != nil {
 		return err
 	}
-	if err := e.runCommand(ctx, sandbox, result); err != nil {
+	err = e.runCommand(ctx, sandbox, g, result)
+	if g.Close(); err != nil {
 		return err
 	}
-	return e.collect(ctx, sandbox, result)
+	return cmp.Or(judgeSpending(g, result), e.collect(ctx, sandbox, result))
 }
 
-func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, result *jobs.Result) error {
+func (e *Execution) create(ctx context.Context, g *gateway.Gateway) (sandbox tiers.Sandbox, err error) {
+	ctx, span := telemetry.Start(ctx, "start sandbox")
+	defer func(start time.Time) {
+		telemetry.End(span, err)
+		startTime.Record(ctx, time.Since(start).Seconds(), telemetry.Tier.String(string(e.Tier.Name())))
+	}(time.Now())
+	spec := tiers.Spec{Capability: e.Job.Capability, Caller: e.Caller, AllowedPaths: e.AllowedPaths}
+	if spec.Provided, err = g.Provided(); err != nil {
+		return nil, err
+	}
+	return e.Tier.Create(ctx, spec)
+}
+
+func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *gateway.Gateway, result *jobs.Result) error {
+	ctx, span := telemetry.Start(ctx, "run")
+	defer span.End()
+	served, err := g.Attach(ctx, sandbox)
+	if err != nil {
+		return fmt.Errorf("serve the sandbox's loopback: %w", err)
+	}
+	served["TRACEPARENT"] = telemetry.TraceParent(ctx)
+
 	limits := e.Job.Capability.Limits
 	stdout, stderr := newCapture(limits.MaxOutputBytes, e.LiveStdout), newCapture(limits.MaxOutputBytes, e.LiveStderr)
 	expected := newMatcher(e.Job.ExpectStdout)
 	command := tiers.Command{
-		Args: e.Job.Argv(), Env: e.environment(sandbox.Info()),
+		Args: e.Job.Argv(), Env: e.environment(sandbox.Info(), served),
 		Stdin: e.Stdin, Stdout: io.MultiWriter(expected, stdout), Stderr: stderr,
 	}
 	if e.Uncapped {
@@ -139,7 +174,9 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, resul
 		command.Stdin = strings.NewReader(e.Job.Stdin)
 	}
 
-	end, err := supervise(ctx, sandbox, command, limits)
+	over := make(chan struct{})
+	defer close(over)
+	end, err := supervise(ctx, sandbox, command, limits, doomed(g, over))
 	result.Stdout, result.Stderr = stdout.String(), stderr.String()
 	result.Truncated = stdout.omitted() > 0 || stderr.omitted() > 0
 	if start := (*tiers.StartError)(nil); errors.As(err, &start) && e.ownsProgram(sandbox) {
@@ -176,14 +213,19 @@ func (e *Execution) ownsProgram(sandbox tiers.Sandbox) bool {
 	return err == nil
 }
 
-// environment layers the defaults, what read_env passes on, the job's own
-// variables and sbx's, each over the last.
-func (e *Execution) environment(info tiers.Info) []string {
+// environment layers the defaults, what read_env passes on, those that lead to
+// what the worker serves, the job's own variables and sbx's, each over the last.
+func (e *Execution) environment(info tiers.Info, served map[string]string) []string {
 	env := map[string]string{"PATH": info.Path, "LANG": "C.UTF-8"}
 	maps.Copy(env, info.Env)
 	maps.Copy(env, e.Job.Capability.Inherit(e.CallerEnv))
 	env["HOME"], env["TMPDIR"] = info.Home, info.Temp // the caller's may not exist inside
-	maps.Copy(env, e.Job.Env)
+	maps.Copy(env, served)
+	for name, value := range e.Job.Env {
+		if served[name] == "" || !strings.HasPrefix(name, "SBX_") {
+			env[name] = value
+		}
+	}
 	env["SBX_JOB_ID"], env["SBX_ATTEMPT"], env["SBX_WORKSPACE"] = e.JobID, strconv.Itoa(e.Attempt), info.Workspace
 
 	list := make([]string, 0, len(env))

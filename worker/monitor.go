@@ -44,16 +44,16 @@ type breach struct {
 	message string
 }
 
-// supervise runs a command until it ends or passes a limit, and then kills all
-// that is left in the sandbox.
-func supervise(ctx context.Context, sandbox tiers.Sandbox, command tiers.Command, limits capability.Limits) (*ending, error) {
+// supervise runs a command until it ends, passes a limit or is doomed, and then
+// kills all that is left in the sandbox.
+func supervise(ctx context.Context, sandbox tiers.Sandbox, command tiers.Command, limits capability.Limits, doomed <-chan struct{}) (*ending, error) {
 	start := time.Now()
 	process, err := sandbox.Start(ctx, command)
 	if err != nil {
 		return nil, err
 	}
 	end := &ending{}
-	breach, watchErr := watch(ctx, sandbox, process, limits)
+	breach, watchErr := watch(ctx, sandbox, process, limits, doomed)
 	end.elapsed = time.Since(start)
 
 	var waitErr, usageErr error
@@ -72,7 +72,7 @@ func supervise(ctx context.Context, sandbox tiers.Sandbox, command tiers.Command
 }
 
 // watch returns when the command has exited or must be killed.
-func watch(ctx context.Context, sandbox tiers.Sandbox, process tiers.Process, limits capability.Limits) (*breach, error) {
+func watch(ctx context.Context, sandbox tiers.Sandbox, process tiers.Process, limits capability.Limits, doomed <-chan struct{}) (*breach, error) {
 	// Measuring can be slow, and must not hold up the wall clock.
 	polling, stop := context.WithCancel(ctx)
 	finding := make(chan polled, 1)
@@ -91,6 +91,8 @@ func watch(ctx context.Context, sandbox tiers.Sandbox, process tiers.Process, li
 			return found.breach, cmp.Or(found.err, ctx.Err())
 		case <-pulse.C:
 		case <-process.Exited():
+			over = true
+		case <-doomed:
 			over = true
 		case <-deadline.C:
 			over, found.breach = true, &breach{message: fmt.Sprintf("wall-clock timeout of %ss exceeded", seconds(limits.TimeoutSeconds))}

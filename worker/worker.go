@@ -31,6 +31,7 @@ type Config struct {
 	Offer jobs.Offer
 	// AllowedPaths are the offer's paths with their links followed.
 	AllowedPaths []string
+	Network      *Network
 	// Batch, if set, is the only batch that the worker serves. Such a worker
 	// belongs to a command with a user at it, so it ends on a fault of the store
 	// where a fleet's waits.
@@ -114,6 +115,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer w.announcer.Close()
+	defer slotsGauge.Watch(w.slots)()
 	if w.Batch == "" {
 		offer := w.offer()
 		w.Log.Info("taking jobs", "worker", w.name, "tiers", offer.Tiers, "slots", offer.Slots, "memory_mb", offer.MemoryMB)

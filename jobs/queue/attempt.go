@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"sync"
 	"time"
 
 	"sbx/jobs"
+	"sbx/telemetry"
 )
 
 // ErrFenced is why an attempt's context ends when the job is no longer its own:
@@ -28,6 +30,9 @@ type Attempt struct {
 	started  Record
 	ctx      context.Context
 	stop     context.CancelCauseFunc
+
+	writing sync.Mutex
+	token   uint64 // the number of its last record, which fences it
 }
 
 // Number counts the job's attempts from 1.
@@ -58,6 +63,14 @@ func (a *Attempt) Job() (*jobs.Job, error) {
 	return job, job.Validate()
 }
 
+// Origin returns the span that the job's offer named, if any, and when it was made.
+func (a *Attempt) Origin() (traceParent string, offered time.Time) {
+	if meta, err := a.delivery.msg.Metadata(); err == nil {
+		offered = meta.Timestamp
+	}
+	return a.delivery.msg.Headers().Get(telemetry.Header), offered
+}
+
 // CallerEnv returns what the read_env permission draws on.
 func (a *Attempt) CallerEnv() map[string]string { return a.delivery.post.Batch.Env }
 
@@ -73,11 +86,16 @@ func (a *Attempt) renew() {
 		a.delivery.Keep()
 		// A read that hangs must not cost the next renewal.
 		ctx, cancel := context.WithTimeout(a.ctx, a.delivery.post.AckWait/3)
-		if last, err := a.claimant.q.Record(ctx, a.Ref, 0); err == nil && last.Seq != a.started.Seq {
+		if last, err := a.claimant.q.Record(ctx, a.Ref, 0); err == nil && !a.holds(last) {
 			a.stop(ErrFenced)
 		}
 		cancel()
 	}
+}
+
+// holds reports whether a job's last record leaves it to this attempt.
+func (a *Attempt) holds(last *Record) bool {
+	return last.Phase == Started && last.Nonce == a.started.Nonce
 }
 
 // PutArtifact stores the nth artifact of the result to come.
@@ -94,7 +112,8 @@ func (a *Attempt) Finish(ctx context.Context, result *jobs.Result) error {
 		return err
 	}
 	record := a.started.end(result.Status, "")
-	record.Spend, record.Outcome = result.Spend(), data
+	record.setBill(result.Charges)
+	record.Outcome, record.Seconds = data, result.Usage.ElapsedSeconds
 	if len(data) > largestOutcome {
 		record.Outcome, record.OutcomeStored = nil, true
 		if err := a.claimant.q.putBlob(ctx, outcomeBlob(a.Ref, record), bytes.NewReader(data)); err != nil {
@@ -107,17 +126,21 @@ func (a *Attempt) Finish(ctx context.Context, result *jobs.Result) error {
 	return err
 }
 
-// Retry hands the job back after a fault. The attempt counts.
-func (a *Attempt) Retry(ctx context.Context) error {
-	return a.handBack(ctx, a.Number(), time.Duration(a.started.tries())*100*time.Millisecond)
+// Retry hands the job back after a fault, with its bill so far. The attempt counts.
+// The next comes after a pause that doubles with each.
+func (a *Attempt) Retry(ctx context.Context, bill jobs.Bill, firstPause time.Duration) error {
+	return a.handBack(ctx, bill, a.Number(), firstPause<<(a.started.tries()-1))
 }
 
 // Release hands the job back because the worker is stopping. The attempt does not count.
-func (a *Attempt) Release(ctx context.Context) error { return a.handBack(ctx, a.Number()-1, 0) }
+func (a *Attempt) Release(ctx context.Context, bill jobs.Bill) error {
+	return a.handBack(ctx, bill, a.Number()-1, 0)
+}
 
-func (a *Attempt) handBack(ctx context.Context, attempts int, delay time.Duration) error {
+func (a *Attempt) handBack(ctx context.Context, bill jobs.Bill, attempts int, delay time.Duration) error {
 	defer a.forget()
 	record := a.started.then(Released)
+	record.setBill(bill)
 	record.Attempts = attempts
 	err := a.write(ctx, record)
 	if err == nil {
@@ -130,14 +153,27 @@ func (a *Attempt) handBack(ctx context.Context, attempts int, delay time.Duratio
 // write appends a record against the fencing token. The broker does not fence
 // acknowledgements, so a fenced attempt sends one only for a job that has ended.
 func (a *Attempt) write(ctx context.Context, record *Record) error {
-	q := a.claimant.q
-	if err := q.write(ctx, a.Ref, record, a.started.Seq); !errors.Is(err, ErrConflict) {
-		return err
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	for q := a.claimant.q; ; {
+		if err := q.write(ctx, a.Ref, record, a.token); err == nil {
+			a.token = record.Seq
+			return nil
+		} else if !errors.Is(err, ErrConflict) {
+			return err
+		}
+		last, err := q.Record(ctx, a.Ref, a.started.Round)
+		if err != nil {
+			return err
+		}
+		if !a.holds(last) {
+			if a.delivery.spent(last) {
+				a.delivery.ack()
+			}
+			return ErrFenced
+		}
+		a.token = last.Seq // a write that was given up on has landed
 	}
-	if last, err := q.Record(ctx, a.Ref, a.started.Round); err == nil && a.delivery.spent(last) {
-		a.delivery.ack()
-	}
-	return ErrFenced
 }
 
 func (a *Attempt) forget() {

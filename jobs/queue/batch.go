@@ -27,6 +27,9 @@ type Batch struct {
 	// Env is what the read_env permission draws on.
 	Env map[string]string `json:"env,omitempty"`
 
+	// Trace names the span of its submission, to which its jobs' traces link.
+	Trace string `json:"trace,omitempty"`
+
 	// These are as in jobs.Batch.
 	Local     bool      `json:"local,omitempty"`
 	Submitter string    `json:"submitter,omitempty"`

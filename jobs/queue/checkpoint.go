@@ -59,6 +59,7 @@ func NewCheckpoint(round Round) *Checkpoint {
 type Admitted struct {
 	Class    int        `json:"class"`
 	Reserved jobs.Spend `json:"reserved"`
+	Spent    jobs.Spend `json:"spent,omitzero"`   // so far
 	Worker   string     `json:"worker,omitempty"` // set while it runs
 }
 

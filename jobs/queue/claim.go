@@ -77,7 +77,7 @@ func (c *Claimant) claim(ctx context.Context, a *Attempt, alone bool) (bool, err
 			d.ack()
 			return false, nil
 		case last.Phase == Started && last.Nonce == a.started.Nonce: // a write that seemed to fail has landed
-			a.started.Seq = last.Seq
+			a.token = last.Seq
 			return true, nil
 		case last.Phase == Started && c.q.running(ctx, last, d):
 			return false, nil // not acknowledged: the job must come back if that attempt dies
@@ -88,7 +88,9 @@ func (c *Claimant) claim(ctx context.Context, a *Attempt, alone bool) (bool, err
 			return false, ErrSuspect
 		default:
 			a.started.Round, a.started.Attempts, a.started.Earlier = last.Round, last.Attempts+1, last.Earlier
+			a.started.setBill(last.charges())
 			if err = c.q.write(ctx, a.Ref, &a.started, last.Seq); err == nil {
+				a.token = a.started.Seq
 				return true, nil
 			}
 		}

@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"sbx/telemetry"
 )
 
 // largestInline is the largest job that travels in its offer. A worker reads a
@@ -14,7 +17,9 @@ const largestInline = 32 << 10
 // Offer is a job for workers to claim.
 type Offer struct {
 	Index, Class int
-	inline       []byte // nil for a large job
+	// TraceParent, if set, is the span that the job's worker goes on from.
+	TraceParent string
+	inline      []byte // nil for a large job
 }
 
 // NewOffer returns the offer of a job. It keeps no large line in memory.
@@ -38,8 +43,11 @@ func (q *Queue) Publish(ctx context.Context, batch *Batch, offers []Offer) error
 	return q.do(ctx, func(ctx context.Context) (err error) {
 		acks := make([]jetstream.PubAckFuture, len(offers))
 		for i, offer := range offers {
-			subject := fmt.Sprint(subjects, offer.Class, ".", offer.Index)
-			if acks[i], err = q.js.PublishAsync(subject, offer.inline, jetstream.WithExpectLastSequencePerSubject(0)); err != nil {
+			msg := &nats.Msg{Subject: fmt.Sprint(subjects, offer.Class, ".", offer.Index), Data: offer.inline}
+			if offer.TraceParent != "" {
+				msg.Header = nats.Header{telemetry.Header: {offer.TraceParent}}
+			}
+			if acks[i], err = q.js.PublishMsgAsync(msg, jetstream.WithExpectLastSequencePerSubject(0)); err != nil {
 				return err
 			}
 		}

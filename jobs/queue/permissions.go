@@ -9,17 +9,16 @@ type Permissions struct{ Publish, Subscribe []string }
 func PermissionsOf(role access.Role) Permissions {
 	switch role {
 	case access.Usage:
-		// Stock clients take their replies under _INBOX, which sbx itself never uses.
-		return Permissions{Publish: []string{"usage.*"}, Subscribe: []string{"_INBOX.>"}}
+		return Permissions{Publish: []string{"usage.*"}, Subscribe: []string{"usage.*", stockInbox + ">"}}
 	case access.Worker:
 		p := Permissions{
 			Publish: []string{
 				"$JS.API.CONSUMER.INFO." + streamWork + ".*", "$JS.API.CONSUMER.MSG.NEXT." + streamWork + ".*",
 				"$JS.ACK." + streamWork + ".>", "$JS.ACK.*.*." + streamWork + ".>",
-				"sbx.job.*.*", "sbx.log.>", "sbx.blob.*.out.>", "usage.*",
+				"sbx.job.*.*", "sbx.log.>", "sbx.blob.*.out.>", "usage.*", stockInbox + ">", subjectPace,
 				subjectWorkerHere, subjectWake, workerSubject("*", "ping"), AsWorker.inbox() + ".>",
 			},
-			Subscribe: []string{subjectPosted, subjectRetired, subjectWake, subjectRollCall, workerSubject("*", "*"), AsWorker.inbox() + ".>"},
+			Subscribe: []string{subjectPosted, subjectRetired, subjectWake, subjectRollCall, "usage.*", workerSubject("*", "*"), AsWorker.inbox() + ".>"},
 		}
 		for _, stream := range []string{streamState, streamBlobs, control.stream} {
 			p.Publish = append(p.Publish, "$JS.API.STREAM.INFO."+stream, "$JS.API.STREAM.MSG.GET."+stream)

@@ -160,14 +160,14 @@ func TestARunningJobSurvivesRedeliveryAndABrokerRestart(t *testing.T) {
 
 func TestAJobThatKeepsFailingEndsAsAnError(t *testing.T) {
 	n := newNode(t, queuetest.Start(t), "worker")
-	must(t, n.claim(n.next()).Release(t.Context())) // which does not count
+	must(t, n.claim(n.next()).Release(t.Context(), nil)) // which does not count
 	for want := 1; want <= queue.MaxAttempts; want++ {
 		attempt, err := n.claimant.Claim(t.Context(), n.next(), false) // it lost no worker, so it need not run alone
 		must(t, err)
 		if attempt.Number() != want {
 			t.Fatalf("attempt %d, want %d", attempt.Number(), want)
 		}
-		must(t, attempt.Retry(t.Context()))
+		must(t, attempt.Retry(t.Context(), nil, time.Millisecond))
 	}
 	if n.claim(n.next()) != nil {
 		t.Fatal("it was tried once more")
@@ -192,6 +192,35 @@ func TestAJobThatKeepsLosingWorkersRunsAloneUnlessItIsGone(t *testing.T) {
 	must(t, n.Remove(t.Context(), n.batch))
 	if !n.Obsolete(t.Context(), delivery) {
 		t.Error("a job of a removed batch is still wanted")
+	}
+}
+
+func TestWhatALostOrCancelledAttemptHeldCountsAsSpent(t *testing.T) {
+	b := queuetest.Start(t)
+	zombie, heir := newNode(t, b, "zombie"), newNode(t, b, "heir")
+	delivery := zombie.next()
+	first := zombie.claim(delivery)
+	bill := jobs.Bill{{Source: jobs.Metered, Model: "m", Spend: jobs.Spend{CostUSD: 1, Tokens: 10}}}
+	must(t, first.Hold(t.Context(), nil, jobs.Spend{CostUSD: 50}))
+	must(t, first.Hold(t.Context(), bill, jobs.Spend{CostUSD: 20, Tokens: 200}))
+	zombie.claimant.Close()
+
+	second := heir.claim(delivery)
+	if got := fmt.Sprint(len(second.Earlier()), second.Earlier().Total()); got != "2 {$0.000021 210}" {
+		t.Errorf("the heir starts with %s", got)
+	}
+	if err := first.Hold(t.Context(), bill, jobs.Spend{CostUSD: 999}); !errors.Is(err, queue.ErrFenced) {
+		t.Errorf("the zombie got more: %v", err)
+	}
+	many := second.Earlier()
+	for i := range 1000 {
+		many = many.Plus(jobs.Charge{Source: jobs.Reported, Model: fmt.Sprintf("%0200d", i), Spend: jobs.Spend{Tokens: 1}})
+	}
+	must(t, second.Hold(t.Context(), many, jobs.Spend{CostUSD: 300}))
+	_, err := heir.Cancel(t.Context(), ref, 0, 0)
+	must(t, err)
+	if record := heir.record(); record.Spend != (jobs.Spend{CostUSD: 321, Tokens: 1210}) || record.Bill.Total() != record.Spend {
+		t.Errorf("got %+v", record.Spend)
 	}
 }
 

@@ -32,9 +32,16 @@ type Record struct {
 	Worker string `json:"worker,omitempty"`
 	Nonce  string `json:"nonce,omitempty"`
 
+	// Bill has the charges of the round's attempts so far, and Spend is their sum.
+	Bill  jobs.Bill  `json:"bill,omitempty"`
+	Spend jobs.Spend `json:"spend,omitzero"`
+	// Held is what a running attempt may have spent beyond that.
+	Held jobs.Spend `json:"held,omitzero"`
+
 	// The rest is set when the job has ended.
 	Status jobs.Status `json:"status,omitempty"`
-	Spend  jobs.Spend  `json:"spend,omitzero"`
+	// Seconds is how long its command ran.
+	Seconds float64 `json:"seconds,omitempty"`
 	// Message explains an end that no attempt reported, such as a cancellation.
 	Message string `json:"message,omitempty"`
 	// An attempt's Outcome is here, or in a blob if it is large.
@@ -59,9 +66,30 @@ func (r *Record) in(round int) *Record {
 	return &Record{Round: round, Class: r.Class, Attempts: r.Attempts, Earlier: r.Attempts, Seq: r.Seq}
 }
 
-// then returns a record that follows r and keeps its counts.
+// then returns a record that follows r and keeps its counts. What r holds, it counts as spent.
 func (r *Record) then(phase Phase) *Record {
-	return &Record{Phase: phase, Round: r.Round, Class: r.Class, Attempts: r.Attempts, Earlier: r.Earlier, Worker: r.Worker, Nonce: r.Nonce}
+	next := &Record{Phase: phase, Round: r.Round, Class: r.Class, Attempts: r.Attempts, Earlier: r.Earlier, Worker: r.Worker, Nonce: r.Nonce}
+	next.setBill(r.charges())
+	return next
+}
+
+// charges returns what the job has spent if the attempt in r never settles.
+func (r *Record) charges() jobs.Bill {
+	if r.Held == (jobs.Spend{}) {
+		return r.Bill
+	}
+	return r.Bill.Plus(jobs.Charge{Source: jobs.Unsettled, Spend: r.Held})
+}
+
+// mostCharges keeps a record within the size of a message. Those of further models share one.
+const mostCharges = 40
+
+func (r *Record) setBill(bill jobs.Bill) {
+	r.Bill, r.Spend = bill[:min(len(bill), mostCharges)], bill.Total()
+	for _, charge := range bill[len(r.Bill):] {
+		charge.Provider, charge.Model = "", jobs.OtherModels
+		r.Bill = r.Bill.Plus(charge)
+	}
 }
 
 // end returns the record that ends a job.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,7 +24,8 @@ import (
 type app struct {
 	dataDir, server, token string
 	log                    *slog.Logger
-	parsed                 bool // the command line was in order
+	exporters              *telemetry.Exporters // nil for a command that only asks
+	parsed                 bool                 // the command line was in order
 	warned                 map[string]bool
 }
 
@@ -41,6 +43,12 @@ func (a *app) prepare(command *cobra.Command) (err error) {
 	}
 	// Not as the flags' defaults, which --help would print.
 	a.server, a.token = cmp.Or(a.server, os.Getenv("SBX_SERVER")), cmp.Or(a.token, os.Getenv("SBX_TOKEN"))
+	if role := command.Name(); slices.Contains([]string{"run", "submit", "retry", "serve", "scheduler", "worker"}, role) && command.Parent() == command.Root() {
+		config := telemetry.Config{Role: role, Version: version, Scraped: role == "serve" || role == "scheduler", Log: a.log}
+		if a.exporters, err = telemetry.Export(command.Context(), config); err != nil {
+			return err
+		}
+	}
 	a.parsed, a.warned = true, map[string]bool{}
 	return nil
 }

@@ -65,6 +65,9 @@ func Main(args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(ctx)
+	if a.exporters != nil {
+		a.exporters.Close()
+	}
 	if err == nil {
 		return 0
 	}
@@ -110,7 +113,7 @@ func (a *app) rootCommand() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Run jobs:", []*cobra.Command{a.runCommand(), a.submitCommand(), a.retryCommand(), a.validateCommand(), a.doctorCommand()}},
-		{"Read and steer batches:", []*cobra.Command{a.statusCommand(), a.resultsCommand(), a.logsCommand(), a.artifactsCommand(), a.cancelCommand(), a.rmCommand()}},
+		{"Read and steer batches:", []*cobra.Command{a.statusCommand(), a.resultsCommand(), a.logsCommand(), a.artifactsCommand(), a.usageCommand(), a.cancelCommand(), a.rmCommand()}},
 		{"Run a fleet:", []*cobra.Command{a.serveCommand(), a.schedulerCommand(), a.workerCommand(), a.workersCommand(), a.tokenCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

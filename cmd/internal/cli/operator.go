@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/netip"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -33,6 +34,8 @@ type operatorFlags struct {
 	providers  string
 	allowPaths []string
 	allowTiers []string
+	allowNets  []string
+	resolve    []string
 }
 
 func (f *operatorFlags) register(command *cobra.Command) {
@@ -43,6 +46,8 @@ func (f *operatorFlags) register(command *cobra.Command) {
 	f.set.StringVar(&f.providers, "providers", "", "`file` of model providers, beyond those whose key is in the environment")
 	f.set.StringArrayVar(&f.allowPaths, "allow-path", nil, "let jobs mount host paths within `folder`; may be repeated")
 	f.set.StringArrayVar(&f.allowTiers, "allow-tier", nil, "offer a weak `tier`, landlock or process; may be repeated")
+	f.set.StringArrayVar(&f.allowNets, "allow-net", nil, "let egress reach a `CIDR` range or an address that is not public; may be repeated")
+	f.set.StringArrayVar(&f.resolve, "resolve", nil, "resolve `NAME=IP` without DNS; may be repeated")
 	command.Flags().AddFlagSet(f.set)
 }
 
@@ -61,6 +66,7 @@ type outfit struct {
 	jobs.Offer
 	allowedPaths []string
 	weakTiers    []capability.Tier
+	network      *worker.Network
 }
 
 // outfit checks the flags.
@@ -87,11 +93,14 @@ func (f *operatorFlags) outfit() (*outfit, error) {
 			return nil, fmt.Errorf("--label: %w", err)
 		}
 	}
-	providers, err := provider.Load(f.providers, environment())
+	network, err := f.network()
+	if err == nil {
+		o.network, err = worker.NewNetwork(network)
+	}
 	if err != nil {
 		return nil, err
 	}
-	for _, p := range providers {
+	for _, p := range network.Providers {
 		o.Providers = append(o.Providers, p.Name)
 	}
 	for _, path := range f.allowPaths {
@@ -107,6 +116,30 @@ func (f *operatorFlags) outfit() (*outfit, error) {
 		o.weakTiers = append(o.weakTiers, tier)
 	}
 	return o, nil
+}
+
+func (f *operatorFlags) network() (config worker.NetworkConfig, err error) {
+	for _, text := range f.allowNets {
+		network, err := netip.ParsePrefix(text)
+		if address, bad := netip.ParseAddr(text); bad == nil {
+			network, err = address.Unmap().Prefix(address.Unmap().BitLen())
+		}
+		if err != nil {
+			return config, input.WithHint(fmt.Errorf("--allow-net: %q is not a range or an address", text), "write one such as 10.1.0.0/16 or 127.0.0.1")
+		}
+		config.AllowNet = append(config.AllowNet, network)
+	}
+	config.Resolve = map[string][]netip.Addr{}
+	for _, text := range f.resolve {
+		name, value, _ := strings.Cut(strings.ToLower(text), "=")
+		address, err := netip.ParseAddr(value)
+		if err != nil || !capability.ValidHost(name) {
+			return config, input.WithHint(fmt.Errorf("--resolve: %q is not a name and an address", text), "write one such as pypi.internal=10.1.2.3")
+		}
+		config.Resolve[name] = append(config.Resolve[name], address.Unmap())
+	}
+	config.Providers, err = provider.Load(f.providers, environment())
+	return config, err
 }
 
 // allowPath lets jobs mount within a host path, under either of its names. Where
@@ -141,6 +174,19 @@ func (o *outfit) check(m *machine.Machine, needs jobs.Needs) error {
 	return nil
 }
 
+// checkProviders is the part of check that holds for a local command.
+func (o *outfit) checkProviders(c *capability.Capability) error {
+	for _, name := range c.ModelProviders {
+		if !slices.Contains(o.Providers, name) {
+			return c.Locate("model_providers", &input.Error{
+				Msg:  "model_providers: this command does not have the provider " + input.Quote(name),
+				Hint: "set its key in the environment, such as OPENAI_API_KEY, or name it in --providers",
+			})
+		}
+	}
+	return nil
+}
+
 func (a *app) workerConfig(o *outfit, m *machine.Machine) worker.Config {
-	return worker.Config{Tiers: m.Tiers, Offer: o.Offer, AllowedPaths: o.allowedPaths, Version: version, Log: a.log}
+	return worker.Config{Tiers: m.Tiers, Offer: o.Offer, AllowedPaths: o.allowedPaths, Network: o.network, Version: version, Log: a.log}
 }

@@ -128,8 +128,6 @@ func counts(batch *jobs.Batch) string {
 	return strings.Join(parts, ", ")
 }
 
-func dollars(amount jobs.USD) string { return fmt.Sprintf("$%.4f", amount.Float()) }
-
 func plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun

@@ -124,5 +124,5 @@ func describeProgress(batch *jobs.Batch, fresh int, elapsed time.Duration) [2]st
 		}
 		eta = (time.Duration(float64(batch.Total-batch.Done()) / perSecond * float64(time.Second))).Round(time.Second).String()
 	}
-	return [2]string{fmt.Sprintf("%d/%d  %s  %s  ETA %s", batch.Done(), batch.Total, rate, dollars(batch.CostUSD), eta), counts(batch)}
+	return [2]string{fmt.Sprintf("%d/%d  %s  %s  ETA %s", batch.Done(), batch.Total, rate, batch.CostUSD.String(), eta), counts(batch)}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -13,11 +14,13 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel/trace"
 
 	"sbx/capability"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/input"
 	"sbx/jobs"
+	"sbx/telemetry"
 	"sbx/tiers"
 	"sbx/worker"
 )
@@ -49,9 +52,13 @@ limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is 
 			return nil
 		},
 		RunE: func(command *cobra.Command, args []string) error {
+			o, badFlags := f.operator.outfit()
 			job, err := f.job(args)
+			if err = cmp.Or(badFlags, err); err == nil {
+				err = o.checkProviders(job.Capability)
+			}
 			if err == nil {
-				err = a.withMachine(func(m *machine.Machine) error { return a.run(command.Context(), m, job, f.json) })
+				err = a.withMachine(func(m *machine.Machine) error { return a.run(command.Context(), m, o, job, f.json) })
 			}
 			return exitWith(exitCannotRun, err)
 		},
@@ -71,9 +78,6 @@ limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is 
 }
 
 func (f *runFlags) job(args []string) (*jobs.Job, error) {
-	if _, err := f.operator.outfit(); err != nil {
-		return nil, err
-	}
 	tier, err := f.parseTier()
 	if err != nil {
 		return nil, err
@@ -99,7 +103,7 @@ func (f *runFlags) job(args []string) (*jobs.Job, error) {
 	return &jobs.Job{ID: "1", Task: "1", Command: args, Env: env, Capability: c}, c.Refusal()
 }
 
-func (a *app) run(ctx context.Context, m *machine.Machine, job *jobs.Job, asJSON bool) error {
+func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, job *jobs.Job, asJSON bool) error {
 	if err := m.Choose(ctx, job.Capability); err != nil {
 		return err
 	}
@@ -109,7 +113,7 @@ func (a *app) run(ctx context.Context, m *machine.Machine, job *jobs.Job, asJSON
 	stdout, stderr := &tally{w: os.Stdout}, &tally{w: os.Stderr}
 	e := worker.Execution{
 		Job: job, Tier: m.Tiers[job.Capability.Tier], Log: a.log, JobID: newUUID(), Worker: worker.NewName(), Attempt: 1,
-		CallerEnv: environment(), Stdin: os.Stdin,
+		Network: o.network, CallerEnv: environment(), Stdin: os.Stdin,
 	}
 	e.Caller = a.caller(m, job, e.CallerEnv)
 	e.Created = func() {
@@ -122,7 +126,9 @@ func (a *app) run(ctx context.Context, m *machine.Machine, job *jobs.Job, asJSON
 		e.Uncapped = !job.Capability.Stated("resource_limits.max_output_bytes")
 	}
 
+	ctx, span := telemetry.StartJob(ctx, e.JobID, trace.WithLinks(trace.LinkFromContext(callersTrace(ctx))))
 	result, _ := worker.Execute(ctx, e) // there is no second attempt, and the result says why
+	span.End()
 	if ctx.Err() != nil {
 		result.Decide(jobs.Cancelled, context.Cause(ctx).Error())
 	}
@@ -165,6 +171,9 @@ func conclude(result *jobs.Result) int {
 	for _, warning := range result.Warnings {
 		report("[sandbox] warning: ", warning, "")
 	}
+	for _, refusal := range result.Refusals {
+		report("[sandbox] ", describeRefusal(refusal), refusal.Hint)
+	}
 	switch result.Status {
 	case jobs.Timeout, jobs.Killed, jobs.Cancelled:
 		report("[sandbox] killed: ", result.Message, "")
@@ -174,8 +183,11 @@ func conclude(result *jobs.Result) int {
 	if result.ExitCode == nil {
 		return exitCannotRun
 	}
-	say("%s", paint(os.Stderr, *result.ExitCode == 0, fmt.Sprintf("[sandbox] finished  exit=%d  duration=%.0fms  cpu=%.2fs  mem=%.1fMiB",
-		*result.ExitCode, result.DurationMS, result.Usage.CPUSeconds, result.Usage.PeakMemoryMB)))
+	text := fmt.Sprintf("[sandbox] finished  exit=%d  duration=%.0fms  cpu=%.2fs  mem=%.1fMiB", *result.ExitCode, result.DurationMS, result.Usage.CPUSeconds, result.Usage.PeakMemoryMB)
+	if len(result.Charges) > 0 {
+		text += fmt.Sprintf("  tokens=%d  cost=%s", result.Usage.TokensUsed, result.Usage.CostUSD)
+	}
+	say("%s", paint(os.Stderr, *result.ExitCode == 0, text))
 	return *result.ExitCode
 }
 

@@ -44,7 +44,7 @@ func (f *serverFlags) register(command *cobra.Command) {
 
 // serverConfig checks the flags and opens the data directory, which the caller closes.
 func (a *app) serverConfig(f *serverFlags) (config server.Config, err error) {
-	config = server.Config{Advertise: f.advertise, AckWait: time.Duration(f.ackWait), Retention: time.Duration(f.retention), Log: a.log}
+	config = server.Config{Advertise: f.advertise, AckWait: time.Duration(f.ackWait), Retention: time.Duration(f.retention), Log: a.log, Metrics: a.exporters.Metrics}
 	if config.Listen, err = server.ParseAddress(f.listen); err != nil {
 		return config, exitWith(exitBadInput, fmt.Errorf("--listen: %w", err))
 	}

@@ -61,15 +61,15 @@ func listBatches(ctx context.Context, c *client.Client, asJSON bool) error {
 		if i := slices.IndexFunc(b.Waiting, func(w jobs.Wait) bool { return w.NoWorker }); i >= 0 {
 			summary += " (" + clip(b.Waiting[i].Reason, 80) + ")"
 		}
-		t.row(b.ID, clip(b.Name, 40), string(b.State), fmt.Sprint(b.Done(), "/", b.Total), dollars(b.CostUSD), clock(b.CreatedAt), summary)
+		t.row(b.ID, clip(b.Name, 40), string(b.State), fmt.Sprint(b.Done(), "/", b.Total), b.CostUSD.String(), clock(b.CreatedAt), summary)
 	}
 	return t.flush()
 }
 
 func showBatch(b *jobs.Batch) error {
-	spent := dollars(b.CostUSD)
+	spent := b.CostUSD.String()
 	if b.Budget.MaxCostUSD > 0 {
-		spent += " of " + dollars(b.Budget.MaxCostUSD)
+		spent += " of " + b.Budget.MaxCostUSD.String()
 	}
 	tokens := strconv.FormatInt(b.Tokens, 10)
 	if b.Budget.MaxTokens > 0 {

@@ -7,14 +7,18 @@ import (
 	"io"
 	"maps"
 	"os"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel/trace"
 
 	"sbx/capability"
 	"sbx/client"
 	"sbx/internal/input"
 	"sbx/jobs"
 	"sbx/jobs/batchfile"
+	"sbx/telemetry"
 )
 
 // A submission is one use of sbx submit.
@@ -116,6 +120,7 @@ func (s *submission) load(ctx context.Context, args []string, isCommand bool) (*
 // admit refuses a capability that could not be honoured. Here the caller is the
 // operator, unless the jobs go to a fleet.
 func (s *submission) admit(ctx context.Context, c *capability.Capability) error {
+	s.noteDefaults(c)
 	if !s.local() {
 		return c.Refusal()
 	}
@@ -125,6 +130,22 @@ func (s *submission) admit(ctx context.Context, c *capability.Capability) error 
 		}
 	}
 	return s.machine.Admit(ctx, c, s.outfit.allowedPaths)
+}
+
+// noteDefaults says which limits of a job that calls a model were left as they are. They are low for that.
+func (s *submission) noteDefaults(c *capability.Capability) {
+	var defaults []string
+	for _, limit := range []struct {
+		key   string
+		value any
+	}{{"max_cost_usd", c.Limits.MaxCostUSD}, {"max_tokens", c.Limits.MaxTokens}, {"timeout_seconds", c.Limits.TimeoutSeconds}} {
+		if !c.Stated("resource_limits." + limit.key) {
+			defaults = append(defaults, fmt.Sprint(limit.key, " ", limit.value))
+		}
+	}
+	if len(c.ModelProviders) > 0 && len(defaults) > 0 {
+		s.warn("jobs that call a model run on default limits: " + strings.Join(defaults, ", ") + "; set your own under resource_limits")
+	}
 }
 
 // store submits or resumes the batch, and says which.
@@ -138,8 +159,10 @@ func (s *submission) store(ctx context.Context, c *client.Client, bundle *batchf
 	if err != nil && !errors.As(err, new(*client.Error)) { // there need not be one
 		return nil, err
 	}
+	start := time.Now()
+	ctx, span := telemetry.Start(callersTrace(ctx), "submit batch", trace.WithSpanKind(trace.SpanKindClient))
 	batch, resumed, err := c.Submit(ctx, request)
-	if err != nil {
+	if telemetry.End(span, err); err != nil {
 		return nil, asBadInput(err)
 	}
 	if resumed {
@@ -147,6 +170,7 @@ func (s *submission) store(ctx context.Context, c *client.Client, bundle *batchf
 		s.warnIfPathChanged(batch)
 		return batch, nil
 	}
+	traceJobs(ctx, batch, start)
 	say("batch %s (%s): %s%s", batch.ID, plain(batch.Name), plural(batch.Total, "job"), where)
 	if !s.newRun && namesake != nil && namesake.Name == batch.Name && (namesake.State == jobs.BatchQueued || !s.local() && !namesake.Finished()) {
 		s.warn(fmt.Sprintf("this is a new run: the unfinished batch %s has the same name but other content", namesake.ID))

@@ -44,7 +44,7 @@ func (a *app) summarize(ctx context.Context, c *client.Client, batch *jobs.Batch
 		return err
 	}
 	text := fmt.Sprintf("batch %s (%s): %s in %s, %s spent\n",
-		batch.ID, plain(batch.Name), paint(out, rest == 0, counts(batch)), span(took), dollars(batch.CostUSD))
+		batch.ID, plain(batch.Name), paint(out, rest == 0, counts(batch)), span(took), batch.CostUSD.String())
 	if rest > len(listed) {
 		text = fmt.Sprintf("and %d more\n%s", rest-len(listed), text)
 	}
@@ -72,12 +72,23 @@ func jobName(r *jobs.Result) string {
 	return name
 }
 
-// explanation is a result's message and warnings, with the last thing that a
+func describeRefusal(d jobs.Decision) string {
+	text := "refused " + d.Target
+	if d.Count > 1 {
+		text += fmt.Sprintf(" %d times", d.Count)
+	}
+	return text + ": " + d.Reason
+}
+
+// explanation is a result's message, warnings and first refusal, with the last thing that a
 // failed job said.
 func explanation(r *jobs.Result) string {
 	parts := slices.Clone(r.Warnings)
 	if r.Message != "" {
 		parts = slices.Insert(parts, 0, r.Message)
+	}
+	if r.Status != jobs.Completed && r.Status != jobs.Killed && len(r.Refusals) > 0 && !strings.Contains(r.Message, r.Refusals[0].Reason) {
+		parts = append(parts, describeRefusal(r.Refusals[0]))
 	}
 	if stderr := strings.TrimSpace(r.Stderr); r.Status == jobs.Failed && stderr != "" {
 		parts = append(parts, strings.TrimSpace(stderr[strings.LastIndexByte(stderr, '\n')+1:]))

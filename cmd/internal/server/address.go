@@ -35,11 +35,11 @@ func ParseAddress(text string) (Address, error) {
 
 func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(a.Port)) }
 
-var hostName = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]{0,251}[A-Za-z0-9])?$`)
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]*[A-Za-z0-9])?$`)
 
 // CheckHost returns the fault in a name or address to put in tokens, if it has one.
 func CheckHost(host string) error {
-	if ip := net.ParseIP(host); ip.IsUnspecified() || ip == nil && !hostName.MatchString(host) {
+	if ip := net.ParseIP(host); ip.IsUnspecified() || ip == nil && (len(host) > 253 || !hostName.MatchString(host)) {
 		return input.WithHint(fmt.Errorf("%q is not a host's name or address", host), "give it without a scheme or a port, as in sbx.example.com")
 	}
 	return nil

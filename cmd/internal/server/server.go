@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,6 +36,7 @@ type Config struct {
 	Certificate        *tls.Certificate
 	AckWait, Retention time.Duration
 	Log                *slog.Logger
+	Metrics            http.Handler
 	// Ready is called each time that the server starts to serve.
 	Ready func(scheduler.Fleet)
 }

@@ -29,9 +29,10 @@ const (
 	// Claude scales an image down to at most 4,784 tokens, and Gemini to 16 tiles of
 	// 258.
 	scaledImageTokens = 5000
-	// The dearest image elsewhere is gpt-4o-mini's: 2,833 tokens, and 5,667 for each
-	// of 8 tiles.
-	imageTokens = 50_000
+	// gpt-4o-mini counts 2,833 tokens, and 5,667 for each of 8 tiles.
+	miniImageTokens = 50_000
+	// Of the others, Qwen's take the most, up to 16,384.
+	imageTokens = 17_000
 )
 
 // preamble allows for the instructions on tools and schemas, once.
@@ -53,9 +54,12 @@ func (p *parser) tool(o object, unseen int64) {
 func (p *parser) image(data value) {
 	p.Images++
 	p.Worst.Input -= int64(len(data.text()))
-	if says(strings.ToLower(p.Model), "claude", "gemini") {
+	switch model := strings.ToLower(p.Model); {
+	case says(model, "claude", "gemini"):
 		p.Worst.Input += scaledImageTokens
-	} else {
+	case says(model, "4o-mini"):
+		p.Worst.Input += miniImageTokens
+	default:
 		p.Worst.Input += imageTokens
 	}
 }

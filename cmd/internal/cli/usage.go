@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"sbx/client"
+	"sbx/internal/input"
+	"sbx/jobs"
+)
+
+// retried is the source of what was spent on results that a retry has replaced.
+const retried jobs.Source = "retried"
+
+// A usageLine is one row of sbx usage. Those of a batch add up to its spend.
+type usageLine struct {
+	Batch  string `json:"batch"`
+	Name   string `json:"name,omitempty"`
+	ID     string `json:"id,omitempty"`
+	Sample *int   `json:"sample,omitempty"`
+	JobID  string `json:"job_id,omitempty"`
+	jobs.Charge
+}
+
+func (a *app) usageCommand() *cobra.Command {
+	var asJSON bool
+	var by string
+	command := &cobra.Command{
+		Use:   "usage [BATCH]",
+		Short: "Show tokens and cost, by batch, model or job",
+		Long:  "Show the tokens and cost of each batch, or those of one batch by model or by job." + batchHelp,
+		Args:  arguments(0, 1),
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			by = cmp.Or(strings.ToLower(by), []string{"batch", "model"}[len(args)])
+			if !slices.Contains([]string{"batch", "model", "job"}, by) {
+				return exitWith(exitBadInput, input.WithHint(fmt.Errorf("--by %q is unknown", by), "use batch, model or job"))
+			}
+			return nil
+		},
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			batches, err := batchesNamed(ctx, c, args)
+			var lines []usageLine
+			for _, batch := range batches {
+				var more []usageLine
+				if more, err = usageOf(ctx, c, batch, by); err != nil {
+					return err
+				}
+				lines = append(lines, more...)
+			}
+			if err != nil {
+				return err
+			} else if asJSON {
+				return printLines(lines)
+			}
+			return printUsage(lines, by)
+		}),
+	}
+	command.Flags().StringVar(&by, "by", "", "one row for each `batch|model|job` (default: model for one batch, else batch)")
+	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON line per row")
+	return command
+}
+
+func batchesNamed(ctx context.Context, c *client.Client, names []string) ([]*jobs.Batch, error) {
+	if len(names) == 0 {
+		return c.Batches(ctx)
+	}
+	batch, err := c.Batch(ctx, names[0])
+	if err != nil {
+		return nil, err
+	}
+	return []*jobs.Batch{batch}, nil
+}
+
+// usageOf reads a batch's results, unless its total will do.
+func usageOf(ctx context.Context, c *client.Client, batch *jobs.Batch, by string) (lines []usageLine, _ error) {
+	if by == "batch" {
+		return []usageLine{{Batch: batch.ID, Name: batch.Name, Charge: jobs.Charge{Spend: batch.Spend}}}, nil
+	}
+	var bill jobs.Bill
+	err := c.Results(ctx, batch.ID, "", func(r *jobs.Result) error {
+		if bill = bill.Plus(r.Charges...); by == "job" {
+			line := usageLine{Batch: batch.ID, ID: r.ID, Sample: &r.Sample, JobID: r.JobID}
+			for _, charge := range r.Charges {
+				line.Charge = line.Plus(charge)
+			}
+			lines = append(lines, line)
+		}
+		return nil
+	})
+	rest := jobs.Charge{Source: retried, Spend: batch.Less(bill.Total())}
+	if !batch.Finished() {
+		rest.Source = "unfinished"
+	}
+	if by == "model" {
+		slices.SortStableFunc(bill, func(a, b jobs.Charge) int { return cmp.Compare(b.CostUSD, a.CostUSD) })
+		for _, charge := range bill {
+			lines = append(lines, usageLine{Batch: batch.ID, Charge: charge})
+		}
+	}
+	if rest.Spend != (jobs.Spend{}) {
+		lines = append(lines, usageLine{Batch: batch.ID, Charge: rest})
+	}
+	return lines, err
+}
+
+func printUsage(lines []usageLine, by string) error {
+	t := newTable(os.Stdout)
+	row := func(batch, name, source string, c jobs.Charge) {
+		cells := []string{batch, name, source, fmt.Sprint(c.Calls), fmt.Sprint(c.InputTokens), fmt.Sprint(c.CacheReadTokens), fmt.Sprint(c.OutputTokens), fmt.Sprint(c.Tokens), c.CostUSD.String()}
+		t.row(usageColumns(cells, by)...)
+	}
+	t.row(usageColumns([]string{"BATCH", map[string]string{"batch": "NAME", "model": "MODEL", "job": "JOB"}[by], "SOURCE", "CALLS", "INPUT", "CACHED", "OUTPUT", "TOKENS", "COST"}, by)...)
+	var total jobs.Charge
+	for _, line := range lines {
+		name := cmp.Or(line.Name, strings.TrimPrefix(line.Provider+"/"+line.Model, "/"), "-")
+		if line.Sample != nil {
+			name = jobName(&jobs.Result{ID: line.ID, Task: line.ID, Sample: *line.Sample})
+		} else if by == "job" {
+			name = "(" + string(line.Source) + ")"
+		}
+		row(line.Batch, clip(name, 60), string(line.Source), line.Charge)
+		total = total.Plus(line.Charge)
+	}
+	row("total", "", "", total)
+	return t.flush()
+}
+
+func usageColumns(cells []string, by string) []string {
+	switch by {
+	case "batch":
+		return slices.Delete(cells, 2, 7)
+	case "job":
+		return slices.Delete(cells, 2, 3)
+	}
+	return cells
+}

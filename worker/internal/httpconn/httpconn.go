@@ -1,0 +1,65 @@
+// Package httpconn serves HTTP on a connection that is already open.
+package httpconn
+
+import (
+	"context"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+)
+
+// Serve speaks HTTP/1 or HTTP/2, as the client begins, and returns when it has
+// closed the connection. Requests end with ctx.
+func Serve(ctx context.Context, conn net.Conn, handler http.Handler) {
+	server := &http.Server{
+		Handler: handler, Protocols: new(http.Protocols), MaxHeaderBytes: 128 << 10,
+		HTTP2:       &http.HTTP2Config{MaxConcurrentStreams: 64, MaxReadFrameSize: 16 << 10},
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    log.New(io.Discard, "", 0), // it would quote the job
+	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+	_ = server.Serve(&single{conn: &watched{Conn: conn, closed: make(chan struct{})}}) // it ends when the listener does
+}
+
+// A single is a listener with one connection.
+type single struct {
+	conn  *watched
+	taken bool
+}
+
+func (l *single) Accept() (net.Conn, error) {
+	if !l.taken {
+		l.taken = true
+		return l.conn, nil
+	}
+	<-l.conn.closed
+	return nil, net.ErrClosed
+}
+
+func (l *single) Addr() net.Addr { return l.conn.LocalAddr() }
+
+func (*single) Close() error { return nil }
+
+type watched struct {
+	net.Conn
+	once   sync.Once
+	closed chan struct{}
+}
+
+func (c *watched) Close() error {
+	defer c.once.Do(func() { close(c.closed) })
+	return c.Conn.Close()
+}
+
+func (c *watched) CloseWrite() error { return CloseWrite(c.Conn) }
+
+// CloseWrite ends what is sent on a connection, or all of it if that cannot be done.
+func CloseWrite(conn net.Conn) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return conn.Close()
+}
