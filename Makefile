@@ -1,13 +1,20 @@
 GOLANGCI_LINT := bin/golangci-lint-2.15.0
 
-.PHONY: build test chaos lint clean
+.PHONY: build test clients chaos lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/sbx ./cmd/sbx
 
 # The end-to-end tests build the binary themselves, which Go's test cache cannot see.
 test:
-	go test -count=1 -timeout 20m ./...
+	go test -count=1 -timeout 25m ./...
+
+# The stock clients that the end-to-end tests run inside sandboxes.
+PYTHON ?= python3.13
+clients:
+	$(PYTHON) -m venv --clear bin/clients
+	bin/clients/bin/pip install --quiet --requirement e2e/testdata/requirements.txt
+	npm install --global --prefix bin/clients --no-audit --no-fund openai@6.49.0 @anthropic-ai/sdk@1.25.0
 
 # Each seed is one storm of faults, some of them two at once. To repeat one: make chaos FIRST=7 SEEDS=1
 FIRST ?= 1
