@@ -21,7 +21,6 @@ const retried jobs.Source = "retried"
 // A usageLine is one row of sbx usage. Those of a batch add up to its spend.
 type usageLine struct {
 	Batch  string `json:"batch"`
-	Name   string `json:"name,omitempty"`
 	ID     string `json:"id,omitempty"`
 	Sample *int   `json:"sample,omitempty"`
 	JobID  string `json:"job_id,omitempty"`
@@ -45,17 +44,20 @@ func (a *app) usageCommand() *cobra.Command {
 		},
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			batches, err := batchesNamed(ctx, c, args)
+			if err != nil {
+				return err
+			} else if by == "batch" {
+				return printTotals(batches, asJSON)
+			}
 			var lines []usageLine
 			for _, batch := range batches {
-				var more []usageLine
-				if more, err = usageOf(ctx, c, batch, by); err != nil {
+				more, err := usageOf(ctx, c, batch, by)
+				if err != nil {
 					return err
 				}
 				lines = append(lines, more...)
 			}
-			if err != nil {
-				return err
-			} else if asJSON {
+			if asJSON {
 				return printLines(lines)
 			}
 			return printUsage(lines, by)
@@ -77,11 +79,30 @@ func batchesNamed(ctx context.Context, c *client.Client, names []string) ([]*job
 	return []*jobs.Batch{batch}, nil
 }
 
-// usageOf reads a batch's results, unless its total will do.
-func usageOf(ctx context.Context, c *client.Client, batch *jobs.Batch, by string) (lines []usageLine, _ error) {
-	if by == "batch" {
-		return []usageLine{{Batch: batch.ID, Name: batch.Name, Charge: jobs.Charge{Spend: batch.Spend}}}, nil
+func printTotals(batches []*jobs.Batch, asJSON bool) error {
+	type line struct {
+		Batch string `json:"batch"`
+		Name  string `json:"name"`
+		jobs.Spend
 	}
+	var lines []line
+	var total jobs.Spend
+	for _, batch := range batches {
+		lines, total = append(lines, line{batch.ID, batch.Name, batch.Spend}), total.Plus(batch.Spend)
+	}
+	if asJSON {
+		return printLines(lines)
+	}
+	t := newTable(os.Stdout)
+	t.row("BATCH", "NAME", "TOKENS", "COST")
+	for _, l := range append(lines, line{Batch: "total", Spend: total}) {
+		t.row(l.Batch, clip(l.Name, 40), fmt.Sprint(l.Tokens), l.CostUSD.String())
+	}
+	return t.flush()
+}
+
+// usageOf adds a batch's results up.
+func usageOf(ctx context.Context, c *client.Client, batch *jobs.Batch, by string) (lines []usageLine, _ error) {
 	var bill jobs.Bill
 	err := c.Results(ctx, batch.ID, "", func(r *jobs.Result) error {
 		if bill = bill.Plus(r.Charges...); by == "job" {
@@ -111,32 +132,18 @@ func usageOf(ctx context.Context, c *client.Client, batch *jobs.Batch, by string
 
 func printUsage(lines []usageLine, by string) error {
 	t := newTable(os.Stdout)
-	row := func(batch, name, source string, c jobs.Charge) {
-		cells := []string{batch, name, source, fmt.Sprint(c.Calls), fmt.Sprint(c.InputTokens), fmt.Sprint(c.CacheReadTokens), fmt.Sprint(c.OutputTokens), fmt.Sprint(c.Tokens), c.CostUSD.String()}
-		t.row(usageColumns(cells, by)...)
+	row := func(batch, name, detail string, c jobs.Charge) {
+		t.row(batch, clip(name, 60), detail, fmt.Sprint(c.Calls), fmt.Sprint(c.InputTokens), fmt.Sprint(c.CacheReadTokens), fmt.Sprint(c.OutputTokens), fmt.Sprint(c.Tokens), c.CostUSD.String())
 	}
-	t.row(usageColumns([]string{"BATCH", map[string]string{"batch": "NAME", "model": "MODEL", "job": "JOB"}[by], "SOURCE", "CALLS", "INPUT", "CACHED", "OUTPUT", "TOKENS", "COST"}, by)...)
+	t.row("BATCH", strings.ToUpper(by), map[string]string{"model": "SOURCE", "job": "SAMPLE"}[by], "CALLS", "INPUT", "CACHED", "OUTPUT", "TOKENS", "COST")
 	var total jobs.Charge
 	for _, line := range lines {
-		name := cmp.Or(line.Name, strings.TrimPrefix(line.Provider+"/"+line.Model, "/"), "-")
-		if line.Sample != nil {
-			name = jobName(&jobs.Result{ID: line.ID, Task: line.ID, Sample: *line.Sample})
-		} else if by == "job" {
-			name = "(" + string(line.Source) + ")"
+		if total = total.Plus(line.Charge); line.Sample != nil {
+			row(line.Batch, line.ID, fmt.Sprint(*line.Sample), line.Charge)
+		} else {
+			row(line.Batch, cmp.Or(strings.Trim(line.Provider+"/"+line.Model, "/"), "-"), string(line.Source), line.Charge)
 		}
-		row(line.Batch, clip(name, 60), string(line.Source), line.Charge)
-		total = total.Plus(line.Charge)
 	}
 	row("total", "", "", total)
 	return t.flush()
-}
-
-func usageColumns(cells []string, by string) []string {
-	switch by {
-	case "batch":
-		return slices.Delete(cells, 2, 7)
-	case "job":
-		return slices.Delete(cells, 2, 3)
-	}
-	return cells
 }
