@@ -4,15 +4,18 @@ import (
 	"archive/zip"
 	"bufio"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 
 	"sbx/jobs"
 )
@@ -87,6 +90,8 @@ func serveRegistries(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.WriteString(file, text)
 		}
 		_ = wheel.Close()
+	case "/a/b|c":
+		_, _ = fmt.Fprintln(w, r.RequestURI, r.Header.Get("X-Forwarded-For"))
 	case "/package":
 		_, _ = io.WriteString(w, `{"name":"package","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":"package","version":"1.0.0","description":"reached"}}}`)
 	default:
@@ -163,6 +168,9 @@ func TestEachEgressRuleIsEnforced(t *testing.T) {
 			{noProxy + `curl -s --http2-prior-knowledge http://good.test:$PLAIN`, nil, "reached HTTP/2.0", ""},
 			{send("GREETER", `print scalar <$s>; print $s "\0" x 3e6`), nil, "220 hello\ngot 3000000", ""},
 			{send("GREETER", `print $s "HELO"`), nil, "got 4", ""},
+			{send("PLAIN", `print $s "GET /a%2Fb|c HTTP/1.1\r\nHost: good.test\r\nX-Forwarded-For: me\r\n\r\n"`), nil, "/a%2Fb|c me", ""},
+			{`curl -s http://good.test.:$PLAIN; ` + noProxy + `curl -s http://good.test.:$PLAIN`, nil, "\nreached", ""},
+			{`getent ahostsv4 good.test`, nil, "127.64.0.1", ""},
 
 			{`curl -s http://good.test:1`, nil, "does not list port 1", "does not list port 1"},
 			{noProxy + `curl -s http://good.test`, nil, "does not list port 80", "does not list port 80"},
@@ -173,6 +181,8 @@ func TestEachEgressRuleIsEnforced(t *testing.T) {
 			{send("PLAIN", `print $s "g"; sleep 1; print $s "et / HTTP/1.1\r\nHost: other.test\r\n\r\n"`), nil, "", "turned out to be HTTP"},
 			{`curl -s --connect-to other.test::good.test: https://other.test:$SECURE`, nil, "", `TLS names another host, "other.test"`},
 			{noProxy + `curl -s --connect-to other.test::good.test: https://other.test:$SECURE`, nil, "", `TLS names another host, "other.test"`},
+			{send("GREETER", `print $s "\x16\2\0\0\1\1"`), nil, "", "TLS hello cannot be read"},
+			{`perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => $ENV{PLAIN}, Listen => 1); gethostbyname "good.test"'`, nil, "", "cannot listen on that port"},
 			{`curl -s --noproxy '' http://127.0.0.1:$PLAIN`, nil, "no rule", "no rule"},
 			{`curl -s --noproxy '' http://127.0.0.2:$PLAIN`, job{"domain": "*"}, "not public", "not public"},
 
@@ -189,12 +199,60 @@ func TestEachEgressRuleIsEnforced(t *testing.T) {
 		w.own()
 		results := w.submit(0, append(o.flags, w.batch("rules", append(list, denied)...))...)
 		for i, c := range cases {
-			if r := results[i]; !strings.Contains(r.Stdout, c.says) || len(r.Refusals) != min(len(c.refusal), 1) || !strings.Contains(fmt.Sprint(r.Refusals), strings.Trim(c.refusal, " ")) {
+			if r := results[i]; !strings.Contains(r.Stdout, c.says) || len(r.Refusals) != min(len(c.refusal), 1) || !strings.Contains(fmt.Sprint(r.Refusals), c.refusal) {
 				w.Errorf("%s\nwant %q and the refusal %q, got %+v", c.shell, c.says, c.refusal, r)
 			}
 		}
+		w.write("none.yaml", "network_egress_rules: [{domain: good.test}]\nfilesystem_config: {mode: none}")
+		w.ok("run", "--config", "none.yaml", "ls", "/etc/ssl/certs")
 		contains(w, "denied hosts", results[len(cases)].Stdout, "denied_hosts has other.*", "denied_hosts has 127.0.0.0/8")
 		equal(w, "strays", o.strays.Load(), 0)
+	})
+}
+
+func TestAConnectionEndsHonestlyAndNeverOutlivesItsJobForLong(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	w.needPrograms("perl")
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	w.write("cap.yaml", fmt.Sprintf("network_egress_rules: [{domain: good.test, ports: [%d]}]", portOf(listener)))
+	talk := func(perl string) (*running, *net.TCPConn) {
+		run := w.start("run", "--config", "cap.yaml", "--resolve", "good.test=127.0.0.1", "--allow-net", "127.0.0.1",
+			"perl", "-MIO::Socket::INET", "-e", fmt.Sprintf(`$s = IO::Socket::INET->new("good.test:%d"); %s`, portOf(listener), perl))
+		conn, err := listener.Accept()
+		must(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		return run, conn.(*net.TCPConn)
+	}
+
+	run, conn := talk(`print $s "\0" x 20e6`)
+	n, err := io.Copy(io.Discard, iotest.HalfReader(conn))
+	equal(w, "what a job sent before its exit", fmt.Sprint(n, err, run.wait().code), "20000000 <nil> 0")
+
+	run, conn = talk(`print $s "\0"; print sysread($s, $_, 1) // "broken"`)
+	_, err = conn.Read(make([]byte, 1))
+	must(t, errors.Join(err, conn.SetLinger(0), conn.Close()))
+	equal(w, "a reset", run.wait().stdout, "broken")
+
+	// The server says no more and reads nothing, for as long as the test lasts.
+	run, conn = talk(`alarm 1; print $s "\0" x 100e6`)
+	must(t, conn.CloseWrite())
+	w.expect(run.wait(), 128+14)
+}
+
+func TestAJobCannotUseUpItsWorkersDescriptors(t *testing.T) {
+	w := sandboxed(t)
+	w.needPrograms("perl")
+	w.write("cap.yaml", "network_egress_rules: [{domain: '*.test', ports: [1]}]") // so that nothing is looked up outside
+	const flood = `@held = map { IO::Socket::INET->new("127.0.0.1:743") } 1..512;
+		IO::Socket::INET->new("n$_.test:80") for 1..2000; print STDERR "flooded\n"; sleep 600`
+	run := w.start("run", "--config", "cap.yaml", "--timeout", "600", "perl", "-MIO::Socket::INET", "-e", flood)
+	run.awaitLog(regexp.MustCompile(`(?m)^flooded`))
+	w.until("the worker has let go of what it does not need", func() bool {
+		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", run.cmd.Process.Pid))
+		return err == nil && len(open) < 1400
 	})
 }
 

@@ -177,7 +177,7 @@ func TestACollectorThatNeverAnswersHoldsNothingUp(t *testing.T) {
 	must(t, err)
 	defer silent.Close()
 	// An export that anything waited for would outlast the test's patience.
-	w.env = append(w.env, "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+silent.Addr().String(), "OTEL_EXPORTER_OTLP_TIMEOUT=3600000", "OTEL_BSP_EXPORT_TIMEOUT=3600000", "OTEL_BSP_MAX_QUEUE_SIZE=16")
+	w.env = append(w.env, "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+silent.Addr().String(), "OTEL_EXPORTER_OTLP_TIMEOUT=3600000", "OTEL_BSP_EXPORT_TIMEOUT=3600000", "OTEL_BSP_MAX_QUEUE_SIZE=16", "OTEL_RESOURCE_ATTRIBUTES=a=b,")
 	equal(w, "results", len(w.submit(0, w.repeated("many", 300, "true", ""))), 300)
 	w.ok("run", "true")
 }

@@ -3,6 +3,7 @@ package telemetry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -73,6 +74,10 @@ func Export(ctx context.Context, config Config) (*Exporters, error) {
 		attribute.String("service.name", "sbx-"+config.Role), attribute.String("service.version", config.Version),
 		attribute.String("service.instance.id", fmt.Sprint(host, "-", os.Getpid())), attribute.String("host.name", host),
 	), resource.WithFromEnv(), resource.WithTelemetrySDK())
+	if errors.Is(err, resource.ErrPartialResource) {
+		err = nil
+		config.Log.Warn("a part of OTEL_RESOURCE_ATTRIBUTES is not KEY=VALUE, and is left out")
+	}
 	if err == nil && traces != "" {
 		err = e.exportTraces(ctx, traces, about)
 	}

@@ -62,7 +62,7 @@ func (g grants) ruleset(version abi, pid int) (*os.File, error) {
 	}
 	r := rules{fd: fd, handled: attr.Handled_access_fs, hidden: g.view.Hidden}
 
-	readable := slices.Concat(hostview.SystemFolders, hostview.Etc(!g.sealed), machineFiles, []string{fmt.Sprint("/proc/", pid)})
+	readable := slices.Concat(hostview.SystemFolders, hostview.Etc(!g.sealed, false), machineFiles, []string{fmt.Sprint("/proc/", pid)})
 	if !g.sealed {
 		readable = append(readable, accountFiles...)
 	}

@@ -61,17 +61,22 @@ type entry struct {
 
 // A layout is the file system of all sandboxes with the same spec.
 type layout struct {
-	entries []*entry // parents before children, once settled
-	info    tiers.Info
-	start   string
-	sealed  bool // even private folders are read-only
+	entries   []*entry // parents before children, once settled
+	info      tiers.Info
+	start     string
+	sealed    bool // even private folders are read-only
+	networked bool // it can reach other hosts
 
 	inWorkspace []string // the mounts of host paths there, relative to it
 }
 
+func networked(spec tiers.Spec) bool {
+	return len(spec.Capability.Egress)+len(spec.Capability.ModelProviders) > 0
+}
+
 func newLayout(view *hostview.View, spec tiers.Spec, manyIDs bool) (*layout, error) {
 	config := spec.Capability.Filesystem
-	l := &layout{sealed: config.Mode == capability.NoFiles, info: tiers.Info{
+	l := &layout{sealed: config.Mode == capability.NoFiles, networked: networked(spec), info: tiers.Info{
 		Workspace: cmp.Or(spec.Capability.Workdir, defaultWorkspace), Home: defaultHome, Temp: "/tmp", Provided: providedFolder, Path: view.Path,
 		Enforcement: []string{"namespaces", "seccomp"},
 	}}
@@ -140,7 +145,7 @@ func (l *layout) over(path string) (inner *entry) {
 func (l *layout) remove(drop func(*entry) bool) { l.entries = slices.DeleteFunc(l.entries, drop) }
 
 func (l *layout) addSystem(view *hostview.View) {
-	for _, p := range slices.Concat(hostview.SystemFolders, hostview.Etc(!l.sealed)) {
+	for _, p := range slices.Concat(hostview.SystemFolders, hostview.Etc(!l.sealed, l.networked)) {
 		l.mirror(p)
 	}
 	for _, p := range hostview.Devices {

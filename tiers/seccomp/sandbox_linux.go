@@ -63,7 +63,7 @@ func (t *template) startInit(id *identity, dir *scratch.Dir) (*launch.Stub, erro
 	s.Call("start a session", unix.SYS_SETSID)
 	s.Call("set the host name", unix.SYS_SETHOSTNAME, hostname, len(hostname))
 	s.Call("clear the domain name", unix.SYS_SETDOMAINNAME, "(none)", len("(none)"))
-	raiseLoopback(s)
+	raiseLoopback(s, t.networked)
 	t.mountPerJob(s, path.Join(stageScratch, path.Base(dir.Path)))
 	native.DropBoundingSet(s)
 	if err == nil {
@@ -81,12 +81,21 @@ func become(s *launch.Script, id int) {
 	s.Call("set the user", unix.SYS_SETRESUID, id, id, id)
 }
 
-func raiseLoopback(s *launch.Script) {
+func raiseLoopback(s *launch.Script, networked bool) {
 	request := make([]byte, 40) // struct ifreq
 	copy(request, "lo")
 	binary.NativeEndian.PutUint16(request[unix.IFNAMSIZ:], unix.IFF_UP)
 	socket := s.Call("open a socket", unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	s.Call("bring loopback up", unix.SYS_IOCTL, socket, unix.SIOCSIFFLAGS, request)
+	if networked { // with only 127.0.0.1, glibc takes it that there is no IPv4, and some look-ups fail
+		alias := make([]byte, len(request))
+		copy(alias, "lo:1")
+		binary.NativeEndian.PutUint16(alias[unix.IFNAMSIZ:], unix.AF_INET)
+		copy(alias[unix.IFNAMSIZ+4:], []byte{127, 0, 0, 2})
+		inet := s.Call("open a socket", unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+		s.Call("give loopback a second address", unix.SYS_IOCTL, inet, unix.SIOCSIFADDR, alias)
+		s.Try(unix.SYS_CLOSE, inet)
+	}
 	s.Try(unix.SYS_CLOSE, socket)
 }
 

@@ -93,7 +93,7 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 // one spec was allowed, and is not kept.
 func (t *tier) acquire(spec tiers.Spec) (key string, _ *template, _ error) {
 	if config := spec.Capability.Filesystem; spec.Caller == nil && len(config.Mounts) == 0 {
-		key = fmt.Sprintf("%q %q %q", config.Mode, config.WritablePaths, spec.Capability.Workdir)
+		key = fmt.Sprintf("%q %q %q %t", config.Mode, config.WritablePaths, spec.Capability.Workdir, networked(spec))
 		for _, name := range slices.Sorted(maps.Keys(spec.Provided)) {
 			key += fmt.Sprintf(" %q %x", name, sha256.Sum256([]byte(spec.Provided[name])))
 		}

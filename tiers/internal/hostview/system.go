@@ -22,13 +22,17 @@ const (
 		ssl/openssl.cnf pki/tls/openssl.cnf crypto-policies`
 	etcToWork = `ld.so.conf ld.so.conf.d os-release lsb-release debian_version timezone locale.alias
 		mime.types protocols services shells magic inputrc terminfo fonts perl R texmf matplotlibrc ImageMagick-*
-		ssl/certs ssl/cert.pem ca-certificates pki/tls/certs pki/tls/cert.pem pki/ca-trust pki/java
 		maven/m2.conf maven/logging`
+	etcToConnect = `ssl/certs ssl/cert.pem ca-certificates pki/tls/certs pki/tls/cert.pem pki/ca-trust pki/java`
 )
 
-// Etc lists the visible paths in /etc: all, or only those that programs need to start.
-func Etc(all bool) []string {
+// Etc lists the visible paths in /etc: all, or only those that programs need to
+// start and, if they have a network, to trust servers.
+func Etc(all, networked bool) []string {
 	patterns := etcToStart
+	if all || networked {
+		patterns += " " + etcToConnect
+	}
 	if all {
 		patterns += " " + etcToWork
 	}

@@ -86,7 +86,10 @@ func (g *Gate) carry(conn net.Conn, to Target, far net.Conn) {
 		return
 	}
 	_ = httpconn.CloseWrite(far) // after a failure too: what the server has sent is still due
-	<-down.done
+	select {
+	case <-down.done:
+	case <-g.Job.Done():
+	}
 }
 
 // A downlink copies what a server sends.
@@ -94,20 +97,21 @@ type downlink struct {
 	far     net.Conn
 	dropped atomic.Bool
 	done    chan struct{}
+	stop    func() bool
 }
 
 func (g *Gate) startDownlink(near, far net.Conn) *downlink {
 	d := &downlink{far: far, done: make(chan struct{})}
-	stop := context.AfterFunc(g.ctx, func() { _ = far.Close() })
+	d.stop = context.AfterFunc(g.ctx, func() { httpconn.Reset(far) })
 	go func() {
 		defer close(d.done)
-		defer stop()
 		switch _, err := io.Copy(near, far); {
 		case d.dropped.Load():
 		case err == nil:
 			_ = httpconn.CloseWrite(near)
 		default:
-			_, _ = near.Close(), far.Close()
+			httpconn.Reset(near)
+			httpconn.Reset(far)
 		}
 	}()
 	return d
@@ -117,6 +121,7 @@ func (g *Gate) startDownlink(near, far net.Conn) *downlink {
 func (d *downlink) drop() {
 	if d != nil {
 		d.dropped.Store(true)
+		d.stop()
 		_ = d.far.Close()
 	}
 }
@@ -130,7 +135,7 @@ func (g *Gate) standIn(near *client, to Target, service Service) {
 		}
 		conn = service.Secure(near)
 	}
-	httpconn.Serve(g.ctx, conn, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	g.HTTP.Serve(g.Job, conn, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := g.checkName(to, "HTTP request", r.Host); err != nil {
 			explain(w, to.String(), err)
 			return

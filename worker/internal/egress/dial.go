@@ -16,6 +16,8 @@ import (
 const (
 	// dialTimeout bounds a look-up and a connection together.
 	dialTimeout = 30 * time.Second
+	// lastDial bounds one that is under way when its job ends.
+	lastDial = 2 * time.Second
 	// nextAddress is how long an address may be silent before the next is tried beside it.
 	nextAddress = 300 * time.Millisecond
 )
@@ -46,7 +48,7 @@ func ParseTarget(text string, usualPort int) (Target, error) {
 	if err != nil || number == 0 {
 		return Target{}, fmt.Errorf("%q names no port", text)
 	}
-	return Target{strings.ToLower(host), int(number)}, nil
+	return Target{strings.ToLower(strings.TrimSuffix(host, ".")), int(number)}, nil
 }
 
 func (r Routes) lookup(ctx context.Context, host string) ([]netip.Addr, error) {

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -9,7 +10,6 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"sbx/capability"
-	"sbx/tiers"
 )
 
 const (
@@ -31,7 +31,7 @@ type names struct {
 type name struct {
 	host      string
 	address   netip.Addr
-	listeners []tiers.Listener
+	listeners map[int]net.Listener // by port
 }
 
 // ServeDNS answers queries until conn is closed. None is ever passed on.
@@ -104,26 +104,33 @@ func (g *Gate) ports(host string) ([]int, capability.Verdict) {
 // addressOf gives a name an address of its own in 127.64.0.0/10, and listens there.
 func (g *Gate) addressOf(host string, ports []int) netip.Addr {
 	all := &g.names
+	n := &name{host: host, listeners: map[int]net.Listener{}}
 	if i := slices.IndexFunc(all.open, func(n *name) bool { return n.host == host }); i >= 0 {
-		n := all.open[i]
-		all.open = append(slices.Delete(all.open, i, i+1), n)
-		return n.address
+		n = all.open[i]
+		all.open = slices.Delete(all.open, i, i+1)
+	} else {
+		all.issued = all.issued%(1<<22-2) + 1
+		n.address = netip.AddrFrom4([4]byte{127, 64 + byte(all.issued>>16), byte(all.issued >> 8), byte(all.issued)})
 	}
-	for ; all.listeners+len(ports) > mostListeners; all.open = all.open[1:] {
+	for ; len(all.open) > 0 && (all.listeners+len(ports)-len(n.listeners) > mostListeners || len(all.open) >= mostListeners); all.open = all.open[1:] {
 		for _, listener := range all.open[0].listeners {
 			_ = listener.Close()
 			all.listeners--
 		}
 	}
-	all.issued = all.issued%(1<<22-2) + 1
-	n := &name{host: host, address: netip.AddrFrom4([4]byte{127, 64 + byte(all.issued>>16), byte(all.issued >> 8), byte(all.issued)})}
 	for _, port := range ports {
+		if n.listeners[port] != nil {
+			continue
+		}
 		to := Target{host, port}
 		listener, err := g.Listen(netip.AddrPortFrom(n.address, uint16(port)), func(conn net.Conn) { g.carry(conn, to, nil) })
-		if err == nil { // or else the job itself listens on that port, on all addresses
-			n.listeners = append(n.listeners, listener)
+		if err != nil {
+			_ = g.refuse(to.String(), http.StatusBadGateway, "the worker cannot listen on that port in the sandbox", "a server of the job's own must listen on 127.0.0.1, not on all addresses")
+			continue
 		}
+		n.listeners[port] = listener
+		all.listeners++
 	}
-	all.open, all.listeners = append(all.open, n), all.listeners+len(n.listeners)
+	all.open = append(all.open, n)
 	return n.address
 }

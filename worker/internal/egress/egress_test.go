@@ -36,6 +36,9 @@ func TestHTTPCannotPassForAnotherProtocol(t *testing.T) {
 		"GET / HTTP/1.1\r\n":                                       true,
 		"\r\n\n get  /  http/1.0 \n":                               true,
 		"GET /" + strings.Repeat("a", 100_000) + " HTTP/01.01\r\n": true,
+		"DESCRIBE / RTSP/1.1\r\n":                                  true,
+		"\r\nGET /\r\n":                                            true,
+		"GET key\r\n":                                              false,
 		"SSH-2.0-OpenSSH\r\nGET / HTTP/1.1\r\n":                    false,
 		"\x00\x00\x00\x08\x04\xd2\x16\x2f":                         false,
 	} {

@@ -8,6 +8,7 @@ package egress
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -18,8 +19,8 @@ import (
 
 	"sbx/capability"
 	"sbx/jobs"
-	"sbx/tiers"
 	"sbx/worker/internal/audit"
+	"sbx/worker/internal/httpconn"
 )
 
 // Config describes the gate of one sandbox.
@@ -29,7 +30,10 @@ type Config struct {
 	Trail      *audit.Trail
 	// Listen serves each connection to an address of the sandbox, until the listener
 	// that it returns is closed. It closes the connection when serve returns.
-	Listen func(address netip.AddrPort, serve func(net.Conn)) (tiers.Listener, error)
+	Listen func(address netip.AddrPort, serve func(net.Conn)) (net.Listener, error)
+	HTTP   *httpconn.Server
+	// Job ends when the job has. From then on, nothing waits for a server.
+	Job context.Context
 	// Local holds the hosts that the worker answers for itself.
 	Local map[Target]Service
 }
@@ -121,6 +125,7 @@ func (g *Gate) count(to Target, index int) error {
 func (g *Gate) dial(ctx context.Context, to Target) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
+	defer context.AfterFunc(g.Job, func() { time.AfterFunc(lastDial, cancel) })()
 	addresses, err := g.Routes.lookup(ctx, to.Host)
 	var own []netip.Addr
 	if err == nil {
@@ -131,7 +136,7 @@ func (g *Gate) dial(ctx context.Context, to Target) (net.Conn, error) {
 	}
 	reason, hint := "", ""
 	addresses = slices.DeleteFunc(addresses, func(address netip.Addr) bool {
-		pattern, denied := g.Capability.DeniesAddress(address)
+		pattern, denied := g.Capability.DeniesAddress(destination(address))
 		switch {
 		case denied:
 			reason, hint = "denied_hosts has "+pattern, ""
@@ -155,7 +160,7 @@ func (g *Gate) dial(ctx context.Context, to Target) (net.Conn, error) {
 
 // unreachable records a failure too, since inside the sandbox it looks like a refusal.
 func (g *Gate) unreachable(to Target, err error) error {
-	if g.ctx.Err() != nil {
+	if errors.Is(err, context.Canceled) {
 		return err
 	}
 	return g.refuse(to.String(), http.StatusBadGateway, "it is allowed, but the worker cannot reach it: "+cause(err), "")

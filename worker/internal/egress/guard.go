@@ -32,8 +32,14 @@ func Permitted(address netip.Addr, allowed []netip.Prefix, own []netip.Addr) boo
 	if within(allowed) {
 		return true
 	}
-	if bytes := address.As16(); netip.PrefixFrom(netip.AddrFrom16([16]byte{1: 0x64, 2: 0xff, 3: 0x9b}), 96).Contains(address) { // NAT64
-		address = netip.AddrFrom4([4]byte(bytes[12:]))
-	}
+	address = destination(address)
 	return !within(special()) && !slices.Contains(own, address)
+}
+
+// destination returns the IPv4 address that one of NAT64's stands for, and any other as it is.
+func destination(address netip.Addr) netip.Addr {
+	if bytes := address.As16(); [12]byte(bytes[:12]) == [12]byte{1: 0x64, 2: 0xff, 3: 0x9b} {
+		return netip.AddrFrom4([4]byte(bytes[12:]))
+	}
+	return address
 }

@@ -8,13 +8,12 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/http/httputil"
 	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"sbx/worker/internal/httpconn"
 )
 
 // IsProxyRequest reports whether a request is for another host.
@@ -62,7 +61,7 @@ func (g *Gate) tunnel(w http.ResponseWriter, to Target, local bool) {
 // is not counted again if the connection was, and gets the refusal that it had.
 func (g *Gate) serveHTTP(near net.Conn, to Target, counted bool, refusal error) {
 	var begun atomic.Bool
-	httpconn.Serve(g.ctx, near, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	g.HTTP.Serve(g.Job, near, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		err := g.checkName(to, "HTTP request", r.Host)
 		if first := !begun.Swap(true); err == nil && first && (counted || refusal != nil) {
 			err = refusal
@@ -93,6 +92,14 @@ func (g *Gate) forward(w http.ResponseWriter, r *http.Request, to Target, secure
 		Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL = &url.URL{Scheme: scheme, Host: to.String(), Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery}
+			if raw := r.URL.RawPath; strings.HasPrefix(raw, "/") && !strings.HasPrefix(raw, "//") { // or it could be escaped anew
+				p.Out.URL.Opaque = raw
+			}
+			for name, values := range r.Header {
+				if name == "Forwarded" || strings.HasPrefix(name, "X-Forwarded-") {
+					p.Out.Header[name] = values
+				}
+			}
 		},
 		ModifyResponse: func(*http.Response) error {
 			g.allow(to)
@@ -105,7 +112,36 @@ func (g *Gate) forward(w http.ResponseWriter, r *http.Request, to Target, secure
 			explain(w, to.String(), err)
 		},
 	}
-	proxy.ServeHTTP(w, r)
+	ctx, cancel := g.outlast(r)
+	defer cancel()
+	proxy.ServeHTTP(w, r.WithContext(ctx))
+}
+
+// halfOpenWait is how long a reply is waited for once its client has stopped sending.
+const halfOpenWait = time.Minute
+
+// outlast returns the context in which a request is forwarded. The request's own
+// ends when an HTTP/1 client closes its side, though that may still read, and
+// what it has sent must arrive in any case.
+func (g *Gate) outlast(r *http.Request) (context.Context, context.CancelFunc) {
+	if r.ProtoMajor > 1 {
+		return context.WithCancel(r.Context())
+	}
+	ctx, cancel := context.WithCancel(g.ctx)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(info httptrace.WroteRequestInfo) {
+		if info.Err != nil {
+			return
+		}
+		context.AfterFunc(r.Context(), func() {
+			select {
+			case <-ctx.Done():
+			case <-time.After(halfOpenWait):
+			case <-g.Job.Done():
+				time.Sleep(greetingWait) // the transport has yet to flush
+			}
+			cancel()
+		})
+	}}), cancel
 }
 
 // transports speak HTTP/1 and unencrypted HTTP/2.

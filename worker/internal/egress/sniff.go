@@ -8,6 +8,8 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"sbx/worker/internal/httpconn"
@@ -19,6 +21,9 @@ const (
 	// lineWait is how long what could be the start of an HTTP request waits for its end.
 	lineWait = 200 * time.Millisecond
 )
+
+// The first byte of a TLS record.
+const tlsAlert, tlsHandshake = 0x15, 0x16
 
 type protocol int
 
@@ -44,6 +49,9 @@ func (c *client) Read(p []byte) (int, error) { return c.from.Read(p) }
 
 func (c *client) CloseWrite() error { return httpconn.CloseWrite(c.Conn) }
 
+// NetConn returns the connection that it wraps.
+func (c *client) NetConn() net.Conn { return c.Conn }
+
 // await waits for the first n bytes, for ever if wait is zero.
 func (c *client) await(n int, wait time.Duration) error {
 	if wait > 0 {
@@ -64,10 +72,10 @@ func (c *client) sniff() protocol {
 		switch {
 		case len(seen) == 0:
 			return opaque
-		case seen[0] == 0x16 && len(seen) == 1 && c.await(2, 0) == nil:
-		case seen[0] == 0x16 && len(seen) > 1 && seen[1] == 3:
+		case (seen[0] == tlsAlert || seen[0] == tlsHandshake) && len(seen) == 1 && c.await(2, 0) == nil:
+		case (seen[0] == tlsAlert || seen[0] == tlsHandshake) && len(seen) > 1 && seen[1] < 0x10: // servers take any low version
 			return isTLS
-		case whole && endsAsRequestLine(line):
+		case whole && isRequestLine(line, line):
 			return isHTTP
 		case whole || len(line) > 0 && (line[0] < 'A' || line[0] > 'Z') || c.await(len(seen)+1, lineWait) != nil:
 			return opaque
@@ -75,10 +83,13 @@ func (c *client) sniff() protocol {
 	}
 }
 
-// endsAsRequestLine is as lenient as any server.
-func endsAsRequestLine(line []byte) bool {
-	line = bytes.TrimRight(bytes.TrimSpace(line), "0123456789.")
-	return bytes.HasSuffix(bytes.ToUpper(line), []byte("HTTP/"))
+// isRequestLine goes by the start and the end of a line. It is as lenient as web
+// servers are, some of which take HTTP/0.9 and other protocols' lines for HTTP's.
+func isRequestLine(start, end []byte) bool {
+	version := bytes.ToUpper(bytes.TrimRight(bytes.TrimSpace(end), "0123456789."))
+	method, target, _ := strings.Cut(string(start), " ")
+	return slices.ContainsFunc([]string{"HTTP/", "RTSP/", "ICE/"}, func(name string) bool { return bytes.HasSuffix(version, []byte(name)) }) ||
+		slices.Contains(strings.Fields("GET HEAD POST PUT DELETE PATCH OPTIONS"), method) && strings.HasPrefix(strings.TrimLeft(target, " "), "/")
 }
 
 // serverName returns the name in a TLS client's hello, which may be empty.
@@ -109,15 +120,20 @@ var errLateHTTP = errors.New("it began as another protocol, and turned out to be
 // makes them an HTTP request, whose Host nobody would check.
 type lineGuard struct {
 	from io.Reader
-	tail []byte // of the first line, less spaces, digits and dots
-	past bool
+	// head and tail are of the first line. The second lacks spaces, digits and dots.
+	head, tail []byte
+	past       bool
 }
 
 func (g *lineGuard) Read(p []byte) (int, error) {
 	n, err := g.from.Read(p)
 	for i := 0; i < n && !g.past; i++ {
-		switch b := p[i]; {
-		case b == '\n' && endsAsRequestLine(g.tail):
+		b := p[i]
+		if len(g.head) < 64 && b >= ' ' {
+			g.head = append(g.head, b)
+		}
+		switch {
+		case b == '\n' && isRequestLine(g.head, g.tail):
 			return 0, errLateHTTP
 		case b == '\n':
 			g.past = len(g.tail) > 0

@@ -15,7 +15,6 @@ import (
 	"sbx/internal/provider"
 	"sbx/tiers"
 	"sbx/worker/internal/egress"
-	"sbx/worker/internal/httpconn"
 	"sbx/worker/internal/meter"
 	"sbx/worker/internal/modelapi"
 )
@@ -43,11 +42,9 @@ func (g *Gateway) Attach(ctx context.Context, sandbox tiers.Sandbox) (map[string
 		return env, nil
 	}
 	g.server = newServer(ctx, loopback)
-	gate := egress.New(g.server.brief, egress.Config{
+	gate := egress.New(g.server.lasting, egress.Config{
 		Capability: g.job.Capability, Routes: g.shared.routes, Trail: g.Trail, Local: map[egress.Target]egress.Service{},
-		Listen: func(address netip.AddrPort, serve func(net.Conn)) (tiers.Listener, error) {
-			return g.server.listen(g.server.brief, address, serve)
-		},
+		Job: g.server.brief, Listen: g.server.listen, HTTP: &g.server.http,
 	})
 	if len(g.upstreams) > 0 {
 		g.startMeter(ctx, gate)
@@ -61,11 +58,11 @@ func (g *Gateway) Attach(ctx context.Context, sandbox tiers.Sandbox) (map[string
 		web, bus, secret = local(0), local(0), rand.Text()
 		d.gate, d.root = nil, "/"+secret
 	}
-	webListener, err := g.server.listen(g.server.lasting, web, func(conn net.Conn) { httpconn.Serve(g.server.brief, conn, d) })
+	webListener, err := g.server.listen(web, func(conn net.Conn) { g.server.http.Serve(g.server.brief, conn, d) })
 	if err != nil {
 		return nil, err
 	}
-	busListener, err := g.server.listen(g.server.lasting, bus, func(conn net.Conn) { g.desk.ServeNATS(conn, secret) })
+	busListener, err := g.server.listen(bus, func(conn net.Conn) { g.desk.ServeNATS(conn, secret) })
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"sbx/worker/internal/egress"
-	"sbx/worker/internal/httpconn"
 	"sbx/worker/internal/meter"
 )
 
@@ -37,7 +36,7 @@ func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodConnect && d.gate != nil {
 		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
 			_, _ = fmt.Fprint(conn, "HTTP/1.1 200 Connection established\r\n\r\n")
-			httpconn.Serve(r.Context(), conn, &door{Gateway: d.Gateway})
+			d.server.http.Serve(r.Context(), conn, &door{Gateway: d.Gateway})
 		}
 		return
 	}

@@ -20,8 +20,8 @@ import (
 	"sbx/worker/internal/report"
 )
 
-// How long the calls that a job leaves in flight get to end with their usage,
-// before they are charged all that was reserved for them.
+// How long what a job leaves in flight gets: its bytes to arrive, and its calls to
+// end with their usage before they are charged all that was reserved for them.
 const (
 	linger      = 10 * time.Second
 	shortLinger = 2 * time.Second // when the attempt itself is being stopped

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sbx/tiers"
+	"sbx/worker/internal/httpconn"
 )
 
 // mostConnections bounds those of a sandbox that are served at once. Others wait.
@@ -19,7 +20,8 @@ type server struct {
 	loopback tiers.Loopback
 	slots    chan struct{}
 	work     sync.WaitGroup
-	// Those that end with the job end with brief. The others are read to their end, unless lasting ends.
+	http     httpconn.Server
+	// brief ends with the job. What that has sent is still read, until lasting ends.
 	brief, lasting       context.Context
 	endBrief, endLasting context.CancelFunc
 }
@@ -31,34 +33,53 @@ func newServer(ctx context.Context, loopback tiers.Loopback) *server {
 	return s
 }
 
-// listen serves an address until the job ends, and its connections until ctx does.
-func (s *server) listen(ctx context.Context, address netip.AddrPort, serve func(net.Conn)) (tiers.Listener, error) {
-	listener, err := s.loopback.Listen(address)
+// listen serves an address until the job ends or the listener is closed.
+func (s *server) listen(address netip.AddrPort, serve func(net.Conn)) (net.Listener, error) {
+	inner, err := s.loopback.Listen(address)
 	if err != nil {
 		return nil, err
 	}
+	open, shut := context.WithCancel(s.lasting)
+	l := &listener{inner, shut}
 	s.work.Go(func() {
-		defer listener.Close()
-		defer context.AfterFunc(s.brief, listener.Finish)()
-		for {
-			conn, err := listener.Accept()
-			if errors.Is(err, net.ErrClosed) || err != nil && ctx.Err() != nil {
+		defer l.Close() //nolint:errcheck // nothing was written
+		defer context.AfterFunc(s.brief, l.Finish)()
+		for open.Err() == nil {
+			conn, err := l.Accept()
+			if errors.Is(err, net.ErrClosed) {
 				return
 			} else if err != nil { // out of descriptors, for now
 				time.Sleep(10 * time.Millisecond)
 				continue
 			}
-			s.slots <- struct{}{}
-			s.work.Go(func() {
-				defer func() { <-s.slots }()
-				hangUp := func() { _ = conn.Close() }
-				defer hangUp()
-				defer context.AfterFunc(ctx, hangUp)()
-				serve(conn)
-			})
+			select {
+			case s.slots <- struct{}{}:
+				s.work.Go(func() { s.serve(conn, serve) })
+			case <-open.Done():
+				_ = conn.Close()
+			}
 		}
 	})
-	return listener, nil
+	return l, nil
+}
+
+func (s *server) serve(conn net.Conn, serve func(net.Conn)) {
+	defer func() { <-s.slots }()
+	hangUp := func() { _ = conn.Close() }
+	defer hangUp()
+	defer context.AfterFunc(s.lasting, hangUp)()
+	serve(conn)
+}
+
+// Closing a listener also lets go of the connection that is waiting for a slot.
+type listener struct {
+	tiers.Listener
+	shut func()
+}
+
+func (l *listener) Close() error {
+	l.shut()
+	return l.Listener.Close()
 }
 
 // finish returns when every connection has been served.

@@ -8,16 +8,32 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
+	"time"
 )
+
+// mostRequests bounds those of a sandbox that are served at once, since HTTP/2 has many on a connection.
+const mostRequests = 512
+
+// A Server serves the connections of one sandbox.
+type Server struct{ running atomic.Int64 }
 
 // Serve speaks HTTP/1 or HTTP/2, as the client begins, and returns when it has
 // closed the connection. Requests end with ctx.
-func Serve(ctx context.Context, conn net.Conn, handler http.Handler) {
+func (s *Server) Serve(ctx context.Context, conn net.Conn, handler http.Handler) {
 	server := &http.Server{
-		Handler: handler, Protocols: new(http.Protocols), MaxHeaderBytes: 128 << 10,
-		HTTP2:       &http.HTTP2Config{MaxConcurrentStreams: 64, MaxReadFrameSize: 16 << 10},
+		Protocols: new(http.Protocols), MaxHeaderBytes: 16 << 10, IdleTimeout: time.Minute,
+		HTTP2:       &http.HTTP2Config{MaxConcurrentStreams: 64, MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 128 << 10},
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    log.New(io.Discard, "", 0), // it would quote the job
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			defer s.running.Add(-1)
+			if s.running.Add(1) > mostRequests {
+				http.Error(w, "sbx: the job has too many requests open", http.StatusServiceUnavailable)
+				return
+			}
+			handler.ServeHTTP(w, r)
+		}),
 	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
@@ -55,6 +71,24 @@ func (c *watched) Close() error {
 }
 
 func (c *watched) CloseWrite() error { return CloseWrite(c.Conn) }
+
+// NetConn returns the connection that it wraps.
+func (c *watched) NetConn() net.Conn { return c.Conn }
+
+// Reset closes a connection so that its peer sees an error, and not an end.
+func Reset(conn net.Conn) {
+	for inner := conn; inner != nil; {
+		switch c := inner.(type) {
+		case *net.TCPConn:
+			_, inner = c.SetLinger(0), nil
+		case interface{ NetConn() net.Conn }:
+			inner = c.NetConn()
+		default:
+			inner = nil
+		}
+	}
+	_ = conn.Close()
+}
 
 // CloseWrite ends what is sent on a connection, or all of it if that cannot be done.
 func CloseWrite(conn net.Conn) error {

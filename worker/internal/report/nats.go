@@ -18,8 +18,8 @@ import (
 const (
 	// Clients go by the version to tell what they may use.
 	greeting = `INFO {"server_id":"sbx","server_name":"sbx","version":"2.10.0","proto":1,"host":"127.0.0.1","port":4222,"headers":true,"max_payload":%d,"auth_required":%t}` + "\r\n"
-	// mostInboxes bounds a connection's subscriptions.
-	mostInboxes = 1024
+	// These bound a connection's subscriptions.
+	mostInboxes, longestInbox = 128, 256
 	// writeWait is how long a client that reads nothing can hold up its own reports.
 	writeWait = time.Second
 )
@@ -120,7 +120,7 @@ func (s *session) connect(text string) error {
 }
 
 func (s *session) subscribe(subject, id string) {
-	if !strings.HasPrefix(subject, "_INBOX.") {
+	if !strings.HasPrefix(subject, "_INBOX.") || len(subject)+len(id) > longestInbox {
 		s.Trail.Refuse(jobs.OnUsage, subject, "a job cannot subscribe", "")
 		s.send("-ERR 'Permissions Violation for Subscription to %q'\r\n", subject)
 		return
@@ -128,7 +128,7 @@ func (s *session) subscribe(subject, id string) {
 	if len(s.inboxes) >= mostInboxes { // those of requests that were answered long ago
 		clear(s.inboxes)
 	}
-	s.inboxes[id] = subject
+	s.inboxes[strings.Clone(id)] = strings.Clone(subject) // and not their whole line
 }
 
 func (s *session) publish(subject string, replyTo []string, headerSize, totalSize string) error {
