@@ -59,7 +59,7 @@ func TestADataDirectoryThatCannotBeUsed(t *testing.T) {
 
 func TestAGrantThatCannotBeGivenWarns(t *testing.T) {
 	w := sandboxed(t)
-	w.write("cap.yaml", "network_egress_rules: [{domain: example.com}]")
+	w.write("cap.yaml", "network_egress_rules: [{domain: 'https://example.com'}]")
 	w.expect(w.sbx("validate", "cap.yaml"), 0, "warning: ", "network_egress_rules")
 	const interfaces = "tail -n +3 /proc/net/dev | cut -d: -f1 | grep -c -w lo; tail -n +2 /proc/net/route | wc -l"
 	equal(w, "loopback and routes", w.expect(w.sbx("run", "--config", "cap.yaml", "sh", "-c", interfaces), 0, "warning: ").stdout, "1\n0\n")

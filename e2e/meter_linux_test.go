@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -38,15 +40,15 @@ func TestStockSDKsAreMeteredAndNeverSeeTheKey(t *testing.T) {
 	}
 	var total jobs.Spend
 	for i, r := range w.metered(0, python, node) {
-		equal(w, "replies with the key covered", strings.Count(r.Stdout, "hello "+strings.Repeat("*", len(realKey))), []int{14, 8}[i])
-		if all := fmt.Sprint(r); strings.Contains(all, realKey[:12]) || len(r.Warnings)+len(r.Refusals) > 0 {
+		equal(w, "replies with the key covered", strings.Count(r.Stdout, "hello "+strings.Repeat("*", len(realKey))), []int{15, 8}[i])
+		if all := fmt.Sprint(r); strings.Contains(all, realKey[:12]) || len(r.Warnings) > 0 || len(r.Refusals) != 1-i {
 			t.Errorf("got %s", all)
 		}
 		contains(w, "the environment", r.Stdout, "sk-sbx-placeholder")
 		total = total.Plus(r.Spend())
 	}
 	equal(w, "the total", total, v.billed())
-	equal(w, "the vendor's bill", v.billed().CostUSD, 22*cent+promptTokens)
+	equal(w, "the vendor's bill", v.billed().CostUSD, 24*cent+promptTokens)
 	equal(w, "the batch's", w.status("metered").Spend, total)
 
 	var byModel jobs.Bill
@@ -54,7 +56,7 @@ func TestStockSDKsAreMeteredAndNeverSeeTheKey(t *testing.T) {
 		byModel = byModel.Plus(charge)
 	}
 	equal(w, "sbx usage", fmt.Sprint(len(byModel), byModel.Total(), byModel[0].Provider, byModel[0].Calls), fmt.Sprint(4, total, "openai", 12))
-	contains(w, "sbx usage", w.ok("usage")+w.ok("usage", "metered", "--by", "job"), "metered  22208   $0.2200", "$0.0800")
+	contains(w, "sbx usage", w.ok("usage")+w.ok("usage", "metered", "--by", "job"), "metered  24226   $0.2400", "$0.0800")
 }
 
 func TestFortyCallsAtOnceStayUnderTheCap(t *testing.T) {
@@ -100,11 +102,14 @@ func TestEachWayOutOfACallIsCharged(t *testing.T) {
 		{`chat "status 401"; false`, "error", nil, "refuses the worker's key", free},
 		{`chat "status 307"; false`, "error", nil, "redirect", free},
 		{`MODEL=unheard-of; chat hi; false`, "error", nil, "input_mtok", free},
-		{`chat hi ',"tools":[{"type":"mcp"}]'; false`, "failed", nil, "allow_unbounded", free},
+		{`chat hi ',"tools":[{"type":"mcp"}]'; false`, "error", nil, "allow_unbounded", free},
 		{`curl -s $OPENAI_BASE_URL/models; curl -s $OPENAI_BASE_URL/batches -d '{}'; curl -s --path-as-is $OPENAI_BASE_URL/chat/completions/../../files -d '{}'`, "completed", nil, "gets no key", free},
 		{`chat hi; exit 0`, "killed tokens", job{"max_tokens": 50}, " 402", free},
 		{`chat hi; sleep 600`, "killed cost", job{"max_cost_usd": 0.00005}, " 402", free},
-		// A cap that sbx adds is lowered until the model takes it.
+		{`curl -s $OPENAI_BASE_URL/responses -d '{"model":"m","previous_response_id":"resp_1"}'`, "completed", nil, "not from this attempt", free},
+		{`chat "stop early" ',"stream":true'; chat hi`, "error", job{"max_cost_usd": 0.05}, " 402", func(r jobs.Result) bool { return r.Charges[0].Estimated == 1 }},
+		// A cap that sbx adds is changed until the model takes it.
+		{`chat "newer model" ',"max_completion_tokens":999'`, "completed", nil, " 200", func(r jobs.Result) bool { return r.Usage.CostUSD == cent }},
 		{`chat hi ""; chat hi ""`, "completed", job{"max_cost_usd": 1}, " 200", func(r jobs.Result) bool { return r.Usage.CostUSD == 2*cent }},
 	}
 	var list []job
@@ -151,6 +156,73 @@ func TestAProvidersFaultIsTriedAgainAndIsNoWrongAnswer(t *testing.T) {
 	equal(w, "the first", fmt.Sprint(results[0].Status, results[0].Attempts, " ", results[0].Usage.CostUSD), "completed2 $0.0200")
 	equal(w, "the second", fmt.Sprint(results[1].Status, results[1].Attempts, results[1].Score), "error5 <nil>")
 	contains(w, "its message", results[1].Message, "answered 503")
+}
+
+func TestAFaultOutlivesACallThatWasAlreadyUnderWay(t *testing.T) {
+	w := sandboxed(t)
+	w.needPrograms("curl")
+	v := w.vendor("")
+	shell := `chat hold ',"max_tokens":999,"stream":true' >out & until [ -s out ]; do sleep 0.02; done; chat "status 401"; wait; false`
+	submit := w.begin("submit", "--providers", "providers.yaml", w.batch("both", calling(nil, shell)))
+	w.until("the second call has failed", func() bool { return strings.Contains(w.ok("logs", "both", "1"), " 401") })
+	v.release()
+	w.expect(submit.wait(), 3)
+}
+
+func TestAnUnboundedCallRunsAloneWhereItIsAllowed(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	w.needPrograms("curl")
+	v := w.vendor("allow_unbounded: true")
+	shell := `chat hold ',"max_tokens":999,"stream":true,"tools":[{"type":"mcp"}]' >out & until [ -s out ]; do sleep 0.02; done
+		curl -s --max-time 1 "$OPENAI_BASE_URL/embeddings" -d '{"model":"m","input":"a"}'; echo gave up; wait`
+	submit := w.begin("submit", "--providers", "providers.yaml", w.batch("alone", calling(nil, shell)))
+	w.until("the second call has given up", func() bool { return strings.Contains(w.ok("logs", "alone", "1"), "gave up") })
+	v.release()
+	w.expect(submit.wait(), 0)
+	equal(w, "calls and spend", fmt.Sprint(len(v.calls()), w.status("alone").Spend), fmt.Sprint(1, v.billed()))
+}
+
+func TestACallThatSbxHoldsUpGivesNoVerdict(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	w.needPrograms("curl")
+	v := w.vendor("")
+	server := w.serve()
+	worker := w.elsewhere("REAL_KEY="+realKey).daemon(takingJobs, "worker", "--join", w.token("worker"), "--providers", "providers.yaml")
+	const impatient = `curl() { command curl --max-time 5 "$@"; }; [ $SBX_ATTEMPT = 1 ] || exit 0; `
+
+	// The broker is away, so nothing can be reserved.
+	wait, open := w.gate("go")
+	id := w.detach(w.batch("away", calling(nil, impatient+wait+`chat hi`)))
+	w.reach(id, 0, 1)
+	server.signal(syscall.SIGSTOP)
+	open()
+	worker.awaitLog(regexp.MustCompile("had to wait for the broker"))
+	server.signal(syscall.SIGCONT)
+	equal(w, "attempts and calls", fmt.Sprint(each(w.finished(id), attemptsOf), len(v.calls())), "20")
+
+	// A call with no output cap holds all that is left, though its client has given up.
+	r := w.submit(0, w.batch("stuck", calling(job{"max_cost_usd": 0.05}, impatient+`chat hold ""; chat hi`)))[0]
+	equal(w, "attempts and calls", fmt.Sprint(r.Attempts, len(v.calls())), "2 1")
+}
+
+func TestCancellingAndRetryingLoseNoSpend(t *testing.T) {
+	w := sandboxed(t)
+	v := w.vendor("")
+	w.fleetWith("1")
+	id := w.detach(w.batch("again", calling(nil, `chat hi; [ $SBX_ATTEMPT = 2 ] || chat hold`)))
+	w.until("a call is in flight", func() bool { return len(v.calls()) == 2 })
+	w.ok("cancel", id)
+	cancelled := w.finished(id)[0]
+	if !v.billed().Within(cancelled.Spend()) || cancelled.Usage.CostUSD > 4*cent {
+		t.Errorf("the vendor billed %+v, and sbx counted %+v", v.billed(), cancelled.Charges)
+	}
+	v.release()
+	w.ok("retry", id)
+	rows := decodeLines[jobs.Charge](w, w.ok("usage", id, "--json"))
+	equal(w, "sbx usage", fmt.Sprint(rows[0].CostUSD, rows[1].Source, rows[1].Spend), fmt.Sprint(cent, jobs.Source("retried"), cancelled.Spend()))
+	equal(w, "the batch's spend", w.status(id).Spend, jobs.Bill(rows).Total())
 }
 
 func TestRunMetersOnEachTierThatHasALoopback(t *testing.T) {

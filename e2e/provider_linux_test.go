@@ -91,12 +91,15 @@ func (v *vendor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Request-Id", key) // a careless vendor, which says the key wherever it can
 	status, message := 0, "the key was "+key
-	if match := asked.FindStringSubmatch(body); match != nil {
+	switch match := asked.FindStringSubmatch(body); {
+	case match != nil:
 		status, _ = strconv.Atoi(match[1])
 		w.Header().Set("Location", "/elsewhere")
-	} else if key != realKey {
+	case key != realKey:
 		status = http.StatusUnauthorized
-	} else if limit > 16384 {
+	case strings.Contains(body, "newer model") && strings.Contains(body, `"max_tokens"`):
+		status, message = http.StatusBadRequest, "Unsupported parameter: 'max_tokens' is not supported with this model."
+	case limit > 16384:
 		status, message = http.StatusBadRequest, fmt.Sprintf("max_tokens is too large: %d. This model supports at most 16384 completion tokens.", limit)
 	}
 	if status != 0 {
@@ -121,6 +124,8 @@ func (v *vendor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			<-v.held
 		} else if strings.Contains(body, "break") && i == 1 {
 			panic(http.ErrAbortHandler)
+		} else if strings.Contains(body, "stop early") && i == 1 {
+			return
 		}
 		_, _ = io.WriteString(w, event)
 		_ = http.NewResponseController(w).Flush()
@@ -168,7 +173,10 @@ func replyOf(path, body, text string, out int) (events []string) {
 		add("", `{"object":"list","model":"m","data":[{"index":0,"embedding":"AACAPw=="}],"usage":{"prompt_tokens":%d,"total_tokens":%d}}`, in, in)
 	case strings.HasSuffix(path, "/messages"):
 		const message = `{"id":"msg_1","type":"message","role":"assistant","model":"m","content":[%s],"usage":{"input_tokens":%d,"output_tokens":%d}}`
-		if !stream {
+		if strings.Contains(body, `"tools"`) && !strings.Contains(body, "tool_result") {
+			reply := fmt.Sprintf(message, `{"type":"tool_use","id":"t","name":"greet","input":{}}`, in, out)
+			return []string{`{"stop_reason":"tool_use",` + reply[1:]}
+		} else if !stream {
 			return []string{fmt.Sprintf(message, fmt.Sprintf(`{"type":"text","text":%q}`, text), in, out)}
 		}
 		add("message_start", `{"message":`+message+`}`, "", in, 1)

@@ -38,6 +38,9 @@ func doomed(g *gateway.Gateway, stop <-chan struct{}) <-chan struct{} {
 // an error if another attempt may fare better.
 func judgeSpending(g *gateway.Gateway, result *jobs.Result) error {
 	breach, findings := g.Purse.Breach(), g.Findings()
+	if g.Purse.Stalled() {
+		findings.Hindered = "a call had to wait for the broker"
+	}
 	lost := result.Status == jobs.Failed || result.Status == jobs.Timeout
 	switch {
 	case breach != nil && breach.Starved:
@@ -52,6 +55,8 @@ func judgeSpending(g *gateway.Gateway, result *jobs.Result) error {
 		if result.Hint = findings.Trouble.Hint; findings.Trouble.Passing {
 			return providerError{result.Message}
 		}
+	case lost && findings.Hindered != "":
+		return providerError{result.Decide(jobs.Error, findings.Hindered+", and then the job failed: "+result.Message).Message}
 	case lost && findings.Starved:
 		result.Decide(jobs.Error, "earlier attempts or broken calls left too little of its cap for a whole reply, and then the job failed: "+result.Message)
 		result.Hint = starvedHint
@@ -59,7 +64,7 @@ func judgeSpending(g *gateway.Gateway, result *jobs.Result) error {
 	return nil
 }
 
-// A providerError is a passing fault of a model provider.
+// A providerError is a passing fault on the way to a model.
 type providerError struct{ message string }
 
 func (e providerError) Error() string { return e.message }
@@ -82,8 +87,9 @@ func itemize(g *gateway.Gateway, result *jobs.Result) {
 			result.Warnings = append(result.Warnings, fmt.Sprintf(format, args...))
 		}
 	}
-	waited := g.Findings().Waited
+	findings, late := g.Findings(), result.Status == jobs.Timeout
 	warn(all.Cut > 0, "Replies cut short by an output cap that was lowered to fit the job's limits: %d", all.Cut)
 	warn(all.Estimated > 0, "Calls that gave no usage, and were charged the most that they could cost: %d", all.Estimated)
-	warn(result.Status == jobs.Timeout && waited > 0, "Calls waited %.1fs in all for their provider's requests_per_min", waited.Seconds())
+	warn(late && findings.Paced > time.Second, "Calls waited %.1fs in all for their provider's requests_per_min", findings.Paced.Seconds())
+	warn(late && findings.Queued > time.Second, "Calls waited %.1fs in all for others to settle; lower output caps let more run at once", findings.Queued.Seconds())
 }

@@ -23,7 +23,8 @@ for base_url in None, "https://api.openai.com/v1":
     print("".join(chunk.choices[0].delta.content for chunk in stream))
 first = client.responses.create(model="m", input="hi", max_output_tokens=999)
 print(first.output_text)
-stream = client.responses.create(model="m", input="hi", previous_response_id=first.id, stream=True)
+recalled = [{"type": "reasoning", "id": "rs_1", "summary": []}]
+stream = client.responses.create(model="m", input=recalled, previous_response_id=first.id, stream=True)
 print("".join(event.delta for event in stream if event.type == "response.output_text.delta"))
 assert client.embeddings.create(model="m", input="hi").data[0].embedding == [1]
 try:
@@ -36,6 +37,16 @@ for base_url in None, "https://api.anthropic.com":
     print(claude.messages.create(model="m", messages=messages, max_tokens=999).content[0].text)
     with claude.messages.stream(model="m", messages=messages, max_tokens=999) as stream:
         print(stream.get_final_text())
+
+
+@anthropic.beta_tool
+def greet() -> str:
+    """Says hello."""
+    return "hello"
+
+
+runner = claude.beta.messages.tool_runner(model="m", messages=messages, max_tokens=999, tools=[greet])
+print(runner.until_done().content[0].text)
 
 gemini = genai.Client()
 print(gemini.models.generate_content(model="m", contents="hi").text)

@@ -28,9 +28,10 @@ const (
 // A call is one request of a job.
 type call struct {
 	*Meter
-	to *Upstream
-	w  http.ResponseWriter
-	r  *http.Request
+	to    *Upstream
+	w     http.ResponseWriter
+	r     *http.Request
+	start time.Time
 
 	request *modelapi.Request
 	model   *price.Model
@@ -114,7 +115,7 @@ func (c *call) understand(path string, body []byte) *refusal {
 		return &refusal{http.StatusBadRequest, "invalid_request", err.Error(), ""}
 	}
 	request := c.request
-	request.Compatible, c.worst = c.to.compatible(), request.Worst
+	request.Compatible, c.worst = c.to.compatible() && c.recall(c.strict, c.modelKey()) == 0, request.Worst
 
 	var priced bool
 	if c.model, priced = c.to.Price(request.Model, time.Now()); !priced {
@@ -123,22 +124,33 @@ func (c *call) understand(path string, body []byte) *refusal {
 	} else if !c.model.Serves(c.worst.Service) {
 		return c.setUpWrong("model_not_priced", fmt.Sprintf("the model %.100q has no price for the service %.20q", request.Model, c.worst.Service), "leave out service_tier or speed")
 	}
-	if request.Previous != "" {
-		tokens, known := c.tokensOf(c.r.Context(), c.to.Name+" "+request.Previous)
+	for _, stored := range []struct {
+		named     bool
+		key, what string
+	}{{request.Previous != "", c.responseKey(request.Previous), "a previous_response_id"}, {request.Recalls, c.to.Name, "stored reasoning"}} {
+		if !stored.named {
+			continue
+		}
+		tokens, known := c.tokensOf(c.r.Context(), stored.key)
 		if c.worst.Input += tokens; !known {
-			request.Unbounded = cmp.Or(request.Unbounded, "a previous_response_id that is not from this attempt")
+			request.Unbounded = cmp.Or(request.Unbounded, stored.what+" that is not from this attempt")
 		}
 	}
-	if request.Unbounded != "" && !c.to.AllowUnbounded {
-		return &refusal{http.StatusForbidden, "cost_not_bounded", "the cost cannot be bounded beforehand, because of " + request.Unbounded,
-			"the operator can allow that with `allow_unbounded: true` in the --providers file"}
+	switch {
+	case request.Unbounded == "" || c.to.AllowUnbounded:
+		return nil
+	case request.Thread: // on this code, Anthropic's SDKs send the whole conversation instead
+		return &refusal{http.StatusBadRequest, "thread_unsupported_request", "a thread's cost cannot be bounded beforehand", ""}
 	}
-	return nil
+	return c.setUpWrong("cost_not_bounded", "the cost cannot be bounded beforehand, because of "+request.Unbounded,
+		"the operator can allow that with `allow_unbounded: true` in the --providers file")
 }
+
+func (c *call) responseKey(id string) string { return c.to.Name + " " + id }
 
 // setUpWrong is a refusal that the operator can mend, so a job that fails on it has no verdict.
 func (c *call) setUpWrong(code, reason, hint string) *refusal {
-	c.note(func(f *Findings) { f.Trouble = &Trouble{Message: reason, Hint: hint} })
+	c.noteTrouble(&Trouble{Message: fmt.Sprintf("%.300s", reason), Hint: hint})
 	return &refusal{http.StatusForbidden, code, reason, hint}
 }
 
@@ -149,10 +161,13 @@ func (c *call) admit() *refusal {
 		return nil
 	}
 	want, unstated := c.wantedCap()
+	asked := time.Now()
 	reservation, err := c.Purse.Reserve(c.r.Context(), purse.Demand{Want: want, Least: c.request.LeastCap, Worst: c.worstUnder, Unbounded: c.request.Unbounded != ""})
+	c.note(func(f *Findings) { f.Queued += time.Since(asked) })
 	if breach := (*purse.Breach)(nil); errors.As(err, &breach) {
 		return &refusal{http.StatusPaymentRequired, "budget_exceeded", breach.Message, ""}
-	} else if err != nil { // the job or the attempt is ending
+	} else if err != nil { // its client, the job or the attempt is ending
+		c.noteGivingUp()
 		c.to.Wire().WriteError(c.w, http.StatusServiceUnavailable, "unavailable", "sbx: "+err.Error())
 		return nil
 	}
@@ -169,9 +184,7 @@ func (c *call) wantedCap() (_ int64, unstated bool) {
 	if c.request.Cap > 0 || c.request.Choices == 0 {
 		return c.request.Cap, true
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if longest := c.longest[c.modelKey()]; longest > 0 {
+	if longest := c.recall(c.longest, c.modelKey()); longest > 0 {
 		return longest, false
 	}
 	return cmp.Or(c.model.ContextWindow(), usualCap), c.model.ContextWindow() > 0

@@ -35,6 +35,8 @@ type outcome struct {
 	billable bool
 	status   int
 	trouble  *Trouble
+	// respelled is set if the provider refused a max_tokens that sbx had added.
+	respelled bool
 	// broken is set if the client has only a part of the reply.
 	broken bool
 }
@@ -106,22 +108,38 @@ func (c *call) answer(response *http.Response, o *outcome, span *callSpan, mayRe
 	case err != nil:
 		c.fail(o, http.StatusBadGateway, "answered in an encoding that cannot be read")
 	case o.status/100 == 2:
+		if o.respelled {
+			c.remember(c.strict, c.modelKey(), 1)
+		}
 		c.relay(response, body, o, span)
 	case o.status < http.StatusBadRequest:
 		o.trouble = &Trouble{Message: fmt.Sprintf("the provider %s answered with a redirect, %d", c.to.Name, o.status), Hint: "correct its base_url"}
 		c.to.Wire().WriteError(c.w, http.StatusForbidden, "upstream_error", "sbx: "+o.trouble.Message)
 	default:
 		text, _ := io.ReadAll(io.LimitReader(body, largestError))
-		if o.limit > 0 && c.request.Cap == 0 && mayResend {
-			if smaller := c.request.SmallerCap(o.limit, o.status, text); smaller > 0 {
-				o.limit = smaller
-				c.remember(c.longest, c.modelKey(), smaller)
-				return true
-			}
+		if mayResend && c.mend(o, text) {
+			return true
 		}
 		c.relayError(response, text, o)
 	}
 	return false
+}
+
+// mend changes what sbx has added to a request, if that is why it was refused.
+func (c *call) mend(o *outcome, refusal []byte) bool {
+	if smaller := c.request.SmallerCap(o.limit, o.status, refusal); smaller > 0 {
+		o.limit = smaller
+		c.remember(c.longest, c.modelKey(), smaller)
+		return true
+	}
+	// A gateway may pass the request on to OpenAI, whose newer models take only max_completion_tokens.
+	if !c.request.Compatible || o.status != http.StatusBadRequest || !bytes.Contains(refusal, []byte("max_tokens")) {
+		return false
+	}
+	sent := c.request.Body(o.limit)
+	c.request.Compatible = false
+	o.respelled = !bytes.Equal(sent, c.request.Body(o.limit))
+	return o.respelled
 }
 
 func (c *call) relayError(response *http.Response, text []byte, o *outcome) {
@@ -148,10 +166,10 @@ func (c *call) relay(response *http.Response, body io.Reader, o *outcome, span *
 	o.Reply, _ = c.request.Relay(out, source, response.Header.Get("Content-Type"))
 	out.flush()
 	switch o.broken = source.failed; {
-	case source.failed && c.ctx.Err() == nil:
-		o.trouble = &Trouble{Message: "the provider " + c.to.Name + " broke its reply off", Passing: true}
 	case o.Fault != modelapi.NoFault:
 		o.trouble = &Trouble{Message: "the provider " + c.to.Name + " ended its reply with an error", Passing: o.Fault == modelapi.Passing}
+	case c.ctx.Err() == nil && (source.failed || c.request.Stream && !o.Final && len(o.FinishReasons) == 0):
+		o.trouble = &Trouble{Message: "the provider " + c.to.Name + " broke its reply off", Passing: true}
 	}
 }
 

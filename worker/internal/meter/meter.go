@@ -35,10 +35,12 @@ type Meter struct {
 
 	mu       sync.Mutex
 	findings Findings
-	flying   int
-	landed   chan struct{}    // closed when a call next ends
-	stored   map[string]int64 // the tokens of each response that a later call can build on
-	longest  map[string]int64 // by model: an output cap that the provider is known to take
+	troubled time.Time           // when the trouble was noted
+	flying   map[*call]time.Time // when its client hung up, if it has
+	landed   chan struct{}       // closed when a call next ends
+	stored   map[string]int64    // the tokens of each response, and of all reasoning, that a later call can build on
+	longest  map[string]int64    // by model: an output cap that the provider is known to take
+	strict   map[string]int64    // the models that refuse max_tokens
 }
 
 // Findings are what bears on a job's verdict.
@@ -47,8 +49,10 @@ type Findings struct {
 	Trouble *Trouble
 	// Starved is set if a reply was cut short for charges that are not the attempt's doing.
 	Starved bool
-	// Waited is how long calls were held back by requests_per_min, added up.
-	Waited time.Duration
+	// Hindered, if set, says how sbx itself kept a call from going out.
+	Hindered string
+	// Paced and Queued are how long calls waited for requests_per_min, and for each other, added up.
+	Paced, Queued time.Duration
 }
 
 // Trouble is a fault of a provider, or of how it is set up.
@@ -68,14 +72,14 @@ func (t *Trouble) ErrorHint() string { return t.Hint }
 func New(ctx context.Context, config Config) *Meter {
 	return &Meter{
 		Config: config, ctx: ctx, bodies: semaphore.NewWeighted(4 * largestBody),
-		landed: make(chan struct{}), stored: map[string]int64{}, longest: map[string]int64{},
+		flying: map[*call]time.Time{}, landed: make(chan struct{}), stored: map[string]int64{}, longest: map[string]int64{}, strict: map[string]int64{},
 	}
 }
 
 // Handler serves a provider's API under a path that stands for its base_url.
 func (m *Meter) Handler(upstream *Upstream, base string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		(&call{Meter: m, to: upstream, w: w, r: r}).serve(base)
+		(&call{Meter: m, to: upstream, w: w, r: r, start: time.Now()}).serve(base)
 	})
 }
 
@@ -103,17 +107,54 @@ func (m *Meter) remember(table map[string]int64, key string, value int64) {
 	}
 }
 
-func (m *Meter) fly() (land func()) {
+func (m *Meter) recall(table map[string]int64, key string) int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.flying++
+	return table[key]
+}
+
+// noteTrouble sets it, or with nil clears any that came before the call began.
+func (c *call) noteTrouble(trouble *Trouble) {
+	c.note(func(f *Findings) {
+		if trouble != nil {
+			f.Trouble, c.troubled = trouble, time.Now()
+		} else if c.start.After(c.troubled) {
+			f.Trouble = nil
+		}
+	})
+}
+
+func (c *call) fly() (land func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.flying[c] = time.Time{}
+	stop := context.AfterFunc(c.r.Context(), func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if _, still := c.flying[c]; still {
+			c.flying[c] = time.Now()
+		}
+	})
 	return func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.flying--
-		close(m.landed)
-		m.landed = make(chan struct{})
+		stop()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.flying, c)
+		close(c.landed)
+		c.landed = make(chan struct{})
 	}
+}
+
+// noteGivingUp is for a call whose client stopped waiting for room.
+func (m *Meter) noteGivingUp() {
+	m.note(func(f *Findings) {
+		for _, hungUp := range m.flying {
+			// At a job's end, all of its clients hang up at once.
+			if !hungUp.IsZero() && time.Since(hungUp) > time.Second {
+				f.Hindered = "a call that the provider left unanswered held what was left of its cap"
+			}
+		}
+	})
 }
 
 // tokensOf returns the size of a response that this attempt has had. A client can
@@ -122,7 +163,7 @@ func (m *Meter) tokensOf(ctx context.Context, key string) (tokens int64, known b
 	for {
 		m.mu.Lock()
 		tokens, known = m.stored[key]
-		flying, landed := m.flying, m.landed
+		flying, landed := len(m.flying), m.landed
 		m.mu.Unlock()
 		if known || flying == 0 {
 			return tokens, known

@@ -14,13 +14,15 @@ import (
 func (c *call) settle(ctx context.Context, span *callSpan, reservation *purse.Reservation, o *outcome) {
 	lines := c.linesOf(reservation, o)
 	if o.Final && o.ID != "" {
-		c.remember(c.stored, c.to.Name+" "+o.ID, lines[0].Tokens)
+		c.remember(c.stored, c.responseKey(o.ID), lines[0].Tokens)
+	}
+	if o.trouble != nil || o.status/100 == 2 {
+		c.noteTrouble(o.trouble)
 	}
 	c.note(func(f *Findings) {
-		if o.trouble != nil || o.status/100 == 2 {
-			f.Trouble = o.trouble
+		if f.Starved = f.Starved || reservation.Starved && o.Cut; o.Final {
+			c.stored[c.to.Name] += lines[0].ReasoningTokens
 		}
-		f.Starved = f.Starved || reservation.Starved && o.Cut
 	})
 	span.end(ctx, o, lines)
 	for _, line := range lines {

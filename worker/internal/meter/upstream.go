@@ -10,6 +10,7 @@ import (
 	"sbx/internal/provider"
 	"sbx/worker/internal/egress"
 	"sbx/worker/internal/modelapi"
+	"sbx/worker/internal/purse"
 )
 
 // Upstream is a provider as all jobs of a worker share it.
@@ -61,14 +62,18 @@ func (m *Meter) awaitTurn(ctx context.Context, u *Upstream) error {
 		return nil
 	}
 	start := time.Now()
-	defer m.note(func(f *Findings) { f.Waited += time.Since(start) })
+	defer m.note(func(f *Findings) { f.Paced += time.Since(start) })
 	select {
 	case u.queue <- struct{}{}:
 		defer func() { <-u.queue }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	asked := time.Now()
 	wait, err := m.Turn(ctx, u.Name, time.Minute/time.Duration(u.RequestsPerMin))
+	if time.Since(asked) > purse.LongestStall {
+		m.note(func(f *Findings) { f.Hindered = "a call had to wait for a scheduler" })
+	}
 	if err != nil {
 		return err
 	}

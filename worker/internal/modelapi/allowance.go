@@ -73,6 +73,9 @@ func (p *parser) modelTraits() {
 	name := strings.ToLower(p.Model)
 	// Routers, presets and stored prompts choose a model, tools or text of their own.
 	open := strings.HasPrefix(name, "openrouter/") || says(name, "@preset", ":prompt/", "prompt-router/")
+	if tuned, ok := strings.CutPrefix(name, "ft:"); ok { // the rest is its owner's words
+		name, _, _ = strings.Cut(tuned, ":")
+	}
 	if _, afterOwner, found := strings.Cut(name, "/"); found {
 		name = afterOwner
 	}

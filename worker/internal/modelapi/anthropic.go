@@ -11,7 +11,15 @@ func (p *parser) messages(o object) {
 	p.service(o.get("service_tier"))
 	p.service(o.get("speed"))
 	p.Stream = o.get("stream").flag()
-	p.outputCap(o.get("max_tokens"))
+	if limit := o.get("max_tokens"); limit.Raw == "0" { // which only warms the cache
+		p.Choices = 0
+	} else {
+		p.outputCap(limit)
+	}
+	if thread := o.get("thread"); thread.given() {
+		p.Thread = true
+		thread.unbounded()
+	}
 	p.thinking(o.get("thinking").object())
 	p.caching(o)
 	refuseBackground(o)

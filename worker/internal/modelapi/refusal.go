@@ -13,7 +13,7 @@ func (a API) WriteError(w http.ResponseWriter, status int, code, message string)
 	var body fields
 	switch a {
 	case Anthropic:
-		body = fields{"type": "error", "error": fields{"type": anthropic, "code": code, "message": message}}
+		body = fields{"type": "error", "error": fields{"type": anthropic, "message": message, "details": fields{"error_code": code}}}
 	case Gemini:
 		info := fields{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": code}
 		body = fields{"error": fields{"code": status, "status": google, "message": message, "details": []fields{info}}}

@@ -21,7 +21,7 @@ type Request struct {
 	Stream    bool
 	// Target is the escaped path and the query to send, relative to base_url.
 	Target string
-	// Worst.Input bounds the input tokens, but for Previous and Unbounded.
+	// Worst.Input bounds the input tokens, but for Previous, Recalls and Unbounded.
 	// Worst.Output is zero.
 	Worst price.Worst
 	// Choices multiplies the output cap. It is zero for embeddings.
@@ -34,6 +34,10 @@ type Request struct {
 	LeastCap int64
 	// Previous is the id of a stored response whose input and output are input too.
 	Previous string
+	// Recalls is set if it names reasoning that the provider has stored, which is input too.
+	Recalls bool
+	// Thread is set if it asks Anthropic to keep its conversation, which is unbounded.
+	Thread bool
 	// Images counts inline images. Each is in Worst.Input by an allowance.
 	Images int
 	// Unbounded, if not empty, names the first thing in the request whose cost its

@@ -159,7 +159,7 @@ func TestUnbounded(t *testing.T) {
 		{responsesRoute, `"tools":[{"type":"shell","environment":{"type":"container_auto"}}]`, "tools.0 (shell)"},
 		{responsesRoute, `"input":[{"type":"additional_tools","tools":[{"type":"web_search"}]}]`, "input.0.tools.0 (web_search)"},
 		{responsesRoute, `"input":[{"id":"msg_1"}]`, "input.0 (item_reference)"},
-		{responsesRoute, `"input":[{"type":"reasoning","id":"r","summary":[]}]`, "input.0 (stored reasoning, with no encrypted_content)"},
+		{responsesRoute, `"input":[{"type":"reasoning","id":"r","summary":[]}]`, ""},
 		{responsesRoute, `"input":[{"type":"function_call_output","output":[{"type":"input_image","file_id":"f"}]}]`, "input.0.output.0.file_id"},
 		{responsesRoute, `"prompt":{"id":"p"}`, "prompt"},
 		{responsesRoute, `"conversation":"c"`, "conversation"},

@@ -58,15 +58,8 @@ func (p *parser) responsesItem(o object) {
 	case "function_call_output", "custom_tool_call_output", "computer_call_output":
 		o.get("output").content(p.responsesPart)
 	case "reasoning":
-		// With no more than an id, it stands for tokens that the provider has stored.
-		inline := o.get("encrypted_content").text() != ""
-		o.get("content").content(func(part object) {
-			inline = true
-			p.responsesPart(part)
-		})
-		if !inline && o.get("id").given() {
-			o.unboundedAs("stored reasoning, with no encrypted_content")
-		}
+		o.get("content").content(p.responsesPart)
+		p.Recalls = p.Recalls || o.get("encrypted_content").text() == "" && o.get("id").given()
 	case "additional_tools", "tool_search_output":
 		o.get("tools").objects(p.responsesTool)
 	case "shell_call":

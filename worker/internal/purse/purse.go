@@ -16,8 +16,12 @@ import (
 	"sbx/jobs"
 )
 
-// recordInterval is how soon the store learns of new charges, and gets back what is no longer needed.
-const recordInterval = 2 * time.Second
+const (
+	// recordInterval is how soon the store learns of new charges, and gets back what is no longer needed.
+	recordInterval = 2 * time.Second
+	// LongestStall is the longest that a call can wait for the fleet and its job still be judged.
+	LongestStall = 2 * time.Second
+)
 
 // ErrClosed means that the attempt is over.
 var ErrClosed = errors.New("the job has ended")
@@ -65,6 +69,9 @@ type Purse struct {
 	settled   chan struct{} // closed at the next settlement
 	busy      bool          // a call was let through since the recorder last looked
 	recording bool
+	writing   time.Time // since when the store is being written, if it is
+	waiting   int       // calls that are in Reserve
+	stalled   bool
 	breach    *Breach
 }
 
@@ -156,7 +163,7 @@ func (p *Purse) record() {
 		}
 		p.mu.Lock()
 		bill := p.bill()
-		more := p.ceiling.Less(bill.Total()).Max(p.reserved)
+		more := p.ceiling.Less(bill.Total()).Min(p.reserved.Plus(p.tranche())).Max(p.reserved)
 		if !p.busy {
 			more = p.reserved
 		}
@@ -172,12 +179,34 @@ func (p *Purse) record() {
 // hold writes the store. The caller has the turn.
 func (p *Purse) hold(ctx context.Context, bill jobs.Bill, more jobs.Spend) error {
 	ceiling := bill.Total().Plus(more)
+	p.noteWriting(time.Now())
+	defer p.noteWriting(time.Time{})
 	if err := p.store.Hold(ctx, bill, more); err != nil {
 		p.ceiling = p.ceiling.Min(ceiling) // it may have been written all the same
 		return err
 	}
 	p.recorded, p.ceiling = bill, ceiling
 	return nil
+}
+
+func (p *Purse) noteWriting(since time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.noteWaiting(0)
+	p.writing = since
+}
+
+// noteWaiting counts the calls that look for room, and sees whether the store has kept any waiting.
+func (p *Purse) noteWaiting(change int) {
+	p.stalled = p.stalled || p.waiting > 0 && !p.writing.IsZero() && time.Since(p.writing) > LongestStall
+	p.waiting += change
+}
+
+// Stalled reports whether a call had to wait long for the store.
+func (p *Purse) Stalled() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stalled
 }
 
 // Shut lets no more calls through.

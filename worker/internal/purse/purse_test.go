@@ -118,6 +118,18 @@ func TestACallWaitsThenIsLoweredThenIsRefused(t *testing.T) {
 	})
 }
 
+func TestOnlyALargeEarlierChargeExcusesALoweredCap(t *testing.T) {
+	for earlier, want := range map[int64]bool{0: false, 1: false, 600: true} {
+		p := New(t.Context(), jobs.Spend{CostUSD: 1e6, Tokens: 1000}, &ledger{earlier: jobs.Bill{{Source: jobs.Unsettled, Spend: jobs.Spend{Tokens: earlier}}}})
+		r, err := p.Reserve(t.Context(), demand(0, 5000))
+		if err != nil || r.Cap != 1000-earlier || r.Starved != want {
+			t.Fatalf("after %d: %+v, %v", earlier, r, err)
+		}
+		r.Settle()
+		p.Close()
+	}
+}
+
 func TestManyModelsKeepTheBillSmallAndWhole(t *testing.T) {
 	p := New(t.Context(), jobs.Spend{CostUSD: 1, Tokens: 1e9}, nil)
 	for i := range 1000 {

@@ -37,6 +37,13 @@ type Reservation struct {
 // calls in flight, and then lowers the output cap as far as it must. If even the
 // least does not fit, it returns a *Breach, as it does for every later call.
 func (p *Purse) Reserve(ctx context.Context, d Demand) (*Reservation, error) {
+	count := func(change int) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.noteWaiting(change)
+	}
+	count(1)
+	defer count(-1)
 	select {
 	case p.turn <- struct{}{}:
 		defer func() { <-p.turn }()
@@ -88,7 +95,8 @@ func (p *Purse) take(d Demand) (_ *Reservation, settled <-chan struct{}, _ error
 			p.fail(p.refusal(used, d.Worst(least)))
 			return nil, nil, p.breach
 		}
-		r.Amount, r.Starved = d.Worst(r.Cap), p.excused != jobs.Spend{}
+		// Without those charges it would have had all that it asked for, or twice as much.
+		r.Amount, r.Starved = d.Worst(r.Cap), d.Worst(min(d.Want, 2*r.Cap)).Within(left.Plus(p.excused))
 	}
 	if d.Unbounded {
 		r.Amount = left
@@ -108,6 +116,10 @@ func (p *Purse) refusal(used, need jobs.Spend) *Breach {
 	return b
 }
 
+func (p *Purse) tranche() jobs.Spend {
+	return jobs.Spend{CostUSD: p.limit.CostUSD / trancheParts, Tokens: p.limit.Tokens / trancheParts}
+}
+
 // back makes sure that the store covers all that is reserved. The caller has the turn.
 func (p *Purse) back(ctx context.Context, r *Reservation) error {
 	p.mu.Lock()
@@ -116,7 +128,7 @@ func (p *Purse) back(ctx context.Context, r *Reservation) error {
 	if p.store == nil || bill.Total().Plus(reserved).Within(p.ceiling) {
 		return nil
 	}
-	ahead := r.Amount.Max(jobs.Spend{CostUSD: p.limit.CostUSD / trancheParts, Tokens: p.limit.Tokens / trancheParts})
+	ahead := r.Amount.Max(p.tranche())
 	return p.hold(ctx, bill, reserved.Plus(ahead).Min(p.limit.Less(bill.Total())).Max(reserved))
 }
 
