@@ -533,7 +533,7 @@ components:
       example: ada
     Role:
       type: string
-      description: A `user` token opens this API. The others open the broker, to run jobs or to publish on `usage.*`.
+      description: A `user` token opens this API. The others open the broker, to run jobs or to use `usage.*`.
       enum: [user, worker, usage]
     Tier:
       type: string
@@ -695,13 +695,13 @@ components:
           nullable: true
           items: {type: string}
           description: The names that `read_env` passes. Null passes any, and an empty list none.
-        denied_hosts: {type: array, items: {type: string}, description: Refused on the `process` tier. The others have no network.}
-        network_egress_rules: {type: array, nullable: true, items: {$ref: "#/components/schemas/EgressRule"}, description: Inert.}
-        model_providers: {type: array, items: {type: string}, description: The job waits for a worker that has these providers. Otherwise inert.}
+        denied_hosts: {type: array, items: {type: string}, description: Wins over every rule. Refused on the `process` tier.}
+        network_egress_rules: {type: array, nullable: true, items: {$ref: "#/components/schemas/EgressRule"}, description: The hosts that it may reach. See network.md.}
+        model_providers: {type: array, items: {type: string}, description: The providers that it may call. It waits for a worker that has them.}
         tool_allowlist: {type: array, items: {type: string}, description: Inert.}
         user: {type: string, description: Inert.}
         code_scan: {type: string, enum: [deny, warn, "off"], description: Inert.}
-        audit_level: {type: string, enum: [debug, info, warning, error, critical, "off"], description: Inert.}
+        audit_level: {type: string, enum: [debug, info, warning, error, critical, "off"], description: "Above `info`, only refusals are recorded."}
         image: {type: string, description: Refused.}
         process_config: {$ref: "#/components/schemas/Process"}
         rules: {type: array, items: {$ref: "#/components/schemas/Rule"}, description: Refused.}

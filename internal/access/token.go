@@ -24,7 +24,7 @@ type Role string
 const (
 	User   Role = "user"   // the HTTP API, except for tokens
 	Worker Role = "worker" // the broker, to run jobs
-	Usage  Role = "usage"  // the broker, to publish on usage.*
+	Usage  Role = "usage"  // the broker, to publish and listen on usage.*
 )
 
 // Valid reports whether r is one of the roles.

@@ -134,7 +134,7 @@ func (f *operatorFlags) network() (config worker.NetworkConfig, err error) {
 		name, value, _ := strings.Cut(strings.ToLower(text), "=")
 		address, err := netip.ParseAddr(value)
 		if err != nil || !capability.ValidHost(name) {
-			return config, input.WithHint(fmt.Errorf("--resolve: %q is not a name and an address", text), "write one such as pypi.internal=10.1.2.3")
+			return config, input.WithHint(fmt.Errorf("--resolve: %q is not a name and an address", text), "write one such as db.internal=10.1.2.3")
 		}
 		config.Resolve[name] = append(config.Resolve[name], address.Unmap())
 	}

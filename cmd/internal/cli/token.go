@@ -32,7 +32,7 @@ are revoked together.`,
 	command.AddCommand(
 		a.issueCommand(access.Worker, "worker [NAME]", "Print a token for sbx worker --join", 0),
 		a.issueCommand(access.User, "user NAME", "Print a token for --token and the HTTP API", 1),
-		a.issueCommand(access.Usage, "usage [NAME]", "Print a NATS URL with a credential that can only publish on usage.*", 0),
+		a.issueCommand(access.Usage, "usage [NAME]", "Print a NATS URL with a credential that can only publish and listen on usage.*", 0),
 		a.listTokensCommand(),
 		&cobra.Command{
 			Use: "revoke NAME", Short: "Revoke every token that has a name, and cut off its workers", Args: arguments(1, 1),
