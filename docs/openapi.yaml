@@ -719,7 +719,7 @@ components:
         max_output_bytes: {type: integer, minimum: 1, maximum: 67108864, description: What is kept of each of stdout and stderr.}
         max_disk_mb: {type: integer, minimum: 1, maximum: 1000000000, description: Scratch space.}
         cpu_shares: {type: integer, minimum: 1, maximum: 10000, description: CPU weight against other jobs.}
-        max_cost_usd: {type: number, minimum: 0.000001, maximum: 1000000000, description: What the job sets aside of the batch's budget.}
+        max_cost_usd: {type: number, minimum: 0.000001, maximum: 1000000000, description: Spend on models over all attempts. The job sets all of it aside from the batch's budget.}
         max_tokens: {type: integer, format: int64, minimum: 1, maximum: 1000000000000, description: "Likewise, in tokens."}
         max_cpus: {type: number, minimum: 0, maximum: 10000, description: "CPU rate in cores, from 0.01. 0 is no cap."}
         reserve_memory_mb:

@@ -57,6 +57,9 @@ func TestAClusterGoesOnFromABackupAndWithAnEmptyNode(t *testing.T) {
 	c.nodes[0].kill()
 	must(t, os.RemoveAll(w.path("n0")))
 	c.nodes[0].restart()
+	// The others count it as current, from its last life, until it falls behind.
+	w.token("user", "bob")
+	w.submit(0, "--", "sh", "-c", "echo a line for the live log; sleep 1")
 	c.awaitReplicas()
 	c.nodes[1].kill() // so that nothing works without the new one
 	equal(w, "results", len(w.finished("night")), 20)
