@@ -3,12 +3,12 @@ package cli
 import (
 	"context"
 	"os"
-	"strconv"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
 	"sbx/jobs"
+	"sbx/jobs/queue"
 	"sbx/telemetry"
 )
 
@@ -33,7 +33,7 @@ func traceJobs(ctx context.Context, batch *jobs.Batch, start time.Time) {
 	link, end := trace.WithLinks(trace.LinkFromContext(ctx)), trace.WithTimestamp(time.Now())
 	record := func(first int) {
 		for index := first; index < min(first+spansAtOnce, batch.Total); index++ {
-			_, span := telemetry.Start(telemetry.InJob(ctx, batch.ID+"-"+strconv.Itoa(index)), "submit", link, trace.WithTimestamp(start))
+			_, span := telemetry.Start(telemetry.InJob(ctx, queue.Ref{Batch: batch.ID, Index: index}.String()), "submit", link, trace.WithTimestamp(start))
 			span.End(end)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,6 +50,11 @@ func ParseTarget(text string, usualPort int) (Target, error) {
 		return Target{}, fmt.Errorf("%q names no port", text)
 	}
 	return Target{strings.ToLower(strings.TrimSuffix(host, ".")), int(number)}, nil
+}
+
+// TargetOf returns where a URL leads.
+func TargetOf(u *url.URL) (Target, error) {
+	return ParseTarget(u.Host, map[string]int{"http": 80, "https": 443}[u.Scheme])
 }
 
 func (r Routes) lookup(ctx context.Context, host string) ([]netip.Addr, error) {

@@ -21,7 +21,7 @@ func IsProxyRequest(r *http.Request) bool { return r.Method == http.MethodConnec
 
 // ServeHTTP is the proxy that HTTP_PROXY and HTTPS_PROXY name.
 func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	to, err := ParseTarget(r.Host, map[string]int{"http": 80, "https": 443}[r.URL.Scheme])
+	to, err := TargetOf(&url.URL{Scheme: r.URL.Scheme, Host: r.Host})
 	service, local := g.Local[to]
 	switch {
 	case err != nil:

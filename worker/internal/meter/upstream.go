@@ -44,7 +44,7 @@ func Locate(baseURL string) (*url.URL, egress.Target, error) {
 	if err != nil {
 		return nil, egress.Target{}, err
 	}
-	to, err := egress.ParseTarget(u.Host, map[string]int{"http": 80, "https": 443}[u.Scheme])
+	to, err := egress.TargetOf(u)
 	return u, to, err
 }
 
