@@ -13,6 +13,7 @@ linters:
         - (io/fs.File).Close
         - (net.Listener).Close
         - (*github.com/gofrs/flock.Flock).Close
+        - (*sbx/internal/imagefile.Image).Close
         - (*sbx/jobs/batchfile.Bundle).Close
         - golang.org/x/sys/unix.Close
     nolintlint:
@@ -29,12 +30,12 @@ linters:
         jobs:
           files: ["**/jobs/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/internal/access, sbx/internal/input, sbx/jobs, sbx/telemetry]
+          allow: [sbx/capability, sbx/internal/access, sbx/internal/imagefile, sbx/internal/input, sbx/internal/spool, sbx/jobs, sbx/telemetry]
           deny: [{pkg: sbx/, desc: jobs knows only capabilities}]
         tiers:
           files: ["**/tiers/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/tiers]
+          allow: [sbx/capability, sbx/internal/packed, sbx/internal/testbed, sbx/tiers]
           deny:
             - {pkg: sbx/, desc: tiers knows nothing of jobs or queues}
             - {pkg: github.com/nats-io, desc: tiers knows nothing of queues}

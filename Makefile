@@ -1,6 +1,6 @@
 GOLANGCI_LINT := bin/golangci-lint-2.15.0
 
-.PHONY: build test clients chaos lint clean
+.PHONY: build test clients chaos lab lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/sbx ./cmd/sbx
@@ -21,6 +21,13 @@ FIRST ?= 1
 SEEDS ?= 20
 chaos:
 	go test -count=1 -timeout 0 -v ./e2e -run '^TestChaos$$' -chaos.mixed -chaos.first $(FIRST) -chaos.seeds $(SEEDS)
+
+# Runs tests on cgroup v2, and on Firecracker if that is on PATH. See docs/architecture.md.
+USERS ?= root user
+RUN ?= TestConformance
+PACKAGES ?= ./tiers/seccomp ./tiers/container ./tiers/gvisor
+lab:
+	lab/run '$(USERS)' '$(RUN)' $(PACKAGES)
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...

@@ -20,6 +20,9 @@ const (
 	TierAuto        Tier = "auto"
 )
 
+// Strongest returns the tiers that auto chooses from, in order.
+func Strongest() []Tier { return []Tier{TierFirecracker, TierGVisor, TierContainer, TierSeccomp} }
+
 // Mode says how much of the file system a job may read and write.
 type Mode string
 

@@ -60,8 +60,8 @@ func TestGrantsWarnAndDoNotRefuse(t *testing.T) {
 		"network_egress_rules: [{domain: api.openai.com}]": "network_egress_rules: calls to api.openai.com get no key and are not metered; for both, add `model_providers: [openai]`",
 		"tool_allowlist: [a]":                              "tool_allowlist: this version of sbx cannot offer tools to a job, so the list grants nothing",
 		"permissions: [listen]":                            "permissions: this version of sbx cannot forward connections into a sandbox, so listen grants nothing",
-		"permissions: [exec_as_root]":                      "permissions: this version of sbx cannot run a job as root, so exec_as_root grants nothing",
-		"user: root":                                       `user: this version of sbx cannot run a job as "root", so the key grants nothing`,
+		"permissions: [exec_as_root]":                      "permissions: this version of sbx cannot run a second command in a sandbox, so exec_as_root grants nothing; a job runs as root with `user: root`",
+		"user: root\nimage: alpine":                        "",
 		"permissions: [readenv]":                           `permissions: "readenv" is unknown and grants nothing; the nearest is read_env`,
 	} {
 		c := parse(t, text)
@@ -74,7 +74,8 @@ func TestGrantsWarnAndDoNotRefuse(t *testing.T) {
 func TestRestrictionsRefuse(t *testing.T) {
 	const cannot = ": this version of sbx cannot enforce "
 	for text, want := range map[string]string{
-		"image: alpine":                                          "image" + cannot + "running in an image",
+		"image: alpine\nsandbox_tier: landlock":                  "image: the landlock tier cannot run a job in an image",
+		"user: root\nsandbox_tier: process":                      "user: the process tier cannot run a job as another user",
 		"filesystem_config: {denied_paths: [a]}":                 "filesystem_config.denied_paths" + cannot + "denied paths",
 		"filesystem_config: {allow_hidden: false}":               "filesystem_config.allow_hidden" + cannot + "the hiding of dot files",
 		"process_config: {allow_subprocess: false}":              "process_config.allow_subprocess" + cannot + "a ban on new processes",

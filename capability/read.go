@@ -94,7 +94,7 @@ func (c *Capability) fields() []field {
 	files, process := &c.Filesystem, &c.Process
 	return []field{
 		into("sandbox_tier", &c.Tier, readWord[Tier]),
-		into("image", &c.Image, optional(readText)),
+		into("image", &c.Image, optional(readImage)),
 		into("user", &c.User, optional((*input.Value).Scalar)),
 		into("workdir", &c.Workdir, optional(readFolder)),
 		section("resource_limits", c.Limits.fields()),

@@ -20,8 +20,7 @@ func (c *Capability) Warnings() []string {
 	}{
 		{len(c.ToolAllowlist) > 0, "tool_allowlist", "offer tools to a job", "the list grants nothing"},
 		{c.permits(permListen), "permissions", "forward connections into a sandbox", "listen grants nothing"},
-		{c.permits(permExecAsRoot), "permissions", "run a job as root", "exec_as_root grants nothing"},
-		{c.User != "" && c.User != "nobody", "user", "run a job as " + input.Quote(c.User), "the key grants nothing"},
+		{c.permits(permExecAsRoot), "permissions", "run a second command in a sandbox", "exec_as_root grants nothing; a job runs as root with `user: root`"},
 	} {
 		if grant.given {
 			warnings = append(warnings, fmt.Sprintf("%s: this version of sbx cannot %s, so %s", grant.key, grant.cannot, grant.end))
@@ -56,7 +55,6 @@ func (c *Capability) Refusal() error {
 		key, what string
 		tierOnly  bool
 	}{
-		{c.Image != "", "image", "running in an image", false},
 		{len(files.DeniedPaths) > 0, "filesystem_config.denied_paths", "denied paths", false},
 		{!allowed(files.AllowHidden), "filesystem_config.allow_hidden", "the hiding of dot files", false},
 		{!allowed(process.AllowSubprocess), "process_config.allow_subprocess", "a ban on new processes", false},
@@ -88,6 +86,9 @@ func (c *Capability) Refusal() error {
 		key, what string
 	}{
 		{len(files.Mounts) > 0 && (bare || closed), "filesystem_config.mounts", "mount host paths"},
+		{c.Image != "" && (bare || closed), "image", "run a job in an image"},
+		{c.User != "" && c.User != "nobody" && (bare || closed), "user", "run a job as another user"},
+		{c.Tier == TierFirecracker && slices.ContainsFunc(files.Mounts, func(m Mount) bool { return m.Writable }), "filesystem_config.mounts", "let a job write to host paths"},
 		{len(c.Egress) > 0 && closed, "network_egress_rules", "give a job a network"},
 		{len(c.ModelProviders) > 0 && closed, "model_providers", "give a job a network"},
 	} {

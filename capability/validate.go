@@ -73,6 +73,7 @@ func ParseSeconds(text string) (float64, error) {
 func (c *Capability) Validate() error {
 	k := checker{c: c}
 	k.check("sandbox_tier", oneOf("tier", c.Tier, tiers))
+	k.check("image", c.checkImage())
 	if c.Workdir != "" {
 		k.check("workdir", insidePath(c.Workdir))
 	}

@@ -896,6 +896,7 @@ components:
         duration_ms: {type: number}
         resource_usage: {$ref: "#/components/schemas/Usage"}
         tier: {$ref: "#/components/schemas/Tier"}
+        image: {type: string, description: "The digest of the image that it ran in, for its worker's architecture."}
         enforcement: {type: array, items: {type: string}, description: "The mechanisms in force, such as `namespaces` and `cgroups`."}
         worker: {type: string, description: Empty if it never started.}
         attempts: {type: integer, description: "How often it was started, not counting a worker's clean stop."}

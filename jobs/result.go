@@ -76,6 +76,7 @@ type Result struct {
 	DurationMS  float64           `json:"duration_ms"`
 	Usage       Usage             `json:"resource_usage"`
 	Tier        capability.Tier   `json:"tier"`
+	Image       string            `json:"image,omitempty"` // the digest of the one that it ran in
 	Enforcement []string          `json:"enforcement"`
 	Worker      string            `json:"worker"`
 	Attempts    int               `json:"attempts"`

@@ -13,6 +13,7 @@ import (
 	"math/bits"
 	"mime/multipart"
 	"slices"
+	"strings"
 
 	"sbx/capability"
 	"sbx/internal/api"
@@ -41,7 +42,7 @@ type intake struct {
 	order      order
 	classes    map[string]int // by the JSON of their needs
 	classBytes int
-	auto       capability.Tier
+	offered    []capability.Tier // those that auto may mean; nil until a job asks
 
 	part      io.Reader
 	unchecked int // bytes read since the last look at the free space
@@ -140,15 +141,19 @@ func (in *intake) check(line []byte) (int, error) {
 			return 0, fmt.Errorf("the upload %s was not sent", upload.SHA256)
 		}
 	}
-	return in.classify(job.Needs())
+	if c := job.Capability; c.LocalImage() || c.SentImage() && !in.uploads[strings.TrimPrefix(c.Image, "sha256:")] {
+		return 0, fmt.Errorf("the image %s was not sent", c.Image)
+	}
+	needs := job.Needs()
+	if needs.Tier == capability.TierAuto {
+		needs.Tier = in.strongestTier(job.Capability)
+	}
+	return in.classify(needs)
 }
 
 // classify counts a job into its class. Once there are many, jobs whose memory is
 // within a quarter of each other may share one, which asks for the largest.
 func (in *intake) classify(needs jobs.Needs) (int, error) {
-	if needs.Tier == capability.TierAuto {
-		needs.Tier = in.strongestTier()
-	}
 	batch := in.batch
 	key, err := json.Marshal(needs)
 	class, known := in.classes[string(key)]
@@ -174,17 +179,20 @@ func (in *intake) classify(needs jobs.Needs) (int, error) {
 	return class, nil
 }
 
-// strongestTier settles what auto means, once, so that all jobs of a batch get the same.
-func (in *intake) strongestTier() capability.Tier {
-	if in.auto != "" {
-		return in.auto
+// strongestTier settles what auto means. It looks at the workers once, so that
+// like jobs of a batch get the same.
+func (in *intake) strongestTier(c *capability.Capability) capability.Tier {
+	if in.offered == nil {
+		_ = in.roster.Settle(in.ctx) // storing fails anyway if the request has ended
+		workers := serving(in.batch, in.roster.Workers())
+		in.offered = slices.DeleteFunc(capability.Strongest(), func(tier capability.Tier) bool {
+			return !slices.ContainsFunc(workers, func(w jobs.Worker) bool { return slices.Contains(w.Tiers, tier) })
+		})
 	}
-	_ = in.roster.Settle(in.ctx) // storing fails anyway if the request has ended
-	workers := serving(in.batch, in.roster.Workers())
-	for _, in.auto = range []capability.Tier{capability.TierFirecracker, capability.TierGVisor, capability.TierContainer, capability.TierSeccomp} {
-		if slices.ContainsFunc(workers, func(w jobs.Worker) bool { return slices.Contains(w.Tiers, in.auto) }) {
-			break
+	for _, tier := range in.offered {
+		if c.WithTier(tier).Refusal() == nil {
+			return tier
 		}
 	}
-	return in.auto
+	return capability.TierSeccomp
 }

@@ -17,7 +17,11 @@ const probeDeadline = 20 * time.Second
 // mechanisms that were in force. Nothing less shows that a tier works: a host
 // may create a namespace and then deny every use of it.
 func Probe(ctx context.Context, tier Tier) (enforcement []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, probeDeadline)
+	deadline := probeDeadline
+	if slow, ok := tier.(interface{ BootTimeout() time.Duration }); ok {
+		deadline += slow.BootTimeout()
+	}
+	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
 
 	sandbox, err := tier.Create(ctx, Spec{Capability: capability.Default()})

@@ -26,6 +26,8 @@ type Tier interface {
 // Spec says what a sandbox may do.
 type Spec struct {
 	Capability *capability.Capability
+	// Image is set when the capability names one. It must outlast the sandbox.
+	Image *Image
 	// Caller is set when the sandbox runs a command for the operator, who may
 	// share host folders with it. A submitted job has none.
 	Caller *Caller
@@ -36,6 +38,9 @@ type Spec struct {
 	// read, in Info.Provided. Only a sandbox with a PrivateLoopback gets them.
 	Provided map[string]string
 }
+
+// Networked reports whether the job can reach other hosts, through its worker.
+func (s Spec) Networked() bool { return len(s.Capability.Egress)+len(s.Capability.ModelProviders) > 0 }
 
 // Caller describes the shell that a local command came from.
 type Caller struct {
@@ -81,7 +86,8 @@ type Info struct {
 	Temp      string
 	Provided  string // the folder of Spec.Provided
 	Path      string // the value for PATH
-	// Env holds any variables that programs need in order to work in this tier.
+	Image     string // the digest of the image that it runs in, if it does
+	// Env holds the image's variables, and any that programs need in order to work in this tier.
 	Env map[string]string
 	// Enforcement names the mechanisms in force, such as "seccomp". "monitor"
 	// means that limits are polled and may overshoot.

@@ -10,12 +10,13 @@ import (
 	"sbx/capability"
 	"sbx/jobs"
 	"sbx/jobs/queue"
+	"sbx/tiers"
 )
 
 const (
 	// lastWords is how long a stopping worker tries to record what it has.
 	lastWords = 5 * time.Second
-	// The pause before a second attempt, after a fault of the machine and of a provider.
+	// The pause before a second attempt, after a fault of the machine and of a provider or registry.
 	faultRetry, providerRetry = 100 * time.Millisecond, time.Second
 	// signalSpread is how far apart one request to stop may reach a job and its worker.
 	signalSpread = 300 * time.Millisecond
@@ -42,7 +43,7 @@ func (w *worker) handle(ctx context.Context, t *task) error {
 	case fault != nil && !attempt.Last():
 		log.Warn("trying a job again", "error", fault)
 		pause := faultRetry
-		if errors.As(fault, new(providerError)) {
+		if errors.As(fault, new(providerError)) || errors.As(fault, new(*tiers.PullError)) {
 			pause = providerRetry
 		}
 		err = attempt.Retry(recording, result.Charges, pause)
@@ -90,9 +91,9 @@ func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier) (*jobs.Re
 	if job.Capability.Tier == capability.TierAuto {
 		job.Capability.Tier = tier
 	}
-	e.Job, e.Tier, e.CallerEnv, e.AllowedPaths = job, w.Tiers[job.Capability.Tier], attempt.CallerEnv(), w.AllowedPaths
+	e.Job, e.Tier, e.CallerEnv, e.AllowedPaths = job, w.tier(job.Capability.Tier), attempt.CallerEnv(), w.AllowedPaths
 	e.LiveStdout, e.LiveStderr = attempt.LiveLog(jobs.Stdout), attempt.LiveLog(jobs.Stderr)
-	e.OpenUpload, e.SaveArtifact = attempt.OpenUpload, attempt.PutArtifact
+	e.OpenUpload, e.SaveArtifact, e.Images, e.Pin = attempt.OpenUpload, attempt.PutArtifact, w.Images, attempt.Pin
 	if attempt.Number() > 1 {
 		w.Log.InfoContext(ctx, "starting a job again", "job_id", e.JobID, "attempt", e.Attempt)
 	}

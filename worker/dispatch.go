@@ -104,6 +104,13 @@ func (d *dispatcher) take(ctx, taking context.Context) error {
 			if err := d.finish(t); err != nil {
 				return err
 			}
+		case tier := <-d.Later:
+			d.mu.Lock()
+			d.Tiers[tier.Name()] = tier
+			d.mu.Unlock()
+			d.Log.Info("offering another tier", "tier", tier.Name())
+			d.refeed()
+			d.announcer.Now()
 		case <-d.board.Changed():
 		case <-time.After(wait):
 		case <-taking.Done():
@@ -206,7 +213,7 @@ func (d *dispatcher) nextSuspect(ctx context.Context) *task {
 	return t
 }
 
-// refeed follows a change of the board. Batches that stay keep their accounts.
+// refeed follows a change of the board or of the tiers. Batches that stay keep their accounts.
 func (d *dispatcher) refeed() {
 	known, accounts := map[*queue.Source]*feed{}, map[string]*account{}
 	var lanes []*lane

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/jobs"
 	"sbx/telemetry"
@@ -28,6 +29,10 @@ type Execution struct {
 	Tier    tiers.Tier
 	Log     *slog.Logger
 	Network *Network
+	// Images must be set if the job names one. Pin, if set, gives a tag the digest
+	// that it has in the job's batch.
+	Images tiers.Images
+	Pin    func(reference string, resolve func() (string, error)) (string, error)
 	// Account is nil for a local command.
 	Account Account
 
@@ -73,6 +78,7 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 
 	var refusal *tiers.Refusal
 	var start *tiers.StartError
+	var pull *tiers.PullError
 	switch {
 	case err == nil:
 	case errors.As(err, &refusal):
@@ -80,7 +86,11 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 		result.Hint = refusal.Hint
 	case errors.As(err, &start):
 		result.Decide(jobs.Error, start.Error())
-		result.ExitCode, result.Hint = new(start.ExitCode()), startHint(start)
+		result.ExitCode, result.Hint = new(start.ExitCode()), e.startHint(start)
+	case errors.As(err, &pull):
+		if result.Decide(jobs.Error, pull.Error()).Hint = pull.Hint; !pull.Lasting {
+			return result, err
+		}
 	case errors.As(err, new(inputError)):
 		result.Decide(jobs.Error, err.Error())
 	default:
@@ -95,12 +105,14 @@ func (e *Execution) newResult() *jobs.Result {
 	return result
 }
 
-func startHint(start *tiers.StartError) string {
+func (e *Execution) startHint(start *tiers.StartError) string {
 	switch {
 	case strings.ContainsAny(start.Program, " ;|&$`\n"):
 		return "no shell reads the command; for shell syntax run it as sh -c '...', or use the key shell in a batch"
 	case start.NotFound() && strings.Contains(start.Program, "/") && !path.IsAbs(start.Program):
 		return "check the path and the script's #! line; a submitted job has only its own files and uploads"
+	case start.NotFound() && e.Job.Capability.Image != "":
+		return "a job sees only its image; check that the program and its interpreter are on that image's PATH"
 	case start.NotFound():
 		return "a sandbox sees the system folders and the toolchains on PATH; install the program or its interpreter there"
 	}
@@ -115,7 +127,12 @@ func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Re
 	if e.Tier == nil {
 		return fmt.Errorf("this worker does not offer the %s tier", e.Job.Capability.Tier)
 	}
-	sandbox, err := e.create(ctx, g)
+	image, release, err := e.openImage(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	sandbox, err := e.create(ctx, g, image)
 	if err != nil {
 		return fmt.Errorf("create the sandbox: %w", err)
 	}
@@ -124,7 +141,7 @@ func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Re
 			e.Log.WarnContext(ctx, "cannot remove a sandbox", "job_id", e.JobID, "error", err)
 		}
 	}()
-	result.Enforcement = sandbox.Info().Enforcement
+	result.Enforcement, result.Image = sandbox.Info().Enforcement, sandbox.Info().Image
 	if e.Created != nil {
 		e.Created()
 	}
@@ -138,13 +155,13 @@ func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Re
 	return cmp.Or(judgeSpending(g, result), e.collect(ctx, sandbox, result))
 }
 
-func (e *Execution) create(ctx context.Context, g *gateway.Gateway) (sandbox tiers.Sandbox, err error) {
+func (e *Execution) create(ctx context.Context, g *gateway.Gateway, image *tiers.Image) (sandbox tiers.Sandbox, err error) {
 	ctx, span := telemetry.Start(ctx, "start sandbox")
 	defer func(start time.Time) {
 		telemetry.End(span, err)
 		startTime.Record(ctx, time.Since(start).Seconds(), telemetry.Tier.String(string(e.Tier.Name())))
 	}(time.Now())
-	spec := tiers.Spec{Capability: e.Job.Capability, Caller: e.Caller, AllowedPaths: e.AllowedPaths}
+	spec := tiers.Spec{Capability: e.Job.Capability, Image: image, Caller: e.Caller, AllowedPaths: e.AllowedPaths}
 	if spec.Provided, err = g.Provided(); err != nil {
 		return nil, err
 	}
@@ -182,7 +199,7 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	if start := (*tiers.StartError)(nil); errors.As(err, &start) && e.ownsProgram(sandbox) {
 		// A file of the job's that cannot run is a wrong answer, not a missing tool.
 		result.Decide(jobs.Failed, start.Error())
-		if result.ExitCode, result.Hint = new(start.ExitCode()), startHint(start); start.NotFound() {
+		if result.ExitCode, result.Hint = new(start.ExitCode()), e.startHint(start); start.NotFound() {
 			result.Message = fmt.Sprintf("cannot run %q: its interpreter was not found", start.Program)
 			result.Hint = "check its #! line, and that it has no Windows line ends"
 		}
@@ -218,7 +235,11 @@ func (e *Execution) ownsProgram(sandbox tiers.Sandbox) bool {
 func (e *Execution) environment(info tiers.Info, served map[string]string) []string {
 	env := map[string]string{"PATH": info.Path, "LANG": "C.UTF-8"}
 	maps.Copy(env, info.Env)
-	maps.Copy(env, e.Job.Capability.Inherit(e.CallerEnv))
+	for name, value := range e.Job.Capability.Inherit(e.CallerEnv) {
+		if info.Image == "" || !capability.MachineBound(name) { // an image is another machine
+			env[name] = value
+		}
+	}
 	env["HOME"], env["TMPDIR"] = info.Home, info.Temp // the caller's may not exist inside
 	maps.Copy(env, served)
 	for name, value := range e.Job.Env {

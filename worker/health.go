@@ -3,6 +3,8 @@ package worker
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"sbx/capability"
@@ -19,7 +21,7 @@ func (w *worker) withdrawIfBroken(ctx context.Context, name capability.Tier) boo
 	if w.Batch != "" {
 		return false
 	}
-	_, err := tiers.Probe(ctx, w.Tiers[name])
+	_, err := tiers.Probe(ctx, w.tier(name))
 	if err == nil {
 		return false
 	}
@@ -41,14 +43,11 @@ func (w *worker) restore(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		for name, tier := range w.Tiers {
-			w.mu.Lock()
-			withdrawn := w.troubles[name] != ""
-			w.mu.Unlock()
-			if !withdrawn {
-				continue
-			}
-			if _, err := tiers.Probe(ctx, tier); err == nil {
+		w.mu.Lock()
+		withdrawn := slices.Collect(maps.Keys(w.troubles))
+		w.mu.Unlock()
+		for _, name := range withdrawn {
+			if _, err := tiers.Probe(ctx, w.tier(name)); err == nil {
 				w.mu.Lock()
 				delete(w.troubles, name)
 				w.mu.Unlock()

@@ -1,15 +1,22 @@
 package worker
 
 import (
+	"context"
+	"errors"
+	"net"
 	"net/netip"
 
 	"sbx/internal/provider"
+	"sbx/tiers"
 	"sbx/worker/internal/egress"
 	"sbx/worker/internal/gateway"
 )
 
 // Network is what a worker's jobs can be given beyond their sandboxes.
-type Network struct{ shared *gateway.Shared }
+type Network struct {
+	shared *gateway.Shared
+	routes egress.Routes
+}
 
 // NetworkConfig is the operator's part of a Network.
 type NetworkConfig struct {
@@ -22,8 +29,22 @@ type NetworkConfig struct {
 
 // NewNetwork returns one for all jobs of a worker to share.
 func NewNetwork(config NetworkConfig) (*Network, error) {
-	shared, err := gateway.NewShared(config.Providers, egress.Routes{AllowNet: config.AllowNet, Resolve: config.Resolve})
-	return &Network{shared}, err
+	routes := egress.Routes{AllowNet: config.AllowNet, Resolve: config.Resolve}
+	shared, err := gateway.NewShared(config.Providers, routes)
+	return &Network{shared, routes}, err
+}
+
+// DialRegistry connects to an address while pulling a job's image. Unless the
+// operator trusts that registry, it reaches only what egress could.
+func (n *Network) DialRegistry(ctx context.Context, registry, address string, trusted bool) (net.Conn, error) {
+	if trusted {
+		return n.routes.DialContext(ctx, "tcp", address)
+	}
+	conn, err := n.routes.DialPermitted(ctx, address)
+	if errors.Is(err, egress.ErrNotPermitted) {
+		err = &tiers.Refusal{Reason: address + ": " + err.Error(), Hint: "the worker's operator can allow that with --allow-registry " + registry}
+	}
+	return conn, err
 }
 
 // An Account is a job's place in a fleet's store. A *queue.Attempt is one.

@@ -27,6 +27,9 @@ type Config struct {
 	Queue *queue.Queue
 	// Tiers are those that have passed their probe.
 	Tiers map[capability.Tier]tiers.Tier
+	// Later, unless nil, brings those that pass it once the worker has started.
+	Later  <-chan tiers.Tier
+	Images tiers.Images
 	// Offer is what the worker has for jobs. Run fills in its tiers.
 	Offer jobs.Offer
 	// AllowedPaths are the offer's paths with their links followed.
@@ -49,7 +52,7 @@ type worker struct {
 	claimant  *queue.Claimant
 	announcer *queue.Announcer
 
-	mu       sync.Mutex
+	mu       sync.Mutex // which also guards Tiers
 	load     load
 	troubles map[capability.Tier]string // tiers that are withdrawn, and why
 }
@@ -65,6 +68,7 @@ type load struct {
 // nil. An error means that the store has failed, or refuses this worker.
 func Run(ctx context.Context, config Config) (err error) {
 	w := &worker{Config: config, name: NewName(), started: time.Now(), troubles: map[capability.Tier]string{}}
+	w.Tiers = maps.Collect(maps.All(w.Tiers))
 	guarded, stop := w.Queue.Guard(ctx)
 	defer stop()
 	if w.Batch == "" {
@@ -146,6 +150,12 @@ func (w *worker) draining() bool {
 	default:
 		return false
 	}
+}
+
+func (w *worker) tier(name capability.Tier) tiers.Tier {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.Tiers[name]
 }
 
 // offer returns the worker's offer as of now.

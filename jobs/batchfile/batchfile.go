@@ -27,6 +27,8 @@ type Options struct {
 	Capability string
 	// Tier, unless empty, wins over every file and counts as stated.
 	Tier capability.Tier
+	// Image, unless empty, wins over every file. A path starts at the current folder.
+	Image string
 	// Set gives template fields that win over vars and over a row's own.
 	Set map[string]string
 	// Name, unless empty, replaces the batch's name.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
+	"sbx/internal/spool"
 	"sbx/jobs"
 )
 
@@ -26,8 +27,9 @@ type Bundle struct {
 	// Warnings are distinct, and in the order in which they arose.
 	Warnings []string
 
-	lines    *spool // compressed, since every line repeats its capability
+	lines    *spool.File // compressed, since every line repeats its capability
 	archives *archives
+	images   images
 	inputs   []fs.FileInfo
 }
 
@@ -47,22 +49,29 @@ func (b *Bundle) noteInput(path string) {
 // order, with the samples of a job together.
 func (b *Bundle) Jobs() io.Reader {
 	// Hiding the decoder's other methods keeps io.Copy on its plain Read.
-	return struct{ io.Reader }{s2.NewReader(b.lines.section(0, b.lines.size))}
+	return struct{ io.Reader }{s2.NewReader(b.lines.Section(0, b.lines.Size))}
 }
 
-// Uploads yields each distinct archive once, under its SHA-256 in hex. See
-// jobs.Upload for the format.
+// Uploads yields each distinct archive, and each part of an image on disk, once,
+// under its SHA-256 in hex. See jobs.Upload for the format of the archives.
 func (b *Bundle) Uploads() iter.Seq2[string, io.Reader] {
 	return func(yield func(string, io.Reader) bool) {
 		for _, a := range b.archives.distinct {
-			if !yield(a.digest, b.archives.spool.section(a.offset, a.size)) {
+			if !yield(a.digest, b.archives.spool.Section(a.offset, a.size)) {
 				return
 			}
+		}
+		sent := map[string]bool{}
+		for sum, content := range b.images.parts {
+			if !sent[sum] && !b.archives.stored[sum] && !yield(sum, content) {
+				return
+			}
+			sent[sum] = true
 		}
 	}
 }
 
 // Close frees the temporary files.
 func (b *Bundle) Close() error {
-	return errors.Join(b.lines.close(), b.archives.spool.close())
+	return errors.Join(b.lines.Close(), b.archives.spool.Close(), b.images.close())
 }

@@ -2,6 +2,7 @@ package batchfile
 
 import (
 	"encoding/json"
+	"fmt"
 
 	"sbx/capability"
 	"sbx/internal/input"
@@ -76,6 +77,14 @@ func (cs *capabilities) forJob(own, timeout *input.Value) (*capability.Capabilit
 	}
 	if tier := cs.l.options.Tier; tier != "" {
 		c = c.WithTier(tier)
+	}
+	if image := cs.l.options.Image; image != "" {
+		if c, err = c.WithImage(image); err != nil {
+			return nil, fmt.Errorf("--image: %w", err)
+		}
+	}
+	if err := cs.l.bundle.images.take(c); err != nil {
+		return nil, err
 	}
 	if err := cs.admit(c); err != nil {
 		return nil, err

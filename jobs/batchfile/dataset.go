@@ -3,10 +3,12 @@ package batchfile
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"maps"
 	"slices"
 
 	"sbx/internal/input"
+	"sbx/internal/spool"
 	"sbx/jobs"
 )
 
@@ -81,7 +83,7 @@ func (l *loader) readDataset(doc *input.Value, wanted []string, add func(positio
 		if table, err = l.readJoin(v, wanted); err != nil {
 			return err
 		}
-		defer func() { _ = table.spool.close() }()
+		defer func() { _ = table.spool.Close() }()
 		wanted = append(slices.DeleteFunc(wanted, func(name string) bool { return table.gives[name] }), table.on)
 	}
 	return l.eachRow(doc.Get("dataset"), wanted, func(row input.Row) (bool, error) {
@@ -126,7 +128,7 @@ func (l *loader) eachRow(v *input.Value, wanted []string, visit func(input.Row) 
 type joinTable struct {
 	file, on string
 	gives    map[string]bool // the fields of its first row
-	spool    *spool
+	spool    *spool.File
 	rows     map[fingerprint]uint32 // the number of the row that has each key
 	ends     []int64                // row n lies in the spool from ends[n-1] to ends[n]
 }
@@ -143,12 +145,12 @@ func (l *loader) readJoin(v *input.Value, wanted []string) (*joinTable, error) {
 		return nil, input.WithHint(err, "name one field that both files have")
 	}
 	t := &joinTable{file: v.Get("file").Text, on: on, gives: map[string]bool{}, rows: map[fingerprint]uint32{}, ends: []int64{0}}
-	if t.spool, err = newSpool(); err != nil {
+	if t.spool, err = spool.New(); err != nil {
 		return nil, err
 	}
 	err = l.eachRow(v.Get("file"), append(slices.Clone(wanted), on), func(row input.Row) (bool, error) { return true, t.add(row) })
 	if err != nil {
-		_ = t.spool.close() // nothing was kept, so err is all that matters
+		_ = t.spool.Close() // nothing was kept, so err is all that matters
 		return nil, err
 	}
 	return t, nil
@@ -174,7 +176,7 @@ func (t *joinTable) add(row input.Row) error {
 		return err
 	}
 	_, err = t.spool.Write(text)
-	t.rows[id], t.ends = uint32(row.Number), append(t.ends, t.spool.size)
+	t.rows[id], t.ends = uint32(row.Number), append(t.ends, t.spool.Size)
 	return err
 }
 
@@ -201,8 +203,8 @@ func (t *joinTable) match(row input.Row) (fields, error) {
 		return nil, row.Errorf("keys must match exactly, in letter case and spaces too", "no row of %s has the %s %s", t.file, t.on, input.Quote(key))
 	}
 	text := make([]byte, t.ends[n]-t.ends[n-1])
-	if _, err := t.spool.file.ReadAt(text, t.ends[n-1]); err != nil {
-		return nil, spoolError(err)
+	if _, err := io.ReadFull(t.spool.Section(t.ends[n-1], int64(len(text))), text); err != nil {
+		return nil, err
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()

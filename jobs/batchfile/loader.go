@@ -17,6 +17,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"sbx/internal/input"
+	"sbx/internal/spool"
 	"sbx/jobs"
 )
 
@@ -60,13 +61,13 @@ type loader struct {
 }
 
 func newLoader(o Options, dir string) (*loader, error) {
-	lines, err := newSpool()
+	lines, err := spool.New()
 	if err != nil {
 		return nil, err
 	}
 	uploads, err := newArchives()
 	if err != nil {
-		return nil, errors.Join(err, lines.close())
+		return nil, errors.Join(err, lines.Close())
 	}
 	return &loader{
 		options: o, dir: dir, samples: 1, ids: map[fingerprint]uint32{},

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"sbx/internal/input"
+	"sbx/internal/spool"
 	"sbx/jobs"
 )
 
@@ -71,7 +72,7 @@ func uploadPaths(v *input.Value) (from, to string, err error) {
 
 // archives holds the tar archives of a batch, each distinct one once.
 type archives struct {
-	spool    *spool
+	spool    *spool.File
 	distinct []archive
 	stored   map[string]bool    // by digest
 	bySource map[string]archive // by local path
@@ -85,7 +86,7 @@ type archive struct {
 }
 
 func newArchives() (*archives, error) {
-	s, err := newSpool()
+	s, err := spool.New()
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +106,7 @@ func (as *archives) pack(source string) (archive, error) {
 	if err != nil {
 		return archive{}, unreadable(err)
 	}
-	a, digest := archive{folder: info.IsDir(), offset: as.spool.size}, sha256.New()
+	a, digest := archive{folder: info.IsDir(), offset: as.spool.Size}, sha256.New()
 	as.buffer.Reset(io.MultiWriter(as.spool, digest))
 	p := packer{tar: tar.NewWriter(as.buffer)}
 	if err := p.add(source, ".", info); err != nil {
@@ -114,9 +115,9 @@ func (as *archives) pack(source string) (archive, error) {
 	if err := errors.Join(p.tar.Close(), as.buffer.Flush()); err != nil {
 		return archive{}, err
 	}
-	a.digest, a.size = hex.EncodeToString(digest.Sum(nil)), as.spool.size-a.offset
+	a.digest, a.size = hex.EncodeToString(digest.Sum(nil)), as.spool.Size-a.offset
 	if as.stored[a.digest] {
-		as.spool.size = a.offset
+		as.spool.Size = a.offset
 	} else {
 		as.stored[a.digest], as.distinct = true, append(as.distinct, a)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/singleflight"
 
 	"sbx/jobs"
 )
@@ -26,10 +27,11 @@ func workerSubject(worker, verb string) string { return "sbx.worker." + worker +
 
 // A Claimant claims jobs for one worker, and answers for its attempts.
 type Claimant struct {
-	q      *Queue
-	worker string
-	sub    *nats.Subscription
-	live   sync.Map // nonce to *Attempt
+	q       *Queue
+	worker  string
+	sub     *nats.Subscription
+	live    sync.Map // nonce to *Attempt
+	pinning singleflight.Group
 }
 
 // NewClaimant returns a claimant. The worker's name must be unique, and safe as

@@ -19,6 +19,9 @@ import (
 	"sbx/tiers/internal/scratch"
 )
 
+// DefaultCacheMB is room for a few large images.
+const DefaultCacheMB = 20 << 10
+
 // Config describes the machine to the tiers.
 type Config struct {
 	// DataDir is the data directory of sbx. Scratch space goes into its folder
@@ -28,6 +31,10 @@ type Config struct {
 	Hidden []string
 	// Path and Home are the operator's PATH and home folder.
 	Path, Home string
+	// CacheMB caps the images and disks that are kept in its folder "cache". Zero means DefaultCacheMB.
+	CacheMB int64
+	// Guest says that the machine is a virtual one that serves one job, and has no secrets.
+	Guest bool
 	// NoCgroups enforces limits by polling even where cgroups could be used.
 	NoCgroups bool
 }
@@ -35,8 +42,11 @@ type Config struct {
 // Host is an open machine. Its fields and most methods are for tiers only.
 type Host struct {
 	View *hostview.View
+	// DataDir has no links in it.
+	DataDir string
 	system
 
+	path string // the operator's
 	dir  string
 	lock *flock.Flock
 	next atomic.Int64
@@ -54,7 +64,11 @@ func Open(config Config) (*Host, error) {
 	}
 	Sweep(config.DataDir)
 
-	h := &Host{}
+	h := &Host{path: config.Path}
+	if h.DataDir, err = filepath.EvalSymlinks(config.DataDir); err != nil {
+		return nil, err
+	}
+	config.DataDir = h.DataDir
 	if err := h.claim(runs); err != nil {
 		return nil, err
 	}
@@ -62,7 +76,7 @@ func Open(config Config) (*Host, error) {
 		return nil, errors.Join(err, release(h.dir, h.lock))
 	}
 	h.openSystem(h.dir, config)
-	h.View = hostview.New(config.Path, config.Home, append([]string{config.DataDir}, config.Hidden...))
+	h.View = hostview.New(config.Path, config.Home, append([]string{config.DataDir, filepath.Join(config.DataDir, "cache")}, config.Hidden...))
 	return h, nil
 }
 
@@ -116,6 +130,27 @@ func release(dir string, lock *flock.Flock) error {
 
 // CanShare says why a caller's folder cannot be shown to a sandbox, or returns nil.
 func (h *Host) CanShare(dir string) error { return h.View.CanShare(dir) }
+
+// Find returns the absolute path of one of the operator's programs, given by its
+// path or by its name on PATH, or "". Services often lack sbin there.
+func (h *Host) Find(program string) string {
+	candidates := []string{program}
+	if filepath.Base(program) == program {
+		candidates = nil
+		for _, dir := range append(filepath.SplitList(h.path), "/usr/local/sbin", "/usr/sbin", "/sbin") {
+			if filepath.IsAbs(dir) {
+				candidates = append(candidates, filepath.Join(dir, program))
+			}
+		}
+	}
+	for _, candidate := range candidates {
+		if info, err := os.Stat(candidate); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			candidate, _ = filepath.Abs(candidate)
+			return candidate
+		}
+	}
+	return ""
+}
 
 // ScratchRoot returns the folder that holds the scratch space of all sandboxes.
 func (h *Host) ScratchRoot() string { return filepath.Join(h.dir, "scratch") }

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"sbx/tiers/internal/cache"
 	"sbx/tiers/internal/cgroup"
 	"sbx/tiers/internal/launch"
 )
@@ -18,14 +20,23 @@ const cgroupRecord = "cgroups"
 
 type system struct {
 	// Cgroups is nil where they cannot be used.
-	Cgroups   *cgroup.Parent
-	noCgroups error
+	Cgroups       *cgroup.Parent
+	noCgroups     error
+	Cache         cache.Cache
+	startLauncher func() (*launch.Launcher, error)
 
 	mu        sync.Mutex
 	launchers []*launch.Launcher // the last is in use; any others have died
 }
 
 func (s *system) openSystem(dir string, config Config) {
+	s.Cache = cache.Cache{Dir: filepath.Join(config.DataDir, "cache"), Most: cmp.Or(config.CacheMB, DefaultCacheMB) << 20}
+	if resolved, err := filepath.EvalSymlinks(s.Cache.Dir); err == nil { // which an operator may have put on another disk
+		s.Cache.Dir = resolved
+	}
+	if s.startLauncher = launch.Start; config.Guest {
+		s.startLauncher = launch.Split
+	}
 	if config.NoCgroups {
 		s.noCgroups = errors.New("they are turned off")
 		return
@@ -55,7 +66,7 @@ func (s *system) Fork(flags int) (*launch.Stub, error) {
 			return stub, err
 		}
 	}
-	launcher, err := launch.Start()
+	launcher, err := s.startLauncher()
 	if err != nil {
 		return nil, err
 	}

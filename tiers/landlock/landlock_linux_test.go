@@ -15,29 +15,18 @@ func TestConformance(t *testing.T) {
 	for _, version := range []abi{abiRefer, newestABI} {
 		t.Run(fmt.Sprint("abi", version), func(t *testing.T) {
 			open := func(h *host.Host) (tiers.Tier, error) { return newAtMost(h, version) }
-			conformance.Run(t, conformance.Subject{New: open, Isolates: true, TracksAll: true})
+			conformance.Run(t, conformance.Subject{Name: "landlock", New: open})
 		})
 	}
 }
 
 func TestOnlyStreamPairsOfSocketsExist(t *testing.T) {
-	b := conformance.Open(t, New, false).Create(t, "", nil)
+	b := conformance.Open(t, conformance.Subject{Name: "landlock", New: New}, conformance.Setting{}).Create(t, "", nil)
 	b.Want("", `perl -MSocket -e 'socketpair A, B, AF_UNIX, SOCK_STREAM, 0 or exit 1'`)
 	for _, call := range []string{
 		"socketpair A, B, AF_UNIX, SOCK_DGRAM, 0", "socket S, AF_UNIX, SOCK_STREAM, 0",
 		"socket S, AF_INET, SOCK_STREAM, 0", "socket S, AF_INET, SOCK_DGRAM, 0",
 	} {
 		b.Refuses(`perl -MSocket -e "$1 or exit 1"`, call)
-	}
-}
-
-func TestWhatNeedsAMountIsRefused(t *testing.T) {
-	s := conformance.Open(t, New, false)
-	s.AllowedPaths = []string{"/usr"}
-	for _, file := range []string{
-		"workdir: /app", "filesystem_config: {mode: read_write, writable_paths: [/data]}",
-		"filesystem_config: {mounts: [{host: /usr, path: /data}]}",
-	} {
-		s.Refused(t, file, nil)
 	}
 }

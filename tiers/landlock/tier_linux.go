@@ -107,8 +107,8 @@ func (t *tier) confine(command *launch.Stub, s *launch.Script, g grants) (*os.Fi
 		return nil, err
 	}
 	defer ruleset.Close()
-	native.DropBoundingSet(s)
-	native.DropCapabilities(s)
+	native.DropBoundingSet(s, 0)
+	native.DropCapabilities(s, 0)
 	s.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 	s.Call("enter the Landlock domain", unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0)
 	flags := unix.SECCOMP_FILTER_FLAG_NEW_LISTENER

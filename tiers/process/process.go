@@ -36,6 +36,12 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 			Hint:   "remove filesystem_config.mounts, or use the seccomp tier (see sbx doctor)",
 		}
 	}
+	if spec.Caller == nil && spec.Capability.Filesystem.Mode == capability.ReadWrite {
+		return nil, &tiers.Refusal{
+			Reason: "the process tier cannot keep a submitted job's writable paths private",
+			Hint:   "remove mode read_write and write in $SBX_WORKSPACE, or use the seccomp tier (see sbx doctor)",
+		}
+	}
 	start := ""
 	if spec.Caller != nil {
 		start = spec.Caller.Dir

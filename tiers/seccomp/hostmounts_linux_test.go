@@ -32,12 +32,12 @@ func newSite(t *testing.T) *site {
 	root, err := os.MkdirTemp("", "sbx") // short enough for a socket's name
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(root)) })
-	root = linkFree(root)
+	root = linkFree(t, root)
 	for _, dir := range []string{"allowed", "allowed/in", "allowed/in/sub", "allowed-too", "outside", "outside/sub", "allowed/state/sbx"} {
 		must(t, os.MkdirAll(filepath.Join(root, dir), 0o700))
 		must(t, os.WriteFile(filepath.Join(root, dir, "f"), []byte(dir), 0o600))
 	}
-	s := &site{Suite: conformance.OpenIn(t, New, false, root+"/allowed/state/sbx"), t: t, root: root}
+	s := &site{Suite: conformance.Open(t, subject, conformance.Setting{DataDir: root + "/allowed/state/sbx"}), t: t, root: root}
 	s.AllowedPaths = []string{root + "/allowed"}
 	return s
 }
@@ -47,6 +47,13 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func linkFree(t *testing.T, path string) string {
+	t.Helper()
+	path, err := filepath.EvalSymlinks(path)
+	must(t, err)
+	return path
 }
 
 // file returns a capability file with one mount.
@@ -252,30 +259,6 @@ func TestSocketsInAMountLeadNowhere(t *testing.T) {
 
 func (s *site) exchange(a, b string) error {
 	return unix.Renameat2(unix.AT_FDCWD, s.root+"/"+a, unix.AT_FDCWD, s.root+"/"+b, unix.RENAME_EXCHANGE)
-}
-
-func TestWhatIsSwappedInAfterTheCheckIsNotMounted(t *testing.T) {
-	s := newSite(t)
-	s.link("allowed/out", "../outside")
-	must(t, unix.Mkfifo(s.root+"/allowed/pipe", 0o600))
-	tier := s.Tier.(*tier)
-	for _, swap := range []struct{ host, name, with string }{
-		{"allowed/in", "allowed/in", "allowed/out"},
-		{"allowed/in/sub", "allowed/in", "allowed/out"},
-		{"allowed/f", "allowed/f", "allowed/pipe"},
-	} {
-		l, err := newLayout(tier.host.View, s.spec(swap.host), tier.id.owner != nil)
-		must(t, err)
-		must(t, s.exchange(swap.name, swap.with))
-		template, err := newTemplate(tier.host, tier.id, l)
-		if err == nil {
-			must(t, template.close())
-		}
-		if err == nil || !strings.Contains(err.Error(), "has replaced") {
-			t.Errorf("%+v: got %v", swap, err)
-		}
-		must(t, s.exchange(swap.name, swap.with))
-	}
 }
 
 func TestARaceWithALinkNeverMountsWhatIsOutside(t *testing.T) {

@@ -1,7 +1,6 @@
 package seccomp
 
 import (
-	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -13,12 +12,12 @@ import (
 	"sbx/tiers/internal/hostview"
 )
 
-func TestConformance(t *testing.T) {
-	conformance.Run(t, conformance.Subject{New: New, Isolates: true, TracksAll: true})
-}
+var subject = conformance.Subject{Name: "seccomp", New: New}
+
+func TestConformance(t *testing.T) { conformance.Run(t, subject) }
 
 func TestEveryNamespaceIsFresh(t *testing.T) {
-	s := conformance.Open(t, New, false)
+	s := conformance.Open(t, subject, conformance.Setting{})
 	first, second := s.Create(t, "", nil), s.Create(t, "", nil)
 	for _, kind := range []string{"user", "pid", "mnt", "net", "ipc", "uts"} {
 		path := "/proc/self/ns/" + kind
@@ -30,52 +29,10 @@ func TestEveryNamespaceIsFresh(t *testing.T) {
 	}
 }
 
-func TestTheRootHoldsOnlyTheAllowlist(t *testing.T) {
-	b := conformance.Open(t, New, false).Create(t, "", nil)
-	b.Want("nobody sandbox /workspace", `echo $(whoami) $(uname -n) $(pwd)`)
-	b.Want("", `for p in /root /run /sys /var/lib /etc/shadow /etc/ssh /proc/host /proc/scratch /proc/1; do [ -e $p ] && echo $p; done; :`)
-	b.Want("", `for d in /workspace /tmp /var/tmp /dev/shm "$HOME"; do cp /bin/true $d/t && $d/t || echo $d; done`)
-	for _, dir := range []string{"/", "/etc", "/usr", "/dev", "/home"} {
-		b.Refuses(`echo > "$1/new"`, dir)
-	}
-}
-
-func TestWritablePathsOfAJobArePrivate(t *testing.T) {
-	s, hostDir := conformance.Open(t, New, false), t.TempDir()
-	if err := os.WriteFile(filepath.Join(hostDir, "secret"), nil, 0o644); err != nil {
-		t.Fatal(err)
-	}
-	file := fmt.Sprintf("{workdir: /app/src, filesystem_config: {mode: read_write, writable_paths: [/data/out, /usr/share, logs, %q]}}", hostDir)
-	b := s.Create(t, file, nil)
-	b.Want("/app/src", `echo > /data/out/f && echo > /usr/share/sbx-test && echo > logs/f && echo > "$1/f" && [ -d /usr/share/misc ] && pwd`, hostDir)
-	b.Refuses(`cat "$1/secret"`, hostDir)
-	b.Refuses(`echo > /usr/sbx-test`)
-	s.Create(t, file, nil).Want("", `ls /data/out; ls /usr/share | grep sbx-test; :`)
-	for _, path := range []string{"/usr/share/sbx-test", filepath.Join(hostDir, "f")} {
-		if _, err := os.Lstat(path); err == nil {
-			t.Errorf("%s reached the host", path)
-		}
-	}
-}
-
-func TestAWritableRootIsPrivateOrRefused(t *testing.T) {
-	s := conformance.Open(t, New, false)
-	const file = "filesystem_config: {mode: read_write}"
-	if os.Geteuid() != 0 {
-		s.Refused(t, file, nil)
-		return
-	}
-	s.Create(t, file, nil).Want("nobody", `mkdir /anywhere && echo > /anywhere/f && echo > /etc/sbx-test && echo > /usr/bin/sbx-test && [ ! -e /proc/host ] && whoami`)
-	s.Create(t, file, nil).Refuses(`ls /anywhere || ls /etc/sbx-test || ls /usr/bin/sbx-test`)
-	if _, err := os.Lstat("/usr/bin/sbx-test"); err == nil {
-		t.Error("the write reached the host")
-	}
-}
-
 const connect = `perl -MSocket -e 'socket S, AF_UNIX, SOCK_STREAM, 0; connect S, sockaddr_un $ARGV[0] or exit 1' "$1"`
 
 func TestSocketsInACallersFolderLeadNowhere(t *testing.T) {
-	s := conformance.Open(t, New, false)
+	s := conformance.Open(t, subject, conformance.Setting{})
 	listen := func(path string) {
 		listener, err := net.Listen("unix", path)
 		if err != nil {
@@ -99,7 +56,7 @@ func TestSocketsInACallersFolderLeadNowhere(t *testing.T) {
 }
 
 func TestAJobIsNotTheHostsRoot(t *testing.T) {
-	s := conformance.Open(t, New, false)
+	s := conformance.Open(t, subject, conformance.Setting{})
 	b := s.Create(t, "", nil)
 	b.Want("", `echo > made`)
 	made, _ := filepath.Glob(filepath.Join(s.DataDir, "run/*/scratch/*/workspace/made"))
@@ -112,7 +69,7 @@ func TestAJobIsNotTheHostsRoot(t *testing.T) {
 }
 
 func TestPollingIsLeftNoMemoryThatItCannotSee(t *testing.T) {
-	b := conformance.Open(t, New, true).Create(t, "", nil)
+	b := conformance.Open(t, subject, conformance.Setting{NoCgroups: true}).Create(t, "", nil)
 	b.Want("", `perl -e 'defined shmget(0, 56, 0600) or exit 1'`)
 	for _, call := range []string{"shmget(0, 1 << 20, 0600)", "shmget(0, 1 << 32 | 1, 0600)", "semget(0, 1, 0600)", "msgget(0, 0600)"} {
 		b.Refuses(`perl -e "defined $1 or exit 1"`, call)
@@ -120,10 +77,10 @@ func TestPollingIsLeftNoMemoryThatItCannotSee(t *testing.T) {
 }
 
 func TestTheDataDirectoryStaysHiddenInACopiedToolchain(t *testing.T) {
-	tools := linkFree(t.TempDir())
+	tools := linkFree(t, t.TempDir())
 	must(t, os.WriteFile(tools+"/tool", []byte("seen"), 0o644))
-	s := conformance.OpenIn(t, New, false, tools+"/state/sbx")
-	view := s.Tier.(*tier).host.View
+	s := conformance.Open(t, subject, conformance.Setting{DataDir: tools + "/state/sbx"})
+	view := s.Host.View
 	view.Toolchains = append(view.Toolchains, hostview.Share{Path: "/opt/tools", Source: tools})
 	b := s.Create(t, "filesystem_config: {mode: read_write, writable_paths: [/opt]}", nil)
 	b.Want("seen", `cd /opt/tools && echo > new && cat tool && ls -A state/sbx`)

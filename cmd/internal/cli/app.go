@@ -14,10 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"sbx/capability"
-	"sbx/cmd/internal/machine"
 	"sbx/internal/input"
 	"sbx/telemetry"
-	"sbx/tiers/host"
 )
 
 // app is what all commands share.
@@ -36,9 +34,9 @@ func (a *app) prepare(command *cobra.Command) (err error) {
 	if a.log, err = telemetry.NewLogger(os.Stderr, cmp.Or(os.Getenv("SBX_LOG"), command.Annotations[logLevel])); err != nil {
 		return fmt.Errorf("SBX_LOG: %w", err)
 	}
-	for flag, value := range map[string]string{"server": a.server, "token": a.token} {
-		if command.Flags().Changed(flag) && value == "" { // an unset shell variable must not mean "this machine"
-			return fmt.Errorf("--%s is empty", flag)
+	for _, name := range []string{"server", "token", "tier", "image", "runtime", "kernel"} {
+		if flag := command.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" { // an unset shell variable must not mean the default
+			return fmt.Errorf("--%s is empty", name)
 		}
 	}
 	// Not as the flags' defaults, which --help would print.
@@ -95,32 +93,21 @@ func defaultDataDir() string {
 	return filepath.Join(state, "sbx")
 }
 
-// withMachine opens this machine's tiers for the length of a call.
-func (a *app) withMachine(use func(*machine.Machine) error) error {
-	dir, err := a.dataDirectory()
-	if err != nil {
-		return err
-	}
-	stayAwake()
-	home, _ := os.UserHomeDir()
-	m, err := machine.Open(host.Config{DataDir: dir, Hidden: []string{defaultDataDir()}, Path: os.Getenv("PATH"), Home: home}, a.warn)
-	if err != nil {
-		return unusableDataDir(err)
-	}
-	defer func() {
-		if err := m.Close(); err != nil { // the outcome stands, and the next command sweeps
-			a.warn("cannot clean up: " + err.Error())
-		}
-	}()
-	return use(m)
-}
-
 // capabilityFlags choose the capability of a command's jobs.
-type capabilityFlags struct{ config, tier string }
+type capabilityFlags struct{ config, tier, image string }
 
 func (f *capabilityFlags) register(command *cobra.Command) {
 	command.Flags().StringVar(&f.config, "config", "", "capability `file`")
-	command.Flags().StringVar(&f.tier, "tier", "", "isolation `tier`, over any that a file names: seccomp, landlock, process or auto")
+	command.Flags().StringVar(&f.tier, "tier", "", "isolation `tier`, over any that a file names: firecracker, gvisor, container, seccomp, landlock, process or auto")
+	command.Flags().StringVar(&f.image, "image", "", "OCI `image`, over any that a file names: a registry's reference, or the path of a layout or docker save archive")
+}
+
+// flagError says which flag an error is about.
+func flagError(flag string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	return nil
 }
 
 // parseTier returns the tier that --tier names, if any.
@@ -129,10 +116,7 @@ func (f *capabilityFlags) parseTier() (capability.Tier, error) {
 		return "", nil
 	}
 	tier, err := capability.ParseTier(f.tier)
-	if err != nil {
-		return "", fmt.Errorf("--tier: %w", err)
-	}
-	return tier, nil
+	return tier, flagError("--tier", err)
 }
 
 // pairs reads a list of NAME=value. A bare name takes its value from fallback.

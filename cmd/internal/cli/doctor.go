@@ -26,13 +26,14 @@ type diagnosis struct {
 
 func (a *app) doctorCommand() *cobra.Command {
 	var asJSON bool
+	var f machineFlags
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Say which tiers work on this machine, and how to fix the others",
 		Long:  "Run a test program in each tier, and say what it enforces or why it failed. The exit code is 1 if none works.",
 		Args:  arguments(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withMachine(func(m *machine.Machine) (err error) {
+			return a.withMachine(f, func(m *machine.Machine) (err error) {
 				d := diagnosis{Tiers: m.Survey(command.Context())}
 				var why error
 				if d.Limits.EnforcedBy, why = m.Limiter(); why != nil {
@@ -57,6 +58,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	f.registerRuntime(command.Flags())
 	return command
 }
 

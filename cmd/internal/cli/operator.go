@@ -19,6 +19,7 @@ import (
 	"sbx/internal/input"
 	"sbx/internal/provider"
 	"sbx/jobs"
+	"sbx/tiers"
 	"sbx/worker"
 )
 
@@ -27,6 +28,7 @@ const mostSlots = 4096
 
 // operatorFlags say what the worker of a command offers.
 type operatorFlags struct {
+	machineFlags
 	set        *pflag.FlagSet
 	slots      int
 	memoryMB   int64
@@ -36,6 +38,7 @@ type operatorFlags struct {
 	allowTiers []string
 	allowNets  []string
 	resolve    []string
+	registries []string
 }
 
 func (f *operatorFlags) register(command *cobra.Command) {
@@ -48,6 +51,9 @@ func (f *operatorFlags) register(command *cobra.Command) {
 	f.set.StringArrayVar(&f.allowTiers, "allow-tier", nil, "offer a weak `tier`, landlock or process; may be repeated")
 	f.set.StringArrayVar(&f.allowNets, "allow-net", nil, "let egress reach a `CIDR` range or an address that is not public; may be repeated")
 	f.set.StringArrayVar(&f.resolve, "resolve", nil, "resolve `NAME=IP` without DNS; may be repeated")
+	f.set.StringArrayVar(&f.registries, "allow-registry", nil, "pull jobs' images from this `host` though its address is not public; may be repeated")
+	f.registerRuntime(f.set)
+	f.registerCache(f.set)
 	command.Flags().AddFlagSet(f.set)
 }
 
@@ -64,16 +70,22 @@ func (f *operatorFlags) given() (name string) {
 // An outfit is what a worker is given, as it is put together.
 type outfit struct {
 	jobs.Offer
+	machineFlags
 	allowedPaths []string
 	weakTiers    []capability.Tier
 	network      *worker.Network
+	registries   []string
+	ownJobs      bool              // its jobs are the operator's, and may name any registry
+	later        <-chan tiers.Tier // as in worker.Config
 }
 
 // outfit checks the flags.
 func (f *operatorFlags) outfit() (*outfit, error) {
-	o := &outfit{Offer: jobs.Offer{Slots: f.slots, MemoryMB: f.memoryMB, Providers: []string{}, Paths: []string{}}}
-	var err error
+	o := &outfit{Offer: jobs.Offer{Slots: f.slots, MemoryMB: f.memoryMB, Providers: []string{}, Paths: []string{}}, machineFlags: f.machineFlags}
+	err := f.checkCache()
 	switch {
+	case err != nil:
+		return nil, err
 	case f.slots < 1:
 		return nil, input.WithHint(fmt.Errorf("--slots is %d, so no job could run", f.slots), "give 1 or more")
 	case f.slots > mostSlots:
@@ -114,6 +126,13 @@ func (f *operatorFlags) outfit() (*outfit, error) {
 			return nil, fmt.Errorf("--allow-tier: %w", err)
 		}
 		o.weakTiers = append(o.weakTiers, tier)
+	}
+	for _, text := range f.registries {
+		registry, err := parseRegistry(text)
+		if err != nil {
+			return nil, err
+		}
+		o.registries = append(o.registries, registry)
 	}
 	return o, nil
 }
@@ -188,5 +207,11 @@ func (o *outfit) checkProviders(c *capability.Capability) error {
 }
 
 func (a *app) workerConfig(o *outfit, m *machine.Machine) worker.Config {
-	return worker.Config{Tiers: m.Tiers, Offer: o.Offer, AllowedPaths: o.allowedPaths, Network: o.network, Version: version, Log: a.log}
+	images := o.images(m, func(reference string, bytes int64) {
+		a.log.Info("pulling an image", "image", reference, "bytes", bytes)
+	})
+	return worker.Config{
+		Tiers: m.Tiers, Later: o.later, Images: images, Offer: o.Offer, AllowedPaths: o.allowedPaths,
+		Network: o.network, Version: version, Log: a.log,
+	}
 }

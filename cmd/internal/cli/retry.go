@@ -5,9 +5,11 @@ import (
 	"errors"
 	"io/fs"
 	"math"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"sbx/capability"
 	"sbx/client"
 	"sbx/internal/input"
 	"sbx/jobs"
@@ -83,13 +85,15 @@ func (r *retry) begin(ctx context.Context, c *client.Client, name string, budget
 // what it names is allowed. A fleet's may be anyone's, and gets only what the flags give.
 func (r *retry) equip(ctx context.Context, batch *jobs.Batch) error {
 	if !batch.Local {
-		if err := r.machine.OpenFor(ctx, r.outfit.weakTiers); err != nil {
+		if _, err := r.machine.OpenFor(ctx, r.outfit.weakTiers); err != nil {
 			return err
 		}
 	}
 	for _, needs := range batch.Needs {
-		if batch.Local {
+		if batch.Local || slices.Contains(capability.Strongest(), needs.Tier) { // whose probe may be slow
 			r.machine.Probe(ctx, needs.Tier)
+		}
+		if batch.Local {
 			for _, path := range needs.Paths {
 				if err := r.outfit.allowPath(path); err != nil {
 					return err

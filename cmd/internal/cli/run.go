@@ -44,6 +44,7 @@ its stdin, stdout and stderr stream through.
 The exit code is the command's own, or 124 after a timeout, 137 if it was killed at a
 limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is not found.`,
 		Example: `  sbx run -- python3 -c 'print("hello")'
+  sbx run --tier gvisor --image python:3.12-slim -- python3 --version
   sbx run --config capability.yaml --timeout 120 -- node agent.js`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -58,7 +59,11 @@ limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is 
 				err = o.checkProviders(job.Capability)
 			}
 			if err == nil {
-				err = a.withMachine(func(m *machine.Machine) error { return a.run(command.Context(), m, o, job, f.json) })
+				err = a.withMachine(o.machineFlags, func(m *machine.Machine) error {
+					return withLocalImage(job.Capability, func(parts func(string) io.Reader) error {
+						return a.run(command.Context(), m, o, worker.Execution{Job: job, OpenUpload: parts}, f.json)
+					})
+				})
 			}
 			return exitWith(exitCannotRun, err)
 		},
@@ -71,7 +76,7 @@ limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is 
 	flags.StringArrayVar(&f.env, "env", nil, "set `NAME=value`, or pass on NAME; may be repeated")
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON in place of the command's output")
 	// Accepted like any operator's flag, but there is one job, and its caller may have anything.
-	for _, name := range []string{"slots", "memory", "label", "allow-path", "allow-tier"} {
+	for _, name := range []string{"slots", "memory", "label", "allow-path", "allow-tier", "allow-registry"} {
 		_ = flags.MarkHidden(name)
 	}
 	return command
@@ -91,6 +96,11 @@ func (f *runFlags) job(args []string) (*jobs.Job, error) {
 	if tier != "" {
 		c = c.WithTier(tier)
 	}
+	if f.image != "" {
+		if c, err = c.WithImage(f.image); err != nil {
+			return nil, flagError("--image", err)
+		}
+	}
 	if f.timeout != "" {
 		if c.Limits.TimeoutSeconds, err = capability.ParseSeconds(f.timeout); err != nil {
 			return nil, fmt.Errorf("--timeout: %w", err)
@@ -103,18 +113,19 @@ func (f *runFlags) job(args []string) (*jobs.Job, error) {
 	return &jobs.Job{ID: "1", Task: "1", Command: args, Env: env, Capability: c}, c.Refusal()
 }
 
-func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, job *jobs.Job, asJSON bool) error {
-	if err := m.Choose(ctx, job.Capability); err != nil {
+// run completes an execution that has its job, and carries it out.
+func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.Execution, asJSON bool) error {
+	job := e.Job
+	if err := m.Choose(ctx, job.Capability, true); err != nil {
 		return err
 	}
 	for _, warning := range job.Capability.Warnings() {
 		a.warn(warning)
 	}
 	stdout, stderr := &tally{w: os.Stdout}, &tally{w: os.Stderr}
-	e := worker.Execution{
-		Job: job, Tier: m.Tiers[job.Capability.Tier], Log: a.log, JobID: newUUID(), Worker: worker.NewName(), Attempt: 1,
-		Network: o.network, CallerEnv: environment(), Stdin: os.Stdin,
-	}
+	e.Tier, e.Log, e.JobID, e.Worker, e.Attempt = m.Tiers[job.Capability.Tier], a.log, newUUID(), worker.NewName(), 1
+	e.Network, e.CallerEnv, e.Stdin, o.ownJobs = o.network, environment(), os.Stdin, true
+	e.Images = o.images(m, func(reference string, bytes int64) { say("[sandbox] pulling  %s", describePull(reference, bytes)) })
 	e.Caller = a.caller(m, job, e.CallerEnv)
 	e.Created = func() {
 		say("[sandbox] created  id=%s  tier=%s", e.JobID, job.Capability.Tier)
@@ -160,7 +171,7 @@ func (a *app) caller(m *machine.Machine, job *jobs.Job, env map[string]string) *
 	} else {
 		a.warn(fmt.Sprintf("the command starts in an empty workspace: %v", err))
 	}
-	if program, err := exec.LookPath(job.Command[0]); err == nil {
+	if program, err := exec.LookPath(job.Command[0]); err == nil && job.Capability.Image == "" {
 		caller.Program, _ = filepath.Abs(program)
 	}
 	return caller

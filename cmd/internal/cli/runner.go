@@ -72,7 +72,7 @@ func (r *runner) prepare(call func() error) error {
 	if !r.local() {
 		return exitWith(exitBroken, call())
 	}
-	return exitWith(exitBroken, r.withMachine(func(m *machine.Machine) error {
+	return exitWith(exitBroken, r.withMachine(r.outfit.machineFlags, func(m *machine.Machine) error {
 		r.machine = m
 		return call()
 	}))
@@ -166,7 +166,7 @@ func (r *runner) work(ctx context.Context, member *embedded.Member, batch *jobs.
 		return nil, err
 	}
 	defer config.Queue.Close()
-	config.Batch = batch.ID
+	config.Batch, r.outfit.ownJobs = batch.ID, batch.Local
 	group, ctx := errgroup.WithContext(ctx)
 	working, stop := context.WithCancel(ctx)
 	group.Go(func() error { return worker.Run(working, config) })

@@ -94,7 +94,7 @@ func (s *submission) submit(ctx context.Context, args []string, isCommand bool) 
 }
 
 func (s *submission) load(ctx context.Context, args []string, isCommand bool) (*batchfile.Bundle, error) {
-	options := batchfile.Options{Capability: s.config, Name: s.name, Limit: s.limit}
+	options := batchfile.Options{Capability: s.config, Image: s.image, Name: s.name, Limit: s.limit}
 	var err error
 	if options.Tier, err = s.parseTier(); err != nil {
 		return nil, err

@@ -113,8 +113,8 @@ SIGTERM or Ctrl-C lets the running jobs finish. A second one hands them back.`,
 // drains when ctx ends, and the call's own context ends at the next signal.
 func (a *app) withWorker(ctx context.Context, o *outfit, use func(context.Context, worker.Config) error) error {
 	force := onSecondSignal(func() { a.log.Info("draining: running jobs may finish; signal again to hand them back") })
-	return stoppedCleanly(ctx, a.withMachine(func(m *machine.Machine) error {
-		if err := m.OpenFor(ctx, o.weakTiers); err != nil {
+	return stoppedCleanly(ctx, a.withMachine(o.machineFlags, func(m *machine.Machine) (err error) {
+		if o.later, err = m.OpenFor(ctx, o.weakTiers); err != nil {
 			return err
 		}
 		if _, why := m.Limiter(); why != nil {

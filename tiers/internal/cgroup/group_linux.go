@@ -51,6 +51,11 @@ func (g *Group) create(limits capability.Limits) error {
 		}
 		g.Doors = append(g.Doors, os.NewFile(uintptr(fd), path))
 	}
+	return g.Limit(limits)
+}
+
+// Limit sets the limits. That on memory may only fall.
+func (g *Group) Limit(limits capability.Limits) error {
 	bytes := strconv.FormatInt(limits.MaxMemoryMB<<20, 10)
 	if err := write(g.dirs[memory], g.pick("memory.limit_in_bytes", "memory.max"), bytes); err != nil {
 		return err

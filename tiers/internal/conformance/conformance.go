@@ -1,106 +1,173 @@
 // Package conformance is the test suite of the Sandbox contract. Every tier's
-// tests run it, on real processes.
+// tests run it, on real processes. The manual's table says which features a tier
+// must have, and which it must refuse.
 package conformance
 
 import (
-	"bytes"
 	"context"
 	"errors"
+	"maps"
+	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"strings"
+	"slices"
 	"testing"
-	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"sbx/capability"
+	"sbx/internal/testbed"
 	"sbx/tiers"
 	"sbx/tiers/host"
+	"sbx/tiers/image"
 )
-
-// patience bounds a wait for something that must happen. It is no measure of speed.
-const patience = time.Minute
 
 // Subject is a tier under test.
 type Subject struct {
-	New func(*host.Host) (tiers.Tier, error)
-	// Isolates is set for a tier that keeps a job from the host.
-	Isolates bool
-	// TracksAll is set for a tier that can find a process that has detached.
-	TracksAll bool
+	Name capability.Tier
+	New  func(*host.Host) (tiers.Tier, error)
+	// Program is looked for on PATH, unless it is empty.
+	Program string
+	// Prepare, unless nil, comes before New. It gets the image, if the run has one.
+	Prepare func(*host.Host, *tiers.Image) error
 }
 
-// Run runs the suite, with cgroups where the host has them and again without.
+// Setting says how a tier is opened.
+type Setting struct {
+	NoCgroups bool
+	// Image runs every sandbox in one that a registry serves.
+	Image   bool
+	DataDir string // empty for a new one
+}
+
+type cases map[string]func(*testing.T, *Suite)
+
+// Run runs the suite on the host's folders, again without cgroups, and again in an image.
 func Run(t *testing.T, subject Subject) {
 	t.Helper()
-	for name, noCgroups := range map[string]bool{"default": false, "monitor": true} {
+	claims := readClaims(t, subject.Name)
+	run := func(name string, setting Setting) {
 		t.Run(name, func(t *testing.T) {
-			s := Open(t, subject.New, noCgroups)
-			run := func(cases map[string]func(*testing.T, *Suite)) {
-				for name, test := range cases {
-					t.Run(name, func(t *testing.T) { test(t, s) })
-				}
-			}
-			run(contract)
-			if subject.TracksAll {
-				run(tracking)
-			}
-			if subject.Isolates {
-				run(isolation)
+			s := Open(t, subject, setting)
+			s.claims = claims
+			s.run(t, contract)
+			s.run(t, limits)
+			for _, f := range features {
+				f.check(t, s)
 			}
 		})
+	}
+	run("host", Setting{})
+	run("monitor", Setting{NoCgroups: true})
+	if claims.has(rowImage) {
+		run("image", Setting{Image: true})
+	}
+}
+
+func (s *Suite) run(t *testing.T, all cases) {
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		t.Run(name, func(t *testing.T) { all[name](t, s) })
 	}
 }
 
 // Suite is an open tier.
 type Suite struct {
 	Tier    tiers.Tier
+	Host    *host.Host
 	DataDir string
-	// AllowedPaths goes into the spec of each sandbox.
+	// AllowedPaths and Image go into the spec of each sandbox.
 	AllowedPaths []string
+	Image        *tiers.Image
+
+	claims claims
 }
 
 // Open opens a tier until the test ends, and then checks that it left nothing.
-// A tier that this machine cannot run is a skip, or under CI a failure.
-func Open(t *testing.T, open func(*host.Host) (tiers.Tier, error), noCgroups bool) *Suite {
+func Open(t *testing.T, subject Subject, setting Setting) *Suite {
 	t.Helper()
-	return OpenIn(t, open, noCgroups, t.TempDir())
-}
-
-// OpenIn is Open with a given data directory.
-func OpenIn(t *testing.T, open func(*host.Host) (tiers.Tier, error), noCgroups bool, dataDir string) *Suite {
-	t.Helper()
-	s := &Suite{DataDir: dataDir}
-	h, err := host.Open(host.Config{DataDir: s.DataDir, Path: "/usr/bin:/bin", NoCgroups: noCgroups})
+	path := "/usr/bin:/bin"
+	if subject.Program != "" {
+		program, err := exec.LookPath(subject.Program)
+		if err != nil {
+			testbed.Lacking(t, string(subject.Name), subject.Program+" is not on PATH")
+		}
+		path = filepath.Dir(program) + ":" + path
+	}
+	s := &Suite{DataDir: setting.DataDir}
+	if s.DataDir == "" {
+		s.DataDir = t.TempDir()
+	}
+	var err error
+	s.Host, err = host.Open(host.Config{DataDir: s.DataDir, Path: path, NoCgroups: setting.NoCgroups})
 	must(t, err)
 	t.Cleanup(func() {
-		must(t, h.Close())
+		must(t, s.Host.Close())
 		if left, _ := os.ReadDir(filepath.Join(s.DataDir, "run")); len(left) > 0 {
 			t.Errorf("left in the data directory: %v", left)
 		}
 	})
-	if s.Tier, err = open(h); err == nil {
+	if setting.Image {
+		s.Image = s.Pull(t, v1.Config{})
+	}
+	if subject.Prepare != nil {
+		err = subject.Prepare(s.Host, s.Image)
+	}
+	if err == nil {
+		s.Tier, err = subject.New(s.Host)
+	}
+	if err == nil {
 		t.Cleanup(func() { must(t, s.Tier.Close()) })
 		_, err = tiers.Probe(t.Context(), s.Tier)
 	}
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skipf("this machine cannot run the tier: %v", err)
+	if err != nil {
+		testbed.Lacking(t, string(subject.Name), err)
 	}
-	must(t, err)
 	return s
 }
 
-// Box is a sandbox that lasts until its test ends.
-type Box struct {
-	tiers.Sandbox
-	t *testing.T
+// Pull gets an image of testbed.Base and more layers from a registry.
+func (s *Suite) Pull(t *testing.T, config v1.Config, layers ...[]testbed.Entry) *tiers.Image {
+	t.Helper()
+	all := [][]byte{testbed.Base(t)}
+	for _, entries := range layers {
+		all = append(all, testbed.Tar(t, entries...))
+	}
+	reference := testbed.NewRegistry(t).Push("suite:1", testbed.Image(t, config, all...))
+	images := image.New(s.Host, image.Config{Dial: func(ctx context.Context, _, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	}})
+	digest, err := images.Resolve(t.Context(), reference)
+	must(t, err)
+	pulled, release, err := images.Open(t.Context(), tiers.Wanted{Reference: reference, Digest: digest})
+	must(t, err)
+	t.Cleanup(release)
+	return pulled
 }
 
-// Try makes a sandbox from the text of a capability file, or returns the tier's error.
+// in returns the suite with another image.
+func (s Suite) in(image *tiers.Image) *Suite {
+	s.Image = image
+	return &s
+}
+
+// allowing returns the suite with a host folder that jobs may mount, and that folder.
+func (s Suite) allowing(t *testing.T) (*Suite, string) {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
+	s.AllowedPaths = []string{dir}
+	return &s, dir
+}
+
+// Try makes a sandbox from the text of a capability file, as a worker would, or returns why it cannot.
 func (s *Suite) Try(t *testing.T, file string, caller *tiers.Caller) (Box, error) {
 	t.Helper()
 	c, err := capability.Parse("test.yaml", []byte(file))
 	must(t, err)
-	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Caller: caller, AllowedPaths: s.AllowedPaths})
+	if err := c.WithTier(s.Tier.Name()).Refusal(); err != nil {
+		return Box{}, &tiers.Refusal{Reason: err.Error()}
+	}
+	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Image: s.Image, Caller: caller, AllowedPaths: s.AllowedPaths})
 	if err == nil {
 		t.Cleanup(func() { must(t, sandbox.Close()) })
 	}
@@ -120,78 +187,6 @@ func (s *Suite) Refused(t *testing.T, file string, caller *tiers.Caller) {
 	t.Helper()
 	if _, err := s.Try(t, file, caller); !errors.As(err, new(*tiers.Refusal)) {
 		t.Errorf("%s: got %v, want a refusal", file, err)
-	}
-}
-
-// Outcome is how a command ended and what it printed.
-type Outcome struct {
-	tiers.Exit
-	Stdout, Stderr string
-}
-
-// Shell returns the command that runs a script with the given arguments.
-func (b Box) Shell(script string, args ...string) tiers.Command {
-	info := b.Info()
-	return tiers.Command{
-		Args: append([]string{"sh", "-c", script, "sh"}, args...),
-		Env:  []string{"PATH=" + info.Path, "HOME=" + info.Home, "TMPDIR=" + info.Temp},
-	}
-}
-
-// Sh runs a script to its end.
-func (b Box) Sh(script string, args ...string) Outcome {
-	b.t.Helper()
-	return b.begin(b.Shell(script, args...))()
-}
-
-// Want runs a script, which must succeed and print the text.
-func (b Box) Want(text, script string, args ...string) {
-	b.t.Helper()
-	if got := b.Sh(script, args...); got.Code != 0 || strings.TrimSpace(got.Stdout) != text {
-		b.t.Errorf("%s\ngave %+v\nwant %q", script, got, text)
-	}
-}
-
-// Refuses runs a script, which must fail.
-func (b Box) Refuses(script string, args ...string) {
-	b.t.Helper()
-	if got := b.Sh(script, args...); got.Code == 0 || got.Code == 127 {
-		b.t.Errorf("%s %v\ngave %+v\nwant a refusal", script, args, got)
-	}
-}
-
-// begin starts a command and returns the function that waits for it.
-func (b Box) begin(cmd tiers.Command) func() Outcome {
-	b.t.Helper()
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	process, err := b.Start(context.Background(), cmd)
-	must(b.t, err)
-	return func() Outcome {
-		b.t.Helper()
-		select {
-		case <-process.Exited():
-		case <-time.After(patience):
-			b.t.Fatalf("%q did not end", cmd.Args)
-		}
-		exit, err := process.Wait()
-		must(b.t, err)
-		return Outcome{exit, stdout.String(), stderr.String()}
-	}
-}
-
-// until polls the sandbox's usage until it satisfies done.
-func (b Box) until(what string, done func(tiers.Usage) bool) tiers.Usage {
-	b.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
-		usage, err := b.Usage()
-		must(b.t, err)
-		if done(usage) {
-			return usage
-		}
-		if time.Now().After(deadline) {
-			b.t.Fatalf("never saw %s; last usage %+v", what, usage)
-		}
 	}
 }
 

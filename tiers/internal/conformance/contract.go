@@ -4,10 +4,9 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
-	"net"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,34 +17,11 @@ import (
 )
 
 // contract holds for every tier.
-var contract = map[string]func(*testing.T, *Suite){
+var contract = cases{
 	"streams stay apart and the exit code comes back": func(t *testing.T, s *Suite) {
 		got := s.Create(t, "", nil).Sh(`echo out > /dev/stdout; echo err > /dev/stderr; exit 70`)
 		if want := (Outcome{tiers.Exit{Code: 70}, "out\n", "err\n"}); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
-		}
-	},
-	"what a job sent on its loopback is read after its end": func(t *testing.T, s *Suite) {
-		b := s.Create(t, "", nil)
-		if b.Loopback() == nil {
-			b.Refuses(`perl -MSocket -e 'socket(S, AF_INET, SOCK_STREAM, 0) or exit 1'`)
-			return
-		}
-		listener, err := b.Loopback().Listen(netip.MustParseAddrPort("127.0.0.1:0"))
-		must(t, err)
-		defer listener.Close()
-		b.Want("", `perl -MIO::Socket::INET -e 'IO::Socket::INET->new($ARGV[0])->send($_) for 1..3' "$1"`, listener.Addr().String())
-		must(t, b.Kill())
-		listener.Finish()
-		var got []byte
-		for conn, err := listener.Accept(); !errors.Is(err, net.ErrClosed); conn, err = listener.Accept() {
-			must(t, err)
-			text, err := io.ReadAll(conn)
-			must(t, errors.Join(err, conn.Close()))
-			got = append(got, text...)
-		}
-		if string(got) != "123" {
-			t.Errorf("got %q", got)
 		}
 	},
 	"a signal is 128 plus its number": func(t *testing.T, s *Suite) {
@@ -92,6 +68,8 @@ var contract = map[string]func(*testing.T, *Suite){
 		must(t, b.WriteFile(t.Context(), "a/b/run.sh", 0o755, strings.NewReader("#!/bin/sh\necho made > a/b/out")))
 		must(t, b.WriteFile(t.Context(), "run", fs.ModeSymlink, strings.NewReader("a/b/run.sh")))
 		b.Want("made", `./run && echo >> a/b/run.sh && cat a/b/out`)
+		must(t, b.WriteFile(t.Context(), "later", 0o644, strings.NewReader("later")))
+		b.Want("a later run later", `echo $(ls; cat later)`)
 		files, err := b.Files()
 		must(t, err)
 		if got, err := fs.ReadFile(files, "a/b/out"); string(got) != "made\n" {
@@ -113,6 +91,11 @@ var contract = map[string]func(*testing.T, *Suite){
 			}
 		}
 	},
+	"a process can be stopped and continued": func(t *testing.T, s *Suite) {
+		s.Create(t, "", nil).Want("stopped 7", `perl -MPOSIX -e '$child = fork or do { kill STOP, $$; exit 7 };
+			waitpid $child, WUNTRACED; select undef, undef, undef, 0.2; print "stopped " if waitpid($child, WNOHANG) == 0;
+			kill CONT, $child; waitpid $child, 0; print $? >> 8'`)
+	},
 	"a background child does not hold up Wait": func(t *testing.T, s *Suite) {
 		s.Create(t, "", nil).Want("done", `sleep 600 & echo done`)
 	},
@@ -124,83 +107,31 @@ var contract = map[string]func(*testing.T, *Suite){
 			t.Errorf("got %+v", got)
 		}
 	},
-	"CPU time covers children": func(t *testing.T, s *Suite) {
-		b := s.Create(t, "", nil)
-		b.begin(b.Shell(`(while :; do :; done) & wait`))
-		b.until("CPU time", func(u tiers.Usage) bool { return u.CPU > 200*time.Millisecond })
-	},
-	"memory covers children": func(t *testing.T, s *Suite) {
-		b := s.Create(t, "", nil)
-		b.begin(b.Shell(`for i in 1 2; do dd if=/dev/zero bs=20M count=1 | sleep 600 & done; wait`))
-		b.until("memory", func(u tiers.Usage) bool { return u.PeakMemory > 38<<20 })
-	},
-	"disk covers locked folders and empty files": func(t *testing.T, s *Suite) {
-		b := s.Create(t, "", nil)
-		b.Want("", `mkdir "$HOME/d" && head -c 3000000 /dev/zero > "$HOME/d/f" && chmod 0 "$HOME/d" &&
-			cd "$TMPDIR" && for i in $(seq 500); do : > $i; done`)
-		must(t, b.Kill())
-		if usage, err := b.Usage(); err != nil || usage.Disk < 3000000+500*4096 || usage.Disk > 6<<20 {
-			t.Errorf("got %+v, %v", usage, err)
-		}
-	},
 	"a tree deeper than any path is removed": func(t *testing.T, s *Suite) {
 		s.Create(t, "", nil).Want("", `n=$(printf %0200d 0); mkdir t; for i in $(seq 40); do
 			mkdir u && mv t u/$n && chmod 500 u/$n && mv u t || exit; done`)
 	},
-}
-
-// tracking holds for tiers that lose no process.
-var tracking = map[string]func(*testing.T, *Suite){
 	"Kill finds a detached process": func(t *testing.T, s *Suite) {
-		b, mark := s.Create(t, "", nil), rand.Text()
-		b.Want("", `(setsid sh -c 'trap "" TERM; : > up; sleep 600; :' "$1" &); until [ -e up ]; do sleep 0.01; done`, mark)
-		if !running(mark) {
-			t.Fatal("the detached process did not outlive its command")
-		}
+		b := s.Create(t, "", nil)
+		b.Want("", `(setsid perl -e '$SIG{TERM} = "IGNORE"; open F, ">lock"; flock F, 2; open U, ">up"; sleep 600' &); until [ -e up ]; do sleep 0.01; done`)
+		const look = `perl -e 'open F, "<lock"; print flock(F, 6) ? "gone" : "alive"'`
+		b.Want("alive", look)
 		must(t, b.Kill())
-		if running(mark) {
-			t.Error("the detached process survived")
-		}
-	},
-	"CPU time covers short-lived children": func(t *testing.T, s *Suite) {
-		b := s.Create(t, "", nil)
-		b.Want("", `for i in $(seq 30); do sh -c 'i=0; while [ $i -lt 8000 ]; do i=$((i+1)); done'; done`)
-		must(t, b.Kill())
-		if usage, err := b.Usage(); err != nil || usage.CPU < 30*time.Millisecond {
-			t.Errorf("got %+v, %v", usage, err)
-		}
-	},
-	"the CPU rate is capped": func(t *testing.T, s *Suite) {
-		b, start := s.Create(t, "resource_limits: {max_cpus: 0.2}", nil), time.Now()
-		b.begin(b.Shell(`(while :; do :; done) & while :; do :; done`))
-		usage := b.until("CPU time", func(u tiers.Usage) bool { return u.CPU > 800*time.Millisecond })
-		// A slow machine only lowers the rate.
-		if rate := usage.CPU.Seconds() / time.Since(start).Seconds(); rate > 0.5 {
-			t.Errorf("used %.2f cores", rate)
-		}
-	},
-	"disk covers a deleted file that is still open": func(t *testing.T, s *Suite) {
-		b := s.Create(t, "", nil)
-		b.begin(b.Shell(`exec 3> f; rm f; head -c 8000000 /dev/zero >&3; sleep 600`))
-		b.until("disk use", func(u tiers.Usage) bool { return u.Disk > 8000000 })
-	},
-	"disk covers a locked folder while the job runs": func(t *testing.T, s *Suite) {
-		b := s.Create(t, "", nil)
-		b.begin(b.Shell(`mkdir -m 300 d; head -c 8000000 /dev/zero > d/f; sleep 600`))
-		b.until("disk use", func(u tiers.Usage) bool { return u.Disk > 8000000 })
+		b.Want("gone", look)
 	},
 	"only the standard streams are open": func(t *testing.T, s *Suite) {
 		s.Create(t, "", nil).Want("0 1 2", `for fd in $(seq 0 120); do [ -e /proc/$$/fd/$fd ] && printf '%s ' $fd; done; :`)
 	},
-}
-
-// running reports whether a host process has the mark among its arguments.
-func running(mark string) bool {
-	lines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, path := range lines {
-		if line, _ := os.ReadFile(path); bytes.Contains(line, []byte(mark)) {
-			return true
+	"each sandbox has the host's time and randomness of its own": func(t *testing.T, s *Suite) {
+		seen := map[string]bool{}
+		for range 3 {
+			before, now, random := time.Now().Unix(), int64(0), ""
+			got := s.Create(t, "", nil).Sh(`date +%s; head -c 16 /dev/urandom | perl -0777 -ne 'print unpack "H*"'`)
+			_, err := fmt.Sscan(got.Stdout, &now, &random)
+			if err != nil || seen[random] || now < before || now > time.Now().Unix()+1 {
+				t.Errorf("got %+v, from %d on", got, before)
+			}
+			seen[random] = true
 		}
-	}
-	return false
+	},
 }

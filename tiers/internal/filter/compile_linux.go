@@ -19,6 +19,7 @@ type action uint32
 const (
 	allow  action = unix.SECCOMP_RET_ALLOW
 	notify action = unix.SECCOMP_RET_USER_NOTIF
+	trace  action = unix.SECCOMP_RET_TRACE
 )
 
 func fail(errno unix.Errno) action { return unix.SECCOMP_RET_ERRNO | action(errno) }

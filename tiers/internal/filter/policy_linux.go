@@ -1,9 +1,11 @@
 package filter
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/elastic/go-seccomp-bpf/arch"
 	"golang.org/x/sys/unix"
 )
 
@@ -127,6 +129,8 @@ func Namespaced(polled bool, setID uint32) (Program, error) {
 			on("socket socketpair", fail(unix.EAFNOSUPPORT)),
 			// A job could starve its init, and so pass off its end as a fault of sbx.
 			on("prlimit64", fail(unix.EPERM), is(0, 1)),
+			// Linux drops a signal to init by itself, and gVisor does not.
+			on("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo", fail(unix.EPERM), is(0, 1)),
 		}, common(polled), []rule{
 			on(`bind listen accept accept4 connect setpriority ioprio_set
 				inotify_init inotify_init1 inotify_add_watch inotify_rm_watch
@@ -135,6 +139,20 @@ func Namespaced(polled bool, setID uint32) (Program, error) {
 				mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr`, allow),
 			on(strings.Join([]string{scheduling, metadata, oldTimes, attributes}, " "), allow),
 		}))
+}
+
+// NoAutomount returns a filter that stops, for a tracer, the calls that have the
+// flag AT_NO_AUTOMOUNT, and lets all others through.
+func NoAutomount() (Program, error) {
+	info, err := arch.GetInfo("")
+	if err != nil {
+		return nil, err
+	}
+	return compile([]rule{
+		on("statx", trace, hasAny(2, unix.AT_NO_AUTOMOUNT)),
+		on("newfstatat fstatat", trace, hasAny(3, unix.AT_NO_AUTOMOUNT)),
+		{calls: slices.Collect(maps.Keys(info.SyscallNames)), then: allow},
+	})
 }
 
 // Gaps says what a host's kernel leaves for the filter and its supervisor to do.

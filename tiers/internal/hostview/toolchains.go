@@ -15,6 +15,13 @@ type Share struct {
 	Source string // with no links in it
 }
 
+// Private reports whether the source is closed to other users than its owner.
+func (s Share) Private() bool {
+	const public = 0o005
+	info, err := os.Stat(s.Source)
+	return err == nil && info.Mode()&public != public
+}
+
 // View is the part of the host that all sandboxes of a worker see, besides the
 // system folders.
 type View struct {

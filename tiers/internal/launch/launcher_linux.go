@@ -24,7 +24,7 @@ func init() {
 	runtime.LockOSThread()
 	syscall.CloseOnExec(launcherSocket)
 	s, err := newStub(launcherSocket)
-	if err != nil || s.become() != 0 {
+	if err != nil || s.become(unix.CLONE_PARENT) != 0 {
 		syscall.Exit(1) // the worker sees the socket close
 	}
 	syscall.Exit(0)
@@ -33,7 +33,7 @@ func init() {
 // Launcher is the first stub, from which all others descend.
 type Launcher struct {
 	*Stub
-	starter *os.Process
+	starter *os.Process // nil after Split
 }
 
 // Start starts a launcher.
@@ -48,14 +48,45 @@ func Start() (*Launcher, error) {
 		stub.Close()
 		return nil, fmt.Errorf("start the launcher: %w", err)
 	}
-	hello, _, err := stub.receive()
-	if err != nil || hello.kind != msgHello {
-		stub.Close()
+	if err := stub.greet(); err != nil {
 		state, _ := starter.Wait()
-		return nil, fmt.Errorf("the launcher did not start: %v", state)
+		return nil, fmt.Errorf("%w: %v", err, state)
 	}
-	stub.pid, stub.dataAddress = int(hello.value), hello.memory
 	return &Launcher{Stub: stub, starter: starter}, nil
+}
+
+// Split forks a launcher from this very process, which spares a second start of
+// the binary. All stubs then hold a copy of its memory and its standard streams,
+// so it is only for a process that has no secrets and serves one job.
+func Split() (*Launcher, error) {
+	stub, theirs, err := newStubSocket()
+	if err != nil {
+		return nil, err
+	}
+	s, err := newStub(theirs.Fd())
+	if err == nil {
+		runtime.LockOSThread()
+		if errno := s.become(0); errno != 0 {
+			err = os.NewSyscallError("clone", errno)
+		}
+		runtime.UnlockOSThread()
+	}
+	_ = theirs.Close()
+	if err = errors.Join(err, stub.greet()); err != nil {
+		return nil, err
+	}
+	return &Launcher{Stub: stub}, nil
+}
+
+// greet reads a launcher's first message, or closes it.
+func (p *Stub) greet() error {
+	hello, _, err := p.receive()
+	if err != nil || hello.kind != msgHello {
+		p.Close()
+		return errors.New("the launcher did not start")
+	}
+	p.pid, p.dataAddress = int(hello.value), hello.memory
+	return nil
 }
 
 func startSelf(socket *os.File) (*os.Process, error) {
@@ -75,9 +106,10 @@ func startSelf(socket *os.File) (*os.Process, error) {
 
 // Close ends the launcher. It returns once all stubs are gone, so close the
 // others first.
-func (l *Launcher) Close() error {
-	l.Stub.Close()
-	_, err := l.starter.Wait()
+func (l *Launcher) Close() (err error) {
+	if l.Stub.Close(); l.starter != nil {
+		_, err = l.starter.Wait()
+	}
 	for {
 		if _, waitErr := unix.Wait4(l.pid, nil, 0, nil); !errors.Is(waitErr, unix.EINTR) {
 			return errors.Join(err, waitErr)

@@ -24,8 +24,10 @@ type rights struct {
 	fds [maxFiles]int32
 }
 
+const noFile = ^uintptr(0)
+
 type stub struct {
-	socket, signals uintptr // the worker's socket, and a signalfd for SIGCHLD
+	socket, signals uintptr // the worker's socket, and from the first fork a signalfd for SIGCHLD
 	files           int     // descriptors that came with the current script
 	sendFile        int32   // descriptor to send with the reply, or -1
 
@@ -38,6 +40,7 @@ type stub struct {
 	polls     [2]unix.PollFd
 	rusage    unix.Rusage
 	mask      uint64
+	oldMask   uint64
 	action    [4]uint64 // a zeroed sigaction: SIG_DFL
 	subreaper int32
 	children  [32]byte // the path of this process's list of children
@@ -57,7 +60,7 @@ func newStub(socket uintptr) (*stub, error) {
 	// A huge page would be copied whole after each fork. Not every kernel has them.
 	_ = unix.Madvise(memory, unix.MADV_NOHUGEPAGE)
 	s := (*stub)(unsafe.Pointer(&memory[0]))
-	s.socket = socket
+	s.socket, s.signals = socket, noFile
 	copy(s.children[:], "/proc/thread-self/children")
 	return s, nil
 }
@@ -82,17 +85,18 @@ func do(trap, a, b, c, d uintptr) {
 	_, _, _ = syscall.RawSyscall6(trap, a, b, c, d, 0, 0)
 }
 
-// become forks the first stub as a sibling of this process, and returns only in
-// the caller. The calling goroutine must be locked to its thread.
+// become forks the first stub with flags for clone(2), and returns only in the
+// caller. The calling goroutine must be locked to its thread.
 //
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func (s *stub) become() syscall.Errno {
+func (s *stub) become(flags uintptr) syscall.Errno {
 	s.mask = ^uint64(0)
-	do(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&s.mask)), 0, 8)
-	pid, errno := sys(unix.SYS_CLONE, unix.CLONE_PARENT|uintptr(unix.SIGCHLD), 0, 0, 0)
+	do(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&s.mask)), uintptr(unsafe.Pointer(&s.oldMask)), 8)
+	pid, errno := sys(unix.SYS_CLONE, flags|uintptr(unix.SIGCHLD), 0, 0, 0)
 	if errno != 0 || pid != 0 {
+		do(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&s.oldMask)), 0, 8)
 		return errno
 	}
 
@@ -102,20 +106,18 @@ func (s *stub) become() syscall.Errno {
 		do(unix.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&s.action)), 0, 8)
 	}
 	// Nor may they inherit a descriptor that the worker's shell left open.
+	for fd := uintptr(3); fd < s.socket; fd++ {
+		do(unix.SYS_CLOSE, fd, 0, 0, 0)
+	}
 	if _, errno = sys(unix.SYS_CLOSE_RANGE, s.socket+1, 1<<31-1, 0, 0); errno != 0 {
 		for fd := s.socket + 1; fd < 1<<16; fd++ {
 			do(unix.SYS_CLOSE, fd, 0, 0, 0)
 		}
 	}
-	// A signalfd reads the signals of whoever holds it, so forks share this one.
-	s.mask = 1 << (unix.SIGCHLD - 1)
-	s.signals, errno = sys(unix.SYS_SIGNALFD4, ^uintptr(0), uintptr(unsafe.Pointer(&s.mask)), 8, unix.SFD_CLOEXEC|unix.SFD_NONBLOCK)
-	if errno == 0 {
-		pid, _ = sys(unix.SYS_GETPID, 0, 0, 0, 0)
-		s.reply = message{kind: msgHello, value: uint64(pid), memory: uint64(uintptr(unsafe.Pointer(&s.data)))}
-		s.send(&s.reply, -1)
-		s.serve()
-	}
+	pid, _ = sys(unix.SYS_GETPID, 0, 0, 0, 0)
+	s.reply = message{kind: msgHello, value: uint64(pid), memory: uint64(uintptr(unsafe.Pointer(&s.data)))}
+	s.send(&s.reply, -1)
+	s.serve()
 	for {
 		do(unix.SYS_EXIT_GROUP, 0, 0, 0, 0)
 	}
@@ -209,6 +211,7 @@ func (s *stub) read(to, size uintptr) bool {
 //
 //go:nosplit
 //go:norace
+//go:nocheckptr
 func (s *stub) run() bool {
 	s.reply, s.sendFile = message{kind: msgReply, step: -1}, -1
 	for i := 0; i < int(s.head.steps); i++ {
@@ -222,10 +225,17 @@ func (s *stub) run() bool {
 		var errno syscall.Errno
 		switch st.trap {
 		case trapFork:
-			result, errno = sys(unix.SYS_CLONE, uintptr(st.args[0])|uintptr(unix.SIGCHLD), 0, 0, 0)
+			if s.signals == noFile { // its own, because gVisor ties one to its maker
+				s.mask = 1 << (unix.SIGCHLD - 1)
+				s.signals, errno = sys(unix.SYS_SIGNALFD4, noFile, uintptr(unsafe.Pointer(&s.mask)), 8, unix.SFD_CLOEXEC|unix.SFD_NONBLOCK)
+			}
+			if errno == 0 {
+				result, errno = sys(unix.SYS_CLONE, uintptr(st.args[0])|uintptr(unix.SIGCHLD), 0, 0, 0)
+			}
 			if errno == 0 && result == 0 {
 				do(unix.SYS_CLOSE, s.socket, 0, 0, 0)
-				s.socket = uintptr(st.args[1])
+				do(unix.SYS_CLOSE, s.signals, 0, 0, 0)
+				s.socket, s.signals = uintptr(st.args[1]), noFile
 				return true
 			}
 		case trapKillAll:

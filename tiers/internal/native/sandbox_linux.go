@@ -6,18 +6,15 @@ package native
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"slices"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"sbx/capability"
 	"sbx/tiers"
 	"sbx/tiers/host"
-	"sbx/tiers/internal/cgroup"
 	"sbx/tiers/internal/launch"
 	"sbx/tiers/internal/scratch"
 )
@@ -26,7 +23,7 @@ import (
 type Config struct {
 	Host    *host.Host
 	Limits  capability.Limits
-	Info    tiers.Info // New adds what enforces limits to its Enforcement
+	Info    tiers.Info // less what enforces limits
 	Dir     string     // where commands start
 	Scratch *scratch.Dir
 	// Init is PID 1 of the sandbox, or a subreaper. It stays outside the limits,
@@ -39,48 +36,53 @@ type Config struct {
 	Loopback tiers.Loopback
 	// CapsTasks says that the tier refuses forks at the cap where no cgroup does.
 	CapsTasks bool
+	// OwnKernel says that init runs a kernel for the job, and not the job itself.
+	OwnKernel bool
 	// Release runs last in Close. It may be nil.
 	Release func()
 }
 
 // Sandbox implements tiers.Sandbox.
 type Sandbox struct {
-	config   Config
-	group    *cgroup.Group // nil without cgroups
-	meter    meter
-	throttle *throttle // nil unless the CPU rate is capped by polling
-
-	mu       sync.Mutex
-	commands []*launch.Exit
-	dirty    bool // a command has started since the last Kill
+	*Runner
+	Account *Account
+	config  Config
 }
 
 // New takes over the config's scratch space and init, also when it fails.
 func New(config Config) (tiers.Sandbox, error) {
-	b := &Sandbox{config: config}
-	cgroups := config.Host.Cgroups
-	var limiters []string
-	if cgroups != nil {
-		var err error
-		if b.group, err = cgroups.New(config.Limits); err != nil {
-			return nil, errors.Join(err, b.Close())
+	b, err := Open(config)
+	if err != nil {
+		return nil, err
+	}
+	b.Prepare = func(command *launch.Stub, s *launch.Script) (*launch.Script, error) {
+		if b.Account.Bounds().Apply(s); config.Confine == nil {
+			return s, nil
 		}
-		limiters = append(limiters, "cgroups")
+		return config.Confine(command, s)
 	}
-	if config.Limits.MaxCPUs > 0 && !b.kernelSchedules() {
-		b.throttle = startThrottle(config.Init.Pid(), config.Limits.MaxCPUs)
-	}
-	if cgroups == nil || b.throttle != nil {
-		limiters = append(limiters, "monitor")
-	}
-	b.config.Info.Enforcement = slices.Concat(config.Info.Enforcement, limiters)
 	return b, nil
 }
 
-func (b *Sandbox) kernelSchedules() bool { return b.group != nil && b.config.Host.Cgroups.HasCPU() }
+// Open is New for a caller that sets Prepare itself, which alone puts a command under the limits.
+func Open(config Config) (*Sandbox, error) {
+	account, err := newAccount(config)
+	if err != nil {
+		return nil, config.Abandon(err)
+	}
+	runner := &Runner{Init: config.Init, Dir: config.Dir, Owner: config.Scratch.Owner}
+	return &Sandbox{Runner: runner, Account: account, config: config}, nil
+}
 
 // Info implements tiers.Sandbox.
-func (b *Sandbox) Info() tiers.Info { return b.config.Info }
+func (b *Sandbox) Info() tiers.Info {
+	info := b.config.Info
+	info.Enforcement = slices.Concat(info.Enforcement, b.Account.Enforcement())
+	return info
+}
+
+// Usage implements tiers.Sandbox.
+func (b *Sandbox) Usage() (tiers.Usage, error) { return b.Account.Usage(b.State()) }
 
 // WriteFile implements tiers.Sandbox.
 func (b *Sandbox) WriteFile(_ context.Context, name string, mode fs.FileMode, content io.Reader) error {
@@ -93,33 +95,14 @@ func (b *Sandbox) Files() (fs.FS, error) { return b.config.Scratch.Files() }
 // Loopback implements tiers.Sandbox.
 func (b *Sandbox) Loopback() tiers.Loopback { return b.config.Loopback }
 
-// Kill implements tiers.Sandbox.
-func (b *Sandbox) Kill() error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !b.dirty {
-		return nil
-	}
-	if err := b.config.Init.KillAll(); err != nil {
-		return fmt.Errorf("%w: %w", tiers.ErrLost, err)
-	}
-	b.dirty = false
-	return nil
-}
-
 // Close implements tiers.Sandbox.
 func (b *Sandbox) Close() error {
-	b.throttle.stop()
 	if b.Kill() != nil {
 		// Init is dying, and its processes with it.
-		<-b.config.Init.Exit().Done
+		<-b.Init.Exit().Done
 	}
-	b.meter.settle()
-	b.config.Init.Close()
-	var err error
-	if b.group != nil {
-		err = b.group.Remove()
-	}
+	err := b.Account.close()
+	b.Init.Close()
 	err = errors.Join(err, b.config.Scratch.Remove())
 	if b.config.Release != nil {
 		b.config.Release()
@@ -135,17 +118,21 @@ func Sacrifice(s *launch.Script, proc string) {
 	s.Try(unix.SYS_CLOSE, fd)
 }
 
-// DropCapabilities adds the step that empties a stub's capability sets.
-func DropCapabilities(s *launch.Script) {
+// DropCapabilities adds the step that leaves a stub only the capabilities in the
+// mask keep, which must be among the first 32.
+func DropCapabilities(s *launch.Script, keep uint64) {
 	const header = unix.LINUX_CAPABILITY_VERSION_3 // and pid 0, in the high half
-	s.Call("drop capabilities", unix.SYS_CAPSET, launch.Words(header), launch.Words(0, 0, 0))
+	s.Call("drop capabilities", unix.SYS_CAPSET, launch.Words(header), launch.Words(keep<<32|keep, 0, 0))
 }
 
 // DropBoundingSet adds the steps that keep a stub's descendants from ever gaining
-// a capability. It does nothing in a stub that lacks CAP_SETPCAP, or for
-// capabilities that the kernel does not know; no_new_privs holds regardless.
-func DropBoundingSet(s *launch.Script) {
+// a capability outside the mask keep. It does nothing in a stub that lacks
+// CAP_SETPCAP, or for capabilities that the kernel does not know; no_new_privs
+// holds regardless.
+func DropBoundingSet(s *launch.Script, keep uint64) {
 	for c := 0; c <= unix.CAP_LAST_CAP; c++ {
-		s.Try(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, c)
+		if keep&(1<<c) == 0 {
+			s.Try(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, c)
+		}
 	}
 }

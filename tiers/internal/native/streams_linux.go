@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -41,20 +42,37 @@ func openStreams(cmd tiers.Command, owner *scratch.Owner) (*streams, error) {
 }
 
 func (s *streams) openPipe(fd int, owner *scratch.Owner) error {
-	var ends [2]int
-	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+	ends, err := ownedPipe(owner)
+	if err != nil {
 		return os.NewSyscallError("pipe", err)
 	}
 	ours, theirs := ends[0], ends[1]
 	if fd == 0 {
 		ours, theirs = theirs, ours
 	}
-	err := unix.SetNonblock(ours, true)
-	if owner != nil { // or the job could not open /dev/stdout
-		err = errors.Join(err, unix.Fchown(theirs, owner.UID, owner.GID))
-	}
+	err = unix.SetNonblock(ours, true)
 	s.ours[fd], s.theirs[fd] = os.NewFile(uintptr(ours), "pipe"), os.NewFile(uintptr(theirs), "pipe")
 	return err
+}
+
+// ownedPipe makes a pipe that is the job's, or it could not open /dev/stdout.
+func ownedPipe(owner *scratch.Owner) (ends [2]int, err error) {
+	if err = unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil || owner == nil || unix.Fchown(ends[0], owner.UID, owner.GID) == nil {
+		return ends, err
+	}
+	// In gVisor a pipe stays its maker's.
+	_, _ = unix.Close(ends[0]), unix.Close(ends[1])
+	runtime.LockOSThread()
+	const unchanged = ^uintptr(0)
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(owner.UID), unchanged); errno != 0 {
+		runtime.UnlockOSThread()
+		return ends, errno
+	}
+	err = unix.Pipe2(ends[:], unix.O_CLOEXEC)
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(os.Getuid()), unchanged); errno == 0 {
+		runtime.UnlockOSThread()
+	}
+	return ends, err
 }
 
 func (s *streams) closeTheirs() { closeAll(s.theirs) }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -38,6 +39,17 @@ func HostTasks() (n int64) {
 	text, _ := os.ReadFile("/proc/loadavg")
 	_, total, _ := strings.Cut(string(text), "/")
 	_, _ = fmt.Sscan(total, &n)
+	return n
+}
+
+// CountTasks counts the processes and threads that /proc shows, and may stop once
+// there are more than most.
+func CountTasks(most int64) (n int64) {
+	for _, name := range names("/proc") {
+		if _, err := strconv.Atoi(name); err == nil && n <= most {
+			n += int64(len(names("/proc/" + name + "/task")))
+		}
+	}
 	return n
 }
 
@@ -77,8 +89,8 @@ func Group(pid int) int {
 }
 
 // Unlinked returns the bytes in files that the processes beneath root hold open
-// and that no folder lists.
-func Unlinked(root int) (total int64) {
+// and that no folder lists: those on a disk, and those in memory.
+func Unlinked(root int) (onDisk, inMemory int64) {
 	type inode struct{ dev, ino uint64 }
 	counted := map[inode]bool{}
 	for _, pid := range Descendants(root) {
@@ -88,14 +100,30 @@ func Unlinked(root int) (total int64) {
 			if unix.Stat(dir+fd, &st) != nil || st.Nlink != 0 || st.Mode&unix.S_IFMT != unix.S_IFREG {
 				continue
 			}
-			if id := (inode{st.Dev, st.Ino}); !counted[id] {
-				counted[id] = true
-				total += st.Blocks * 512
+			id := inode{st.Dev, st.Ino}
+			if counted[id] {
+				continue
+			}
+			if counted[id] = true; st.Dev == memoryDevice() {
+				inMemory += st.Blocks * 512
+			} else {
+				onDisk += st.Blocks * 512
 			}
 		}
 	}
-	return total
+	return onDisk, inMemory
 }
+
+// memoryDevice is the device number that memfd_create gives its files. Their
+// names would not do, as a job can give those to any file.
+var memoryDevice = sync.OnceValue(func() uint64 {
+	var st unix.Stat_t
+	if fd, err := unix.MemfdCreate("probe", unix.MFD_CLOEXEC); err == nil {
+		_ = unix.Fstat(fd, &st) // zero is no device
+		_ = unix.Close(fd)
+	}
+	return st.Dev
+})
 
 // Positions in /proc/PID/stat, counted from 1 as proc(5) does.
 const (

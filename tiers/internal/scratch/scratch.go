@@ -4,11 +4,8 @@ package scratch
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -38,6 +35,13 @@ type Dir struct {
 	// Path is a host folder that only the worker can list.
 	Path  string
 	Owner *Owner // nil if the job runs as the worker's user
+	// Overlay is set if the workspace is laid over a folder of an image. It is that
+	// mount, alone, and Remove closes it.
+	Overlay *os.File
+	// Mounted lists the host's mounts in the workspace, relative to it. The worker
+	// sees only the empty mount points there: a file that it wrote would not reach
+	// the job, and one that it read would not be the job's.
+	Mounted []string
 
 	lockedSince time.Time // since when Size has met folders that it cannot enter
 	ranFull     atomic.Bool
@@ -102,91 +106,6 @@ func (d *Dir) Give(path string) error {
 	return os.Lchown(path, d.Owner.UID, d.Owner.GID)
 }
 
-func (d *Dir) root() (root *os.Root, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.workspace == nil {
-		d.workspace, err = os.OpenRoot(d.Join(Workspace))
-	}
-	return d.workspace, err
-}
-
-// Files returns a view of the workspace that no link leads out of.
-func (d *Dir) Files() (fs.FS, error) {
-	root, err := d.root()
-	if err != nil {
-		return nil, err
-	}
-	return root.FS(), nil
-}
-
-// WriteFile implements the method of tiers.Sandbox.
-func (d *Dir) WriteFile(name string, mode fs.FileMode, content io.Reader) error {
-	root, err := d.root()
-	if err != nil {
-		return err
-	}
-	if mode.IsDir() {
-		return d.mkdirAll(root, name)
-	}
-	if err := d.mkdirAll(root, path.Dir(name)); err != nil {
-		return err
-	}
-	create := func() error { return writeRegular(root, name, mode, content) }
-	if mode&fs.ModeSymlink != 0 {
-		const longestLink = 4096
-		target, err := io.ReadAll(io.LimitReader(content, longestLink))
-		if err != nil {
-			return err
-		}
-		create = func() error { return root.Symlink(string(target), name) }
-	} else if !mode.IsRegular() {
-		return fmt.Errorf("%s: only files, folders and links can be written", name)
-	}
-	// Replacing, where writing through would follow a link or block on a pipe.
-	if err = create(); errors.Is(err, fs.ErrExist) {
-		if err = root.Remove(name); err == nil {
-			err = create()
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return d.giveIn(root, name)
-}
-
-func writeRegular(root *os.Root, name string, mode fs.FileMode, content io.Reader) error {
-	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode.Perm())
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(f, content)
-	return errors.Join(err, f.Close())
-}
-
-func (d *Dir) mkdirAll(root *os.Root, name string) error {
-	if name == "." || name == "/" {
-		return nil
-	}
-	if info, err := root.Stat(name); err == nil && info.IsDir() {
-		return nil
-	}
-	if err := d.mkdirAll(root, path.Dir(name)); err != nil {
-		return err
-	}
-	if err := root.Mkdir(name, 0o755); err != nil {
-		return err
-	}
-	return d.giveIn(root, name)
-}
-
-func (d *Dir) giveIn(root *os.Root, name string) error {
-	if d.Owner == nil {
-		return nil
-	}
-	return root.Lchown(name, d.Owner.UID, d.Owner.GID)
-}
-
 // Remove deletes the scratch space. The job's processes must be gone.
 func (d *Dir) Remove() error {
 	d.mu.Lock()
@@ -194,5 +113,6 @@ func (d *Dir) Remove() error {
 	if d.workspace != nil {
 		_ = d.workspace.Close()
 	}
+	_ = d.Overlay.Close() // nil just gives an error
 	return RemoveAll(d.Path)
 }

@@ -76,6 +76,22 @@ func (r Routes) lookup(ctx context.Context, host string) ([]netip.Addr, error) {
 
 // DialContext connects to whatever the operator has named. It is not for a job's names.
 func (r Routes) DialContext(ctx context.Context, _, address string) (net.Conn, error) {
+	return r.dial(ctx, address, func(netip.Addr) bool { return true })
+}
+
+// ErrNotPermitted is the error of DialPermitted for a name that leads only where a job may not go.
+var ErrNotPermitted = errors.New("it leads to an address that is not public, or is the worker's own")
+
+// DialPermitted is DialContext for a name that a job has given its worker.
+func (r Routes) DialPermitted(ctx context.Context, address string) (net.Conn, error) {
+	own, err := ownAddresses()
+	if err != nil {
+		return nil, err
+	}
+	return r.dial(ctx, address, func(to netip.Addr) bool { return Permitted(to, r.AllowNet, own) })
+}
+
+func (r Routes) dial(ctx context.Context, address string, permitted func(netip.Addr) bool) (net.Conn, error) {
 	to, err := ParseTarget(address, 0)
 	if err != nil {
 		return nil, err
@@ -85,6 +101,9 @@ func (r Routes) DialContext(ctx context.Context, _, address string) (net.Conn, e
 	addresses, err := r.lookup(ctx, to.Host)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", to.Host, err)
+	}
+	if addresses = slices.DeleteFunc(addresses, func(a netip.Addr) bool { return !permitted(a) }); len(addresses) == 0 {
+		return nil, ErrNotPermitted
 	}
 	return dialAny(ctx, addresses, to.Port)
 }

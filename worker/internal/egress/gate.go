@@ -141,7 +141,7 @@ func (g *Gate) dial(ctx context.Context, to Target) (net.Conn, error) {
 		case denied:
 			reason, hint = "denied_hosts has "+pattern, ""
 		case !Permitted(address, g.Routes.AllowNet, own):
-			reason = "it leads to an address that is not public, or is the worker's own"
+			reason = ErrNotPermitted.Error()
 			hint = fmt.Sprint("the operator can allow that with --allow-net ", address)
 		default:
 			return false

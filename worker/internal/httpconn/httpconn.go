@@ -79,7 +79,7 @@ func (c *watched) NetConn() net.Conn { return c.Conn }
 func Reset(conn net.Conn) {
 	for inner := conn; inner != nil; {
 		switch c := inner.(type) {
-		case *net.TCPConn:
+		case interface{ SetLinger(int) error }:
 			_, inner = c.SetLinger(0), nil
 		case interface{ NetConn() net.Conn }:
 			inner = c.NetConn()

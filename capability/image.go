@@ -1,0 +1,78 @@
+package capability
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+
+	"sbx/internal/input"
+)
+
+var (
+	imageDigest = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	// As skopeo and podman write an image on disk.
+	localScheme = regexp.MustCompile(`^(oci|oci-archive|docker-archive):`)
+	localPath   = regexp.MustCompile(`^\.\.?([/\\]|$)|\.(tar|tgz|tar\.(gz|zst|xz|bz2))$`)
+)
+
+// LocalImage reports whether c names its image by a path. Whoever reads the file
+// must send that along and name it by its digest: no worker opens such a path.
+func (c *Capability) LocalImage() bool { return path.IsAbs(c.Image) || filepath.IsAbs(c.Image) }
+
+// SentImage reports whether c names its image by a digest alone, as one that
+// travels with the batch.
+func (c *Capability) SentImage() bool { return imageDigest.MatchString(c.Image) }
+
+// WithImage returns a copy of c with the image that a flag names.
+func (c *Capability) WithImage(text string) (*Capability, error) {
+	image, err := imageFrom(".", text)
+	out := c.clone()
+	out.Image, out.stated["image"] = image, place{file: "--image"}
+	if err == nil {
+		err = out.checkImage()
+	}
+	return out, err
+}
+
+func readImage(v *input.Value) (string, error) {
+	text, err := readText(v)
+	if err == nil {
+		text, err = imageFrom(filepath.Dir(v.File), text)
+	}
+	return text, v.Wrap(err)
+}
+
+// imageFrom makes the name of an image on disk absolute, starting at dir.
+func imageFrom(dir, text string) (string, error) {
+	text = strings.TrimPrefix(text, "docker://")
+	if strings.HasPrefix(text, "~") {
+		return "", &input.Error{Msg: "~ is not expanded, got " + input.Quote(text), Hint: "write the whole path"}
+	}
+	bare := localScheme.ReplaceAllString(text, "")
+	if path.IsAbs(bare) || filepath.IsAbs(bare) {
+		return bare, nil
+	}
+	before, _, _ := strings.Cut(bare, ":")
+	_, notLayout := os.Stat(filepath.Join(dir, before, "oci-layout"))
+	if text == "" || bare == text && !localPath.MatchString(before) && notLayout != nil {
+		return text, nil
+	}
+	return filepath.Abs(filepath.Join(dir, bare))
+}
+
+func (c *Capability) checkImage() error {
+	if c.Image == "" || c.LocalImage() || c.SentImage() {
+		return nil
+	}
+	if _, err := name.ParseReference(c.Image); err != nil {
+		return &input.Error{
+			Msg:  input.Quote(c.Image) + " is not the name of an image",
+			Hint: "write one in lower case, such as python:3.12-slim or example.com/team/task:v1, or a path such as ./image.tar",
+		}
+	}
+	return nil
+}

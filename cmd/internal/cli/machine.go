@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"sbx/capability"
+	"sbx/cmd/internal/machine"
+	"sbx/internal/input"
+	"sbx/tiers/firecracker"
+	"sbx/tiers/host"
+)
+
+// machineFlags are the operator's say on the tiers.
+type machineFlags struct {
+	runtime string
+	cacheMB int64
+}
+
+func (f *machineFlags) registerRuntime(flags *pflag.FlagSet) {
+	flags.StringVar(&f.runtime, "runtime", "", "`program` of the container tier, such as runc, crun or kata-runtime (default: the strongest that works)")
+}
+
+func (f *machineFlags) registerCache(flags *pflag.FlagSet) {
+	flags.Int64Var(&f.cacheMB, "image-cache", host.DefaultCacheMB, "keep at most so many `MB` of images that no job is using")
+}
+
+func (f *machineFlags) checkCache() error {
+	const mostMB = 1 << 40
+	if f.cacheMB < 1 || f.cacheMB > mostMB {
+		return input.WithHint(fmt.Errorf("--image-cache is %d", f.cacheMB), "give it in MB, such as 51200")
+	}
+	return nil
+}
+
+func bootTimeout() (time.Duration, error) {
+	text := os.Getenv("SBX_BOOT_TIMEOUT")
+	if text == "" {
+		return firecracker.DefaultBootTimeout, nil
+	}
+	seconds, err := capability.ParseSeconds(text)
+	if err != nil {
+		return 0, fmt.Errorf("SBX_BOOT_TIMEOUT: %w", err)
+	}
+	return time.Duration(seconds * float64(time.Second)), nil
+}
+
+// withMachine opens this machine's tiers for the length of a call.
+func (a *app) withMachine(f machineFlags, use func(*machine.Machine) error) error {
+	dir, err := a.dataDirectory()
+	if err != nil {
+		return err
+	}
+	home, _ := os.UserHomeDir()
+	config := machine.Config{Runtime: f.runtime, Warn: a.warn, Log: a.log}
+	config.Config = host.Config{DataDir: dir, Hidden: []string{defaultDataDir()}, Path: os.Getenv("PATH"), Home: home, CacheMB: f.cacheMB}
+	if config.BootTimeout, err = bootTimeout(); err != nil {
+		return err
+	}
+	stayAwake()
+	m, err := machine.Open(config)
+	if err != nil {
+		return unusableDataDir(err)
+	}
+	defer func() {
+		if err := m.Close(); err != nil { // the outcome stands, and the next command sweeps
+			a.warn("cannot clean up: " + err.Error())
+		}
+	}()
+	return use(m)
+}

@@ -1,0 +1,72 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"sbx/capability"
+	"sbx/tiers"
+	"sbx/tiers/container"
+	"sbx/tiers/firecracker"
+	"sbx/tiers/gvisor"
+	"sbx/tiers/host"
+	"sbx/tiers/landlock"
+	"sbx/tiers/process"
+	"sbx/tiers/seccomp"
+)
+
+// An opener is one way to get a tier.
+type opener func(context.Context) (tiers.Tier, error)
+
+type backEnd struct {
+	name capability.Tier
+	// ways are tried in order, until one passes the probe.
+	ways func(*Machine) []opener
+	// remedy is for an error that has no hint of its own.
+	remedy func() string
+}
+
+// backEnds lists the tiers of this version, strongest first.
+var backEnds = []backEnd{
+	{capability.TierFirecracker, firecrackerWays, func() string { return "" }},
+	{capability.TierGVisor, oneWay(gvisor.New), gvisor.Remedy},
+	{capability.TierContainer, containerWays, container.Remedy},
+	{capability.TierSeccomp, oneWay(seccomp.New), seccomp.Remedy},
+	{capability.TierLandlock, oneWay(landlock.New), landlock.Remedy},
+	{capability.TierProcess, oneWay(process.New), process.Remedy},
+}
+
+// absent lists the tiers that a file may name and this version does not have.
+var absent = []capability.Tier{capability.TierHyperlight, capability.TierAzure}
+
+// runtimes are those of the container tier, strongest first.
+var runtimes = []string{"kata-runtime", "crun", "runc"}
+
+func oneWay(open func(*host.Host) (tiers.Tier, error)) func(*Machine) []opener {
+	return func(m *Machine) []opener {
+		return []opener{func(context.Context) (tiers.Tier, error) { return open(m.Host) }}
+	}
+}
+
+func firecrackerWays(m *Machine) []opener {
+	return []opener{func(ctx context.Context) (tiers.Tier, error) {
+		return firecracker.New(ctx, m.Host, m.config.BootTimeout)
+	}}
+}
+
+func containerWays(m *Machine) (ways []opener) {
+	names := []string{m.config.Runtime}
+	if m.config.Runtime == "" {
+		names = slices.DeleteFunc(slices.Clone(runtimes), func(name string) bool { return m.Find(name) == "" })
+	}
+	for _, name := range names {
+		ways = append(ways, func(context.Context) (tiers.Tier, error) { return container.New(m.Host, name) })
+	}
+	if len(ways) == 0 {
+		ways = append(ways, func(context.Context) (tiers.Tier, error) {
+			return nil, errors.New("none of runc, crun and kata-runtime is on PATH")
+		})
+	}
+	return ways
+}

@@ -1,0 +1,90 @@
+package machine
+
+import (
+	"context"
+	"fmt"
+
+	"sbx/capability"
+	"sbx/internal/input"
+	"sbx/tiers"
+)
+
+// Admit is Choose for a submitted job. It also refuses, ahead of the whole batch,
+// a capability that this version or the chosen tier would refuse job by job.
+func (m *Machine) Admit(ctx context.Context, c *capability.Capability, allowedPaths []string) error {
+	if err := c.Refusal(); err != nil {
+		return err
+	}
+	if err := m.Choose(ctx, c, false); err != nil {
+		return err
+	}
+	if err := c.Refusal(); err != nil { // again, for a tier that it fell back to
+		return err
+	}
+	// Tiers refuse only layouts. The probe has tried the default one, and an image is not here yet.
+	var key string
+	switch {
+	case c.Image != "":
+		return nil
+	case len(c.Filesystem.Mounts) > 0:
+		key = "filesystem_config.mounts"
+	case c.User != "":
+		key = "user"
+	case c.Workdir != "":
+		key = "workdir"
+	case c.Filesystem.Mode != capability.ReadOnly:
+		key = "filesystem_config.mode"
+	default:
+		return nil
+	}
+	layout := fmt.Sprintf("%q %q %q %#v", c.Tier, c.Filesystem.WritablePaths, []string{string(c.Filesystem.Mode), c.Workdir, c.User}, c.Filesystem.Mounts)
+	if m.tried[layout] {
+		return nil
+	}
+	m.tried[layout] = true
+	sandbox, err := m.Tiers[c.Tier].Create(ctx, tiers.Spec{Capability: c, AllowedPaths: allowedPaths})
+	if err != nil {
+		return c.Locate(key, err)
+	}
+	return sandbox.Close()
+}
+
+// Choose settles which tier a capability gets, and sets c.Tier. It never gives
+// a weaker one than was named: only a capability that names none falls back, and
+// only to landlock. forCaller says that the writable paths are the host's.
+func (m *Machine) Choose(ctx context.Context, c *capability.Capability, forCaller bool) error {
+	const key = "sandbox_tier"
+	name := c.Tier
+	if name == capability.TierAuto {
+		name = m.strongest(ctx, c, forCaller)
+	}
+	health := m.Probe(ctx, name)
+	if !health.Usable && !c.Stated(key) && m.Probe(ctx, capability.TierLandlock).Usable {
+		m.config.Warn(fmt.Sprintf("the %s tier does not work here (%s); using the weaker landlock tier, see sbx doctor", name, health.Reason))
+		health = m.Probe(ctx, capability.TierLandlock)
+	}
+	if !health.Usable {
+		hint := "name a tier that sbx doctor lists as usable, in sandbox_tier or with --tier"
+		if health.Fix != "" {
+			hint = health.Fix + "; or " + hint
+		}
+		return c.Locate(key, input.WithHint(fmt.Errorf("the %s tier is not available on this machine: %s", c.Tier, health.Reason), hint))
+	}
+	if c.Tier = health.Tier; c.Tier == capability.TierProcess {
+		m.config.Warn(processWarning)
+	}
+	return nil
+}
+
+// strongest returns what auto means for a capability.
+func (m *Machine) strongest(ctx context.Context, c *capability.Capability, forCaller bool) capability.Tier {
+	for _, name := range capability.Strongest() {
+		if name == capability.TierFirecracker && forCaller && c.Filesystem.Mode == capability.ReadWrite {
+			continue
+		}
+		if !m.mayHang(name) && c.WithTier(name).Refusal() == nil && m.Probe(ctx, name).Usable {
+			return name
+		}
+	}
+	return capability.TierSeccomp
+}

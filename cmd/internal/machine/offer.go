@@ -1,0 +1,81 @@
+package machine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"sbx/capability"
+	"sbx/internal/input"
+	"sbx/tiers"
+)
+
+// headStart is how long a worker waits for its stronger tiers, so that it seldom
+// takes a job on auto before it has them.
+const headStart = 3 * time.Second
+
+// OpenFor opens the tiers of a worker that runs other people's jobs: every strong
+// one that works, and those that its operator asks for, which must work. A strong
+// tier whose probe is slow comes on later if it passes.
+func (m *Machine) OpenFor(ctx context.Context, asked []capability.Tier) (later <-chan tiers.Tier, _ error) {
+	if m.config.Runtime != "" {
+		asked = append(slices.Clip(asked), capability.TierContainer)
+	}
+	var others []capability.Tier
+	for _, name := range capability.Strongest() {
+		if m.begin(name); !slices.Contains(asked, name) && name != capability.TierSeccomp {
+			others = append(others, name)
+		}
+	}
+	soon, cancel := context.WithTimeout(ctx, headStart)
+	defer cancel()
+	for _, name := range asked {
+		if slices.Contains(absent, name) || name == capability.TierAuto {
+			return nil, input.WithHint(fmt.Errorf("this version of sbx does not have the %s tier", name), "--allow-tier takes landlock or process")
+		} else if health := m.Probe(ctx, name); !health.Usable {
+			return nil, health.failure()
+		}
+	}
+	basic := m.Probe(ctx, capability.TierSeccomp)
+	if !basic.Usable {
+		m.config.Warn(basic.failure().Error())
+	}
+	for _, name := range slices.Backward(others) {
+		if len(m.Tiers) == 0 {
+			m.Probe(ctx, name)
+		} else if !m.mayHang(name) {
+			m.Probe(soon, name)
+		}
+	}
+	if len(m.Tiers) == 0 {
+		return nil, input.WithHint(errors.New("no tier works here, so no job could run"), input.HintOf(basic.failure())+"; or offer a weaker one with --allow-tier landlock")
+	}
+	if m.Tiers[capability.TierProcess] != nil {
+		m.config.Warn(processWarning)
+	}
+	return m.bringLater(others), nil
+}
+
+// bringLater passes on those of some tiers that are not open yet, as they pass their probes.
+func (m *Machine) bringLater(names []capability.Tier) <-chan tiers.Tier {
+	later := make(chan tiers.Tier, len(names))
+	for _, name := range names {
+		if p := m.begin(name); m.Tiers[name] == nil {
+			m.busy.Go(func() {
+				if <-p.done; p.tier != nil {
+					later <- p.tier
+				} else if m.open.Err() == nil {
+					m.config.Log.Info("not offering a tier; see sbx doctor", "tier", name, "reason", p.Reason)
+				}
+			})
+		}
+	}
+	return later
+}
+
+func (h Health) failure() error {
+	return input.WithHint(fmt.Errorf("the %s tier does not work here: %s", h.Tier, h.Reason), cmp.Or(h.Fix, "see sbx doctor"))
+}

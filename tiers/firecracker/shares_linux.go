@@ -1,0 +1,77 @@
+package firecracker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+
+	"sbx/capability"
+	"sbx/tiers"
+	"sbx/tiers/internal/hostview"
+)
+
+// callerFolder is where the disk of shares has the folder of a local command.
+const callerFolder = "caller"
+
+// A guest can share no folder with its host. It gets copies on a disk of their
+// own, made as it starts, so only what is read-only can be granted.
+type shares struct {
+	sources []hostview.Share // each with its path on that disk
+	// spec is the job's, with its mounts leading to that disk.
+	spec tiers.Spec
+}
+
+func planShares(view *hostview.View, spec tiers.Spec) (*shares, error) {
+	c := *spec.Capability
+	if spec.Caller != nil && c.Filesystem.Mode == capability.ReadWrite {
+		return nil, &tiers.Refusal{
+			Reason: "the firecracker tier cannot let a command write to host folders (mode read_write)",
+			Hint:   "use the gvisor tier, or submit a job, whose writable paths are its own, and bring files back as artifacts",
+		}
+	}
+	mounts, err := view.Mounts(spec)
+	if err != nil {
+		return nil, err
+	}
+	s := &shares{spec: spec}
+	c.Filesystem.Mounts, s.spec.Capability, s.spec.AllowedPaths = nil, &c, []string{sharesMount}
+	for i, m := range mounts {
+		if m.Writable {
+			return nil, &tiers.Refusal{Reason: "the firecracker tier cannot let a job write to host paths", Hint: "use the gvisor tier, or bring files back as artifacts"}
+		}
+		s.sources = append(s.sources, hostview.Share{Path: fmt.Sprint(i), Source: m.Source})
+		c.Filesystem.Mounts = append(c.Filesystem.Mounts, capability.Mount{Host: path.Join(sharesMount, fmt.Sprint(i)), Path: m.Path})
+	}
+	if spec.Caller != nil {
+		folders, err := view.Folders(c.Filesystem, spec.Caller)
+		if err != nil {
+			return nil, err
+		}
+		s.spec.Caller = &tiers.Caller{Dir: folders.Start, Home: spec.Caller.Home}
+		if folders.Readable != "" && !hostview.WithinAny(hostview.SystemFolders, folders.Readable) {
+			s.sources = append(s.sources, hostview.Share{Path: callerFolder, Source: folders.Readable})
+		}
+	}
+	return s, nil
+}
+
+// write makes the disk, and returns its size.
+func (s *shares) write(ctx context.Context, at string, hidden []string) (int64, error) {
+	limit := s.spec.Capability.Limits.MaxDiskMB
+	size, err := writeDisk(ctx, at, min(limit<<20, largestDisk/4), hidden, func(disk *packer) error {
+		for _, share := range s.sources {
+			if err := disk.addHost(share.Source, share.Path, true); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, errNoRoom) {
+		err = &tiers.Refusal{
+			Reason: fmt.Sprintf("the firecracker tier copies the current folder of sbx run and a job's mounts, and they hold more than max_disk_mb, %d MiB", limit),
+			Hint:   "share a smaller folder, or raise resource_limits.max_disk_mb",
+		}
+	}
+	return size, err
+}

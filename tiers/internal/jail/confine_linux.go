@@ -1,0 +1,92 @@
+package jail
+
+import (
+	"encoding/binary"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/tiers/internal/filter"
+	"sbx/tiers/internal/launch"
+	"sbx/tiers/internal/native"
+)
+
+// rootKeeps are the capabilities that package managers and servers need. They
+// hold only within the sandbox's namespaces.
+const rootKeeps = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
+	1<<unix.CAP_KILL | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID | 1<<unix.CAP_NET_BIND_SERVICE
+
+// A Confinement is what each command of a sandbox gives up, in whichever kernel it runs.
+type Confinement struct {
+	User
+	// OneID says that the sandbox has no user but the job's, which its init is too.
+	OneID bool
+	// MaxTasks is zero where a cgroup caps them.
+	MaxTasks int64
+	Filter   Filter
+}
+
+// Filter holds the arguments of filter.Namespaced.
+type Filter struct {
+	Polled bool
+	SetID  uint32
+}
+
+var filters sync.Map // of filter.Program, by Filter
+
+func (f Filter) program() (filter.Program, error) {
+	if program, ok := filters.Load(f); ok {
+		return program.(filter.Program), nil
+	}
+	program, err := filter.Namespaced(f.Polled, f.SetID)
+	if err == nil {
+		filters.Store(f, program)
+	}
+	return program, err
+}
+
+func (c Confinement) keeps() uint64 {
+	if c.UID == 0 {
+		return rootKeeps
+	}
+	return 0
+}
+
+// CapsTasks reports whether MaxTasks holds. The kernel counts each user's
+// tasks apart, and root can become any.
+func (c Confinement) CapsTasks() bool { return c.UID != 0 }
+
+// Bound adds the steps that keep all commands of an init from gaining more than they may have.
+func (c Confinement) Bound(s *launch.Script) { native.DropBoundingSet(s, c.keeps()) }
+
+// Apply adds the steps that each command takes last.
+func (c Confinement) Apply(_ *launch.Stub, s *launch.Script) (*launch.Script, error) {
+	program, err := c.Filter.program()
+	if err != nil {
+		return nil, err
+	}
+	tasks := uint64(c.MaxTasks)
+	if c.OneID {
+		tasks++ // for init
+	} else {
+		Become(s, c.User)
+	}
+	if c.MaxTasks > 0 && c.CapsTasks() {
+		native.Rlimit(s, unix.RLIMIT_NPROC, tasks)
+	}
+	native.DropCapabilities(s, c.keeps())
+	s.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+	s.Call("load the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, s.FilterArg(program))
+	return s, nil
+}
+
+// Become adds the steps by which a stub changes its user for good.
+func Become(s *launch.Script, u User) {
+	var groups []byte
+	for _, id := range u.Groups {
+		groups = binary.NativeEndian.AppendUint32(groups, uint32(id))
+	}
+	s.Call("set the groups", unix.SYS_SETGROUPS, len(u.Groups), groups)
+	s.Call("set the group", unix.SYS_SETRESGID, u.GID, u.GID, u.GID)
+	s.Call("set the user", unix.SYS_SETRESUID, u.UID, u.UID, u.UID)
+}

@@ -1,0 +1,97 @@
+package jail
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/tiers/host"
+	"sbx/tiers/internal/ids"
+	"sbx/tiers/internal/launch"
+	"sbx/tiers/internal/scratch"
+)
+
+// identity says who a sandbox's users are on the host.
+type identity struct {
+	ids.Map
+
+	mu      sync.Mutex
+	shifted map[[2]string]*os.File // by their id maps
+}
+
+// owner returns the host's ids for a user and group, or nil if they are the worker's.
+func (id *identity) owner(uid, gid int) *scratch.Owner {
+	if id.Map == ids.One {
+		return nil
+	}
+	uid, _ = id.Host(uid)
+	gid, _ = id.Host(gid)
+	return &scratch.Owner{UID: uid, GID: gid}
+}
+
+func ownerOf(info fs.FileInfo) scratch.Owner {
+	st := info.Sys().(*syscall.Stat_t)
+	return scratch.Owner{UID: int(st.Uid), GID: int(st.Gid)}
+}
+
+// writeMaps gives ids to the new user namespace of a process.
+func writeMaps(pid int, uids, gids string) error {
+	dir := fmt.Sprint("/proc/", pid)
+	if err := os.WriteFile(dir+"/uid_map", []byte(uids), 0); err != nil {
+		return err
+	}
+	return os.WriteFile(dir+"/gid_map", []byte(gids), 0)
+}
+
+// MapSelf adds the steps by which a stub maps its one user and group in its new
+// user namespace.
+func MapSelf(s *launch.Script, proc string, inside, outside scratch.Owner) {
+	fd := s.Try(unix.SYS_OPENAT, unix.AT_FDCWD, proc+"/self/setgroups", unix.O_WRONLY|unix.O_CLOEXEC) // gVisor has none
+	s.Try(unix.SYS_WRITE, fd, "deny", 4)
+	s.Try(unix.SYS_CLOSE, fd)
+	s.WriteFile(proc+"/self/uid_map", fmt.Sprintln(inside.UID, outside.UID, 1))
+	s.WriteFile(proc+"/self/gid_map", fmt.Sprintln(inside.GID, outside.GID, 1))
+}
+
+// shift returns a user namespace for an idmapped mount that shows a job as the
+// owner of what from owns. If proxied is set, the sandbox's root can make files
+// there too: a runtime that does so for the job then hands them over.
+func (id *identity) shift(h *host.Host, from, job scratch.Owner, proxied bool) (*os.File, error) {
+	root, _ := id.Host(0)
+	lines := func(from, to int) string {
+		if proxied && from != root && to != root {
+			return fmt.Sprintln(from, to, 1) + fmt.Sprintln(root, root, 1)
+		}
+		return fmt.Sprintln(from, to, 1)
+	}
+	maps := [2]string{lines(from.UID, job.UID), lines(from.GID, job.GID)}
+
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	if namespace := id.shifted[maps]; namespace != nil {
+		return namespace, nil
+	}
+	holder, err := h.Fork(unix.CLONE_NEWUSER)
+	if err != nil {
+		return nil, err
+	}
+	defer holder.Close()
+	if err := writeMaps(holder.Pid(), maps[0], maps[1]); err != nil {
+		return nil, err
+	}
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", holder.Pid()))
+	if err == nil {
+		id.shifted[maps] = namespace
+	}
+	return namespace, err
+}
+
+func (id *identity) close() {
+	for _, namespace := range id.shifted {
+		_ = namespace.Close()
+	}
+}

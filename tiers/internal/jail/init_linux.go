@@ -1,0 +1,118 @@
+package jail
+
+import (
+	"encoding/binary"
+	"fmt"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/tiers/internal/launch"
+	"sbx/tiers/internal/native"
+	"sbx/tiers/internal/scratch"
+)
+
+const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNS |
+	unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+
+// startInit forks a jail's PID 1 and has it finish the jail.
+func (t *template) startInit(id *identity, dir *scratch.Dir, job Confinement) (*launch.Stub, error) {
+	stub, err := t.stub.Fork(namespaces)
+	if err != nil {
+		return nil, wrap("create namespaces", err)
+	}
+	s := stub.Script()
+	native.Sacrifice(s, stageHostProc)
+	switch {
+	case !job.OneID:
+		err = writeMaps(stub.Pid(), id.Text(), id.Text())
+		Become(s, User{})
+	case t.runtime != nil:
+		MapSelf(s, stageHostProc, scratch.Owner{}, scratch.Owner{})
+	default:
+		MapSelf(s, stageHostProc, scratch.Owner{UID: job.UID, GID: job.GID}, scratch.Owner{})
+	}
+	s.Call("hide from the job", unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0)
+	s.Call("start a session", unix.SYS_SETSID)
+	s.Call("set the host name", unix.SYS_SETHOSTNAME, Hostname, len(Hostname))
+	s.Call("clear the domain name", unix.SYS_SETDOMAINNAME, "(none)", len("(none)"))
+	raiseLoopback(s, t.networked)
+	t.mountPerJob(s, path.Join(stageScratch, path.Base(dir.Path)))
+	if t.runtime == nil {
+		job.Bound(s)
+	} else { // runc wants to see cgroups, even if it is to make none
+		s.Call("create a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
+		s.Call("mount "+cgroupFolder, unix.SYS_MOUNT, "cgroup2", cgroupFolder, "cgroup2", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, 0)
+	}
+	if err == nil && t.workspace.kind == copied {
+		dir.Overlay, err = stub.Fetch(s)
+	} else if err == nil {
+		err = stub.Run(s)
+	}
+	if err != nil {
+		stub.Close()
+		return nil, err
+	}
+	return stub, nil
+}
+
+func raiseLoopback(s *launch.Script, networked bool) {
+	request := make([]byte, 40) // struct ifreq
+	copy(request, "lo")
+	binary.NativeEndian.PutUint16(request[unix.IFNAMSIZ:], unix.IFF_UP)
+	socket := s.Call("open a socket", unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	s.Call("bring loopback up", unix.SYS_IOCTL, socket, unix.SIOCSIFFLAGS, request)
+	if networked { // with only 127.0.0.1, glibc takes it that there is no IPv4, and some look-ups fail
+		alias := make([]byte, len(request))
+		copy(alias, "lo:1")
+		binary.NativeEndian.PutUint16(alias[unix.IFNAMSIZ:], unix.AF_INET)
+		copy(alias[unix.IFNAMSIZ+4:], []byte{127, 0, 0, 2})
+		inet := s.Call("open a socket", unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+		s.Call("give loopback a second address", unix.SYS_IOCTL, inet, unix.SIOCSIFADDR, alias)
+		s.Try(unix.SYS_CLOSE, inet)
+	}
+	s.Try(unix.SYS_CLOSE, socket)
+}
+
+// mountPerJob adds a sandbox's own mounts. backings is its scratch space.
+func (l *layout) mountPerJob(s *launch.Script, backings string) {
+	root := ""
+	if l.at("/") != nil {
+		root = stageRoot
+	}
+	for i, e := range l.entries {
+		if !e.perJob || !e.kind.isMount() {
+			continue
+		}
+		target, backing := root+e.path, path.Join(backings, e.backing)
+		switch e.kind {
+		case inMemory:
+			s.Call("mount "+e.path, unix.SYS_MOUNT, "tmpfs", target, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755,size=64m")
+		case private:
+			Bind(s, backing, target, 0)
+		case copied: // volatile, or each would flush the host's disk as it ends
+			s.Call("overlay "+e.path, unix.SYS_MOUNT, "overlay", target, "overlay", unix.MS_NOSUID|unix.MS_NODEV,
+				fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile", stageOf(i), backing, backing+workSuffix))
+			if e == l.workspace { // now, while it is writable and has no mounts in it
+				s.Open("open the workspace", unix.SYS_OPEN_TREE, unix.AT_FDCWD, target, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+			}
+		case blank, pinned:
+			// The template has done the rest, and through an overlay a socket leads nowhere.
+			if e.hostFolder().kind == copied && !e.forSocket {
+				Bind(s, stageBlank, target, 0)
+			}
+		default:
+			Bind(s, stageOf(i), target, unix.MS_REC)
+		}
+		if e.sealed {
+			Seal(s, target)
+		}
+	}
+	const inert = unix.MS_NOSUID | unix.MS_NOEXEC
+	s.Call("mount /dev/pts", unix.SYS_MOUNT, "devpts", root+"/dev/pts", "devpts", inert, "newinstance,ptmxmode=0666,mode=0620,max=32")
+	s.Call("mount /proc", unix.SYS_MOUNT, "proc", root+"/proc", "proc", inert|unix.MS_NODEV, "hidepid=2")
+	if root != "" {
+		s.Call("enter the private root", unix.SYS_CHDIR, root)
+		Pivot(s)
+	}
+}

@@ -1,0 +1,315 @@
+package jail
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"sbx/capability"
+	"sbx/tiers"
+	"sbx/tiers/internal/hostview"
+	"sbx/tiers/internal/ids"
+	"sbx/tiers/internal/scratch"
+)
+
+const (
+	// Hostname is that of every sandbox.
+	Hostname         = "sandbox"
+	defaultHome      = "/home/nobody"
+	defaultWorkspace = "/workspace"
+	providedFolder   = "/etc/sbx"
+)
+
+type kind int
+
+// The first three are made in a folder. The others are mounts.
+const (
+	folder   kind = iota
+	file          // holds content
+	link          // points to content
+	device        // source, a device file
+	shared        // source, read-only
+	snapshot      // source, read-only, through an overlay: sockets and pipes in it lead nowhere
+	writable      // source, and writes reach the host
+	blank         // covers what the host has there
+	pinned        // a folder of a writable mount, mounted on itself so that it cannot be renamed
+	inMemory      // an empty tmpfs
+	private       // the scratch folder backing
+	copied        // source, and writes go to the scratch folder backing
+)
+
+func (k kind) isMount() bool  { return k >= device }
+func (k kind) fromHost() bool { return k == shared || k == snapshot || k == writable || k == copied }
+
+// An entry is one thing in a sandbox's file system.
+type entry struct {
+	path      string
+	kind      kind
+	source    string // with no links in it
+	content   string
+	backing   string
+	isFile    bool // a mount of something other than a folder
+	regular   bool // and that must be a regular file
+	own       bool // show the job as the owner, which root must do for private folders
+	forSocket bool // it keeps a job from a socket, which may be gone by now
+	sealed    bool // a private or copied folder that the job cannot write
+	common    bool // a private folder in which every user may write
+	inImage   bool // its source is in the image
+	isRoot    bool // of the job
+
+	parent *entry // the innermost mount above it; nil for the template's root
+	perJob bool   // it is, or lies beneath, something private to one sandbox
+}
+
+// A layout is the file system of all sandboxes with the same spec.
+type layout struct {
+	entries   []*entry // parents before children, once settled
+	image     *image
+	runtime   *Runtime // nil if the job is not nested in one
+	ids       ids.Map
+	user      User
+	info      tiers.Info
+	start     string
+	sealed    bool // even private folders are read-only
+	networked bool // it can reach other hosts
+
+	workspace   *entry
+	inWorkspace []string // the mounts of host paths there, relative to it
+}
+
+func newLayout(view *hostview.View, spec tiers.Spec, have ids.Map, runtime *Runtime) (l *layout, err error) {
+	config := spec.Capability.Filesystem
+	l = &layout{ids: have, sealed: config.Mode == capability.NoFiles, networked: spec.Networked()}
+	l.info = tiers.Info{Provided: providedFolder, Path: view.Path, Enforcement: []string{"namespaces", "seccomp"}}
+	if spec.Image != nil {
+		l.image = &image{Image: spec.Image}
+	}
+	user, workdir, home := l.image.describe(&l.info)
+	if l.user, err = lookUp(cmp.Or(spec.Capability.User, user, "nobody"), l.image.read("/etc/passwd"), l.image.read("/etc/group"), have); err != nil {
+		return nil, err
+	}
+	workdir = cmp.Or(spec.Capability.Workdir, workdir)
+
+	var folders hostview.Folders
+	if spec.Caller != nil {
+		if folders, err = view.Folders(config, spec.Caller); err != nil {
+			return nil, err
+		}
+		view = view.WithProgram(spec.Caller.Program)
+	}
+	l.addSystem(view)
+	l.addCaller(folders)
+	if err := l.addScratch(spec.Caller, cmp.Or(workdir, defaultWorkspace), home); err != nil {
+		return nil, err
+	}
+	l.addAccounts()
+	for name, content := range spec.Provided {
+		l.addFile(path.Join(providedFolder, name), content)
+	}
+	if l.start = l.image.real(cmp.Or(folders.Start, l.info.Workspace)); l.image != nil && workdir != "" && !l.image.Unowned {
+		l.start = l.image.real(workdir)
+	}
+	if l.over(l.start) == nil || !l.over(l.start).kind.fromHost() {
+		l.add(entry{path: l.start, kind: folder})
+	}
+	if err := l.addGrants(view, spec); err != nil {
+		return nil, err
+	}
+	if l.image != nil {
+		if l.layOnImage(); l.image.err != nil {
+			return nil, &tiers.Refusal{Reason: l.image.err.Error(), Hint: "mend the image, or use another"}
+		}
+	}
+	if root := l.at("/"); root != nil {
+		root.isRoot = true
+	}
+	l.hide(view.Hidden)
+	if runtime != nil {
+		l.nest(runtime)
+	}
+	l.settle()
+	return l, nil
+}
+
+// addFile adds a file in place of any that the image has.
+func (l *layout) addFile(p, content string) {
+	l.add(entry{path: path.Join(l.image.real(path.Dir(p)), path.Base(p)), kind: file, content: content})
+}
+
+// add adds an entry unless its path is taken.
+func (l *layout) add(e entry) {
+	if l.at(e.path) == nil {
+		l.entries = append(l.entries, &e)
+	}
+}
+
+func (l *layout) at(path string) *entry {
+	if i := slices.IndexFunc(l.entries, func(e *entry) bool { return e.path == path }); i >= 0 {
+		return l.entries[i]
+	}
+	return nil
+}
+
+// over returns the innermost mount or link at or above a path.
+func (l *layout) over(path string) (inner *entry) {
+	for _, e := range l.entries {
+		if (e.kind.isMount() || e.kind == link) && hostview.Within(e.path, path) && (inner == nil || len(e.path) > len(inner.path)) {
+			inner = e
+		}
+	}
+	return inner
+}
+
+func (l *layout) remove(drop func(*entry) bool) { l.entries = slices.DeleteFunc(l.entries, drop) }
+
+func (l *layout) addSystem(view *hostview.View) {
+	l.add(entry{path: "/proc", kind: folder})
+	l.addDevices(nil)
+	if l.image != nil {
+		return
+	}
+	for _, p := range slices.Concat(hostview.SystemFolders, hostview.Etc(!l.sealed, l.networked)) {
+		l.mirror(p)
+	}
+	l.addShares(view.Toolchains)
+}
+
+func (l *layout) addDevices(more []string) {
+	for _, p := range slices.Concat(hostview.Devices, more) {
+		l.add(entry{path: p, kind: device, source: linkFree(p), isFile: true})
+	}
+	l.add(entry{path: "/dev/pts", kind: folder})
+	l.add(entry{path: "/dev/ptmx", kind: link, content: "pts/ptmx"})
+	l.add(entry{path: "/dev/fd", kind: link, content: "/proc/self/fd"})
+	for fd, name := range []string{"stdin", "stdout", "stderr"} {
+		l.add(entry{path: "/dev/" + name, kind: link, content: fmt.Sprint("/proc/self/fd/", fd)})
+	}
+}
+
+func (l *layout) addShares(shares []hostview.Share) {
+	for _, share := range shares {
+		if info, err := os.Stat(share.Source); err == nil {
+			l.add(entry{path: share.Path, kind: shared, source: share.Source, isFile: !info.IsDir(), own: share.Private()})
+		}
+	}
+}
+
+// linkFree follows the links in a path of the system's, which no job can change.
+func linkFree(p string) string {
+	resolved, _ := filepath.EvalSymlinks(p)
+	return cmp.Or(resolved, p)
+}
+
+// mirror adds a system path as the host has it. Files are copied, which keeps
+// the mount table that each sandbox must clone short.
+func (l *layout) mirror(p string) {
+	info, err := os.Lstat(p)
+	switch {
+	case err != nil:
+	case info.IsDir():
+		l.add(entry{path: p, kind: shared, source: linkFree(p)})
+	case info.Mode()&fs.ModeSymlink != 0:
+		if target, err := os.Readlink(p); err == nil {
+			l.add(entry{path: p, kind: link, content: target})
+		}
+	case info.Mode().IsRegular() && info.Mode()&0o004 != 0:
+		if content, err := os.ReadFile(p); err == nil {
+			l.add(entry{path: p, kind: file, content: string(content)})
+		}
+	}
+}
+
+// addCaller adds the folders of a local command. Each replaces what was beneath it.
+func (l *layout) addCaller(folders hostview.Folders) {
+	replace := func(at, source string, k kind) {
+		at = l.image.real(at)
+		if above := l.over(at); above != nil && (above.kind == writable || above.kind == link) {
+			return
+		}
+		info, err := os.Stat(source)
+		l.remove(func(e *entry) bool { return hostview.Within(at, e.path) })
+		l.add(entry{path: at, kind: k, source: source, isFile: err == nil && !info.IsDir(), own: true})
+	}
+	// A folder of the system is visible anyway, and must not become the job's own.
+	if dir := folders.Readable; dir != "" && !hostview.WithinAny(hostview.SystemFolders, dir) {
+		replace(dir, dir, snapshot)
+	}
+	for _, share := range folders.Writable {
+		replace(share.Source, share.Source, writable)
+		// Inside a host folder, the host's own links lead to the source.
+		if above := l.over(path.Dir(share.Path)); above == nil || !above.kind.fromHost() {
+			replace(share.Path, share.Source, writable)
+		}
+	}
+}
+
+// addScratch adds the private folders. Where the caller's own folder has one of
+// their paths, the caller's wins and the private one moves or is left out.
+func (l *layout) addScratch(caller *tiers.Caller, workdir, imageHome string) error {
+	place := func(backing string, choices ...string) *entry {
+		for _, p := range choices {
+			p = l.image.real(p)
+			if above := l.over(p); path.IsAbs(p) && l.at(p) == nil && (above == nil || above.kind == private) && !isKernelPath(p) {
+				l.add(entry{path: p, kind: private, backing: backing, sealed: l.sealed})
+				return l.at(p)
+			}
+		}
+		return nil
+	}
+
+	workspaces, homes := []string{workdir}, []string{imageHome, l.user.home, defaultHome, "/sbx/home"}
+	if l.user.UID == ids.Nobody { // whose home is a place such as /nonexistent
+		homes[1] = ""
+	}
+	if caller != nil {
+		workspaces = append(workspaces, "/sbx/workspace")
+		if l.image == nil || l.image.Unowned {
+			homes = slices.Insert(homes, 0, caller.Home)
+		}
+	}
+	if l.workspace = place(scratch.Workspace, workspaces...); l.workspace == nil {
+		return &tiers.Refusal{
+			Reason: fmt.Sprintf("workdir %s lies in a system folder or toolchain, which is read-only", workdir),
+			Hint:   "choose a folder of its own, such as /workspace or /app",
+		}
+	}
+	l.info.Workspace = l.workspace.path
+	for _, temp := range []*entry{place(scratch.Temp, "/tmp"), place("var-tmp", "/var/tmp")} {
+		if temp != nil {
+			temp.common, l.info.Temp = true, cmp.Or(l.info.Temp, temp.path)
+		}
+	}
+	for _, home := range homes {
+		if home = l.image.real(path.Clean(home)); home == l.info.Workspace || place(scratch.Home, home) != nil {
+			l.info.Home = home
+			break
+		}
+	}
+	l.info.Temp = cmp.Or(l.info.Temp, l.info.Home)
+	l.add(entry{path: "/dev/shm", kind: private, backing: "shm", sealed: l.sealed, common: true})
+	return nil
+}
+
+// isKernelPath reports whether a path is one that sbx itself must fill.
+func isKernelPath(p string) bool {
+	return p == "/" || p == "/etc" || hostview.WithinAny([]string{"/proc", "/dev", "/sys"}, p)
+}
+
+// settle puts parents before children and links them.
+func (l *layout) settle() {
+	slices.SortFunc(l.entries, func(a, b *entry) int { return cmp.Compare(a.path, b.path) })
+	for _, e := range l.entries {
+		if e.path != "/" {
+			e.parent = l.over(path.Dir(e.path))
+		}
+		e.perJob = e.kind == inMemory || e.kind == private || e.kind == copied || e.parent != nil && e.parent.perJob
+	}
+}
+
+func (l *layout) has(k kind) bool {
+	return slices.ContainsFunc(l.entries, func(e *entry) bool { return e.kind == k })
+}

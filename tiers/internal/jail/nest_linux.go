@@ -1,0 +1,73 @@
+package jail
+
+import (
+	"path"
+
+	"sbx/tiers/internal/hostview"
+)
+
+// Paths in the jail of a runtime.
+const (
+	// InnerRoot is the root that the runtime is to give the job.
+	InnerRoot = "/rootfs"
+	// StateFolder is writable, small, and in memory.
+	StateFolder = "/run"
+
+	cgroupFolder = "/sys/fs/cgroup"
+)
+
+// A Runtime is a program that runs a job in a sandbox of its own making. It gets
+// a jail with the host's system folders and, at InnerRoot, what the job would
+// have had. It is root there, so that a job which breaks out of the runtime has
+// no more of the host than that.
+type Runtime struct {
+	// Outer are host paths that the runtime needs, and Inner those that it is to pass on.
+	Outer, Inner []hostview.Share
+	// Devices are more devices for the runtime.
+	Devices []string
+	// Proxies says that the runtime opens files for the job.
+	Proxies bool
+	// Files returns the runtime's own files, by path, for a root with these mounts.
+	Files func(writable bool, mounts []Mount) map[string]string
+}
+
+// A Mount is a part of InnerRoot that may change while the job runs, or that is writable.
+type Mount struct {
+	Path     string // as the job sees it
+	Source   string // as the runtime does
+	Writable bool
+}
+
+// nest moves the layout to InnerRoot, and builds the runtime's own around it.
+func (l *layout) nest(r *Runtime) {
+	// The runtime makes these anew.
+	l.remove(func(e *entry) bool { return hostview.Within("/dev", e.path) && !hostview.Within("/dev/shm", e.path) })
+	l.add(entry{path: "/sys", kind: folder})
+	l.addShares(r.Inner)
+	l.settle() // for the order
+	root := l.at("/")
+	var mounts []Mount
+	for _, e := range l.entries {
+		inner := e.path
+		if !hostview.Within("/dev/shm", inner) { // which the runtime's /dev would cover
+			e.path = path.Join(InnerRoot, inner)
+		}
+		if !e.isRoot && (e.backing != "" || e.kind == writable || e.kind == snapshot) {
+			mounts = append(mounts, Mount{inner, e.path, e.kind != snapshot && !e.sealed})
+		}
+	}
+	l.add(entry{path: InnerRoot + "/dev/shm", kind: folder})
+
+	for _, p := range append([]string{"/etc/ld.so.cache"}, hostview.SystemFolders...) {
+		l.mirror(p)
+	}
+	l.addDevices(append([]string{"/dev/tty"}, r.Devices...))
+	l.addShares(r.Outer)
+	l.add(entry{path: StateFolder, kind: inMemory})
+	l.add(entry{path: cgroupFolder, kind: folder})
+	l.add(entry{path: "/tmp", kind: folder})
+	for name, content := range r.Files(root != nil && !root.sealed, mounts) {
+		l.add(entry{path: name, kind: file, content: content})
+	}
+	l.runtime = r
+}

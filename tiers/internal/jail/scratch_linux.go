@@ -1,0 +1,69 @@
+package jail
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+
+	"sbx/tiers/internal/scratch"
+)
+
+// workSuffix names the folder that an overlay needs beside its upper layer.
+const workSuffix = ".work"
+
+const modeBits = fs.ModePerm | fs.ModeSticky | fs.ModeSetgid
+
+// fillScratch makes the folders that back a sandbox's private mounts, and what
+// the layout has in them.
+func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
+	for _, e := range l.entries {
+		var err error
+		if e.backing != "" {
+			err = makeBacking(dir, e)
+		}
+		if e.isRoot && e.inImage && err == nil {
+			err = adopt(id, dir, e, dir.Join(e.backing))
+		}
+		if parent := e.parent; parent != nil && (parent.kind == private || parent.inImage) && err == nil {
+			made := func(at string) error { return adopt(id, dir, parent, at) }
+			err = place(dir.Join(parent.backing), strings.TrimPrefix(e.path, parent.path), e, made)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func makeBacking(dir *scratch.Dir, e *entry) error {
+	err := dir.Mkdir(e.backing)
+	if e.kind == copied && err == nil {
+		err = dir.Mkdir(e.backing + workSuffix)
+	}
+	if e.common && err == nil {
+		err = os.Chmod(dir.Join(e.backing), fs.ModePerm|fs.ModeSticky)
+	}
+	return err
+}
+
+// adopt sets the owner of what was just made in the backing of a mount. A folder
+// there hides the owner and mode of the image's, so it takes them on.
+func adopt(id *identity, dir *scratch.Dir, mount *entry, at string) error {
+	if !mount.inImage || mount.own {
+		return dir.Give(at)
+	}
+	source := path.Join(mount.source, strings.TrimPrefix(at, dir.Join(mount.backing)))
+	below, err := os.Lstat(source)
+	if made, _ := os.Lstat(at); err != nil || !below.IsDir() || made == nil || !made.IsDir() || linkFree(source) != source {
+		if root := id.owner(0, 0); root != nil && mount.isRoot {
+			return os.Lchown(at, root.UID, root.GID)
+		}
+		return dir.Give(at)
+	}
+	if owner := ownerOf(below); dir.Owner != nil {
+		err = os.Lchown(at, owner.UID, owner.GID)
+	}
+	return errors.Join(err, os.Chmod(at, below.Mode()&modeBits))
+}

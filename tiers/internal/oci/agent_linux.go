@@ -1,0 +1,162 @@
+package oci
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/tiers"
+	"sbx/tiers/internal/guest"
+	"sbx/tiers/internal/jail"
+	"sbx/tiers/internal/launch"
+	"sbx/tiers/internal/native"
+	"sbx/tiers/internal/proctree"
+	"sbx/tiers/internal/scratch"
+)
+
+const (
+	agentName = "in-container"
+	firstDoor = 3
+)
+
+// setup is what the agent is told.
+type setup struct {
+	Job    jail.Confinement
+	Dir    string
+	Bounds native.Bounds
+	// Doors counts those of Bounds that the agent has from firstDoor on.
+	Doors                int
+	OwnKernel, Networked bool
+}
+
+// The agent takes over during initialisation, so that any binary that links this
+// package can serve as its own.
+func init() {
+	if !guest.IsAgent(agentName) {
+		return
+	}
+	conn, err := takeStreams()
+	if err == nil {
+		err = guest.Serve(conn, openInside)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "sbx agent:", err)
+		syscall.Exit(1)
+	}
+	syscall.Exit(0)
+}
+
+// takeStreams moves stdin and stdout out of the reach of the stubs.
+func takeStreams() (guest.Pipes, error) {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return guest.Pipes{}, err
+	}
+	defer null.Close()
+	var files [2]*os.File
+	for fd := range files {
+		moved, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		if err == nil {
+			err = errors.Join(unix.SetNonblock(moved, true), unix.Dup3(int(null.Fd()), fd, 0))
+		}
+		if err != nil {
+			return guest.Pipes{}, err
+		}
+		files[fd] = os.NewFile(uintptr(moved), "host")
+	}
+	return guest.Pipes{In: files[0], Out: files[1]}, nil
+}
+
+// inside is the sandbox as the agent has it. The job is in a PID namespace below
+// the agent's, so that even as root it cannot name the agent.
+type inside struct {
+	*native.Runner
+	setup
+	sockets *launch.Stub // which may still bind any port
+}
+
+func openInside(message []byte) (guest.Inside, error) {
+	in := &inside{}
+	if err := json.Unmarshal(message, &in.setup); err != nil {
+		return nil, err
+	}
+	for i := range in.Doors {
+		in.Bounds.Doors = append(in.Bounds.Doors, os.NewFile(uintptr(firstDoor+i), "door"))
+	}
+	if in.OwnKernel && in.Networked {
+		if err := addSecondAddress(); err != nil {
+			return nil, fmt.Errorf("give loopback a second address: %w", err)
+		}
+	}
+	launcher, err := launch.Split()
+	if err != nil {
+		return nil, err
+	}
+	in.sockets, in.Runner = launcher.Stub, &native.Runner{Dir: in.setup.Dir}
+	if !in.Job.OneID {
+		in.Owner = &scratch.Owner{UID: in.Job.UID, GID: in.Job.GID}
+	}
+	in.Prepare = func(command *launch.Stub, s *launch.Script) (*launch.Script, error) {
+		in.Bounds.Apply(s)
+		return in.Job.Apply(command, s)
+	}
+	if in.Init, err = launcher.Fork(unix.CLONE_NEWPID); err != nil {
+		return nil, err
+	}
+	s := in.Init.Script()
+	s.Call("start a session", unix.SYS_SETSID)
+	if refusesNoAutomount() {
+		if err := mendNoAutomount(in.Init, s); err != nil {
+			return nil, fmt.Errorf("trace the job, as this old gVisor needs: %w", err)
+		}
+	}
+	options := "hidepid=2"
+	if in.OwnKernel {
+		options = "" // gVisor knows none
+	}
+	s.Call("mount /proc", unix.SYS_MOUNT, "proc", "/proc", "proc", 0, options)
+	if in.Job.OneID { // the runtime needed that id for its root
+		s.Call("create a user namespace", unix.SYS_UNSHARE, unix.CLONE_NEWUSER)
+		jail.MapSelf(s, "/proc", scratch.Owner{UID: in.Job.UID, GID: in.Job.GID}, scratch.Owner{})
+	}
+	s.Call("hide from the job", unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0)
+	in.Job.Bound(s)
+	return in, in.Init.Run(s)
+}
+
+func (*inside) Info() tiers.Info { return tiers.Info{} }
+
+func (in *inside) Loopback() tiers.Loopback { return native.Loopback(in.sockets) }
+
+// Usage gives what the host cannot see from outside.
+func (in *inside) Usage() (usage tiers.Usage, _ error) {
+	running, largest := in.State()
+	if usage.PeakMemory = largest; running && in.OwnKernel {
+		usage.Tasks = proctree.CountTasks(in.Bounds.Limits.MaxPIDs+1) - 1 // less init
+	}
+	return usage, nil
+}
+
+func (in *inside) Start(ctx context.Context, cmd tiers.Command) (tiers.Process, error) {
+	process, err := in.Runner.Start(ctx, cmd)
+	if err != nil || !in.OwnKernel {
+		return process, err
+	}
+	return selfInflicted{process}, nil
+}
+
+// selfInflicted is a command in a kernel where only the job could have ended its init.
+type selfInflicted struct{ tiers.Process }
+
+func (p selfInflicted) Wait() (tiers.Exit, error) {
+	exit, err := p.Process.Wait()
+	if err != nil {
+		return tiers.Exit{Code: 128 + int(unix.SIGKILL), Signal: int(unix.SIGKILL)}, nil
+	}
+	return exit, nil
+}

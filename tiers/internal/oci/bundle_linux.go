@@ -1,0 +1,61 @@
+package oci
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"sbx/tiers/internal/guest"
+	"sbx/tiers/internal/jail"
+)
+
+const bundleFolder = "/bundle"
+
+// The agent's capabilities hold only in the jail's user namespace. It needs them
+// to give the job namespaces and a user of its own; commands keep none of them
+// but what jail.Confinement leaves to root.
+var agentCapabilities = []string{
+	"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_NET_BIND_SERVICE",
+	"CAP_SETPCAP", "CAP_SETFCAP", "CAP_SYS_ADMIN",
+}
+
+// bundle returns config.json. It is the same for every job with these mounts:
+// limits are the jail's, and the rest goes to the agent.
+func bundle(agent guest.Binary, writable bool, mounts []jail.Mount, ownKernel bool) string {
+	inert := []string{"nosuid", "noexec"}
+	capabilities := agentCapabilities
+	if ownKernel {
+		capabilities = append(slices.Clip(capabilities), "CAP_NET_ADMIN", "CAP_SYS_PTRACE")
+	}
+	spec := specs.Spec{
+		Version: "1.0.2", Hostname: jail.Hostname, Root: &specs.Root{Path: jail.InnerRoot, Readonly: !writable},
+		Process: &specs.Process{
+			Args: agent.Args, Env: append([]string{"HOME=/"}, agent.Env...), Cwd: "/", NoNewPrivileges: true,
+			Capabilities: &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities},
+		},
+		Mounts: []specs.Mount{
+			{Destination: "/proc", Type: "proc", Source: "proc", Options: append(inert, "nodev")},
+			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: append(inert, "mode=755", "size=64k")},
+			{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: append(inert, "newinstance", "ptmxmode=0666", "mode=0620", "max=32")},
+		},
+		// The jail's network namespace is the job's own, and has only a loopback.
+		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
+			{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
+		}},
+	}
+	// On the host's kernel the others come with the root. Another kernel must be
+	// told of them, or it would cache what the worker changes, and put /tmp in memory.
+	for _, m := range mounts {
+		if !ownKernel && m.Path != "/dev/shm" {
+			continue
+		}
+		options := []string{"rbind", "nosuid", "nodev"}
+		if !m.Writable {
+			options = append(options, "ro")
+		}
+		spec.Mounts = append(spec.Mounts, specs.Mount{Destination: m.Path, Type: "bind", Source: m.Source, Options: options})
+	}
+	text, _ := json.Marshal(spec) // plain fields cannot fail
+	return string(text)
+}

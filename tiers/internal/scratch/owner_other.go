@@ -1,0 +1,5 @@
+//go:build !linux
+
+package scratch
+
+func asOwner(_ Owner, write func() error) error { return write() }
