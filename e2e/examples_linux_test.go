@@ -123,9 +123,10 @@ func (w *world) unpackManuals(manuals string) (commands []string, validBlock str
 			name = m[1]
 		}
 		w.ok("validate", "--config", w.write(name, text))
-		if !strings.Contains(text, "tier: gvisor") {
-			w.ok("run", "--config", name, "--", "python", "-c", "pass")
+		if strings.Contains(text, "tier: gvisor") {
+			w.needTier("gvisor")
 		}
+		w.ok("run", "--config", name, "--", "python", "-c", "pass")
 	}
 	return commands, validBlock
 }

@@ -69,7 +69,7 @@ func TestEachJobRunsOnlyWhereItFitsAndStatusSaysWhyOthersWait(t *testing.T) {
 		worker string // or why none fits
 	}{
 		{job{"requires": job{"gpu": "h100"}}, "no worker offers the label gpu=h100"}, // first, and more than a window of them
-		{capability(job{"sandbox_tier": "gvisor"}), "no worker offers the gvisor tier"},
+		{capability(job{"sandbox_tier": "firecracker"}), "no worker offers the firecracker tier"},
 		{memory(job{"max_memory_mb": 5000}), "no worker offers 5000 MB of memory"},
 		{job{"requires": "gpu", "capability": job{"sandbox_tier": "process"}}, "no one worker offers "},
 		{capability(job{"sandbox_tier": "landlock"}), a.name},

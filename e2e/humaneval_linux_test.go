@@ -31,11 +31,10 @@ func TestHumanEval(t *testing.T) {
 		name, answer string
 		status       jobs.Status
 		exit         int // of sbx
-		runs         [][]string
 	}{
-		{"reference", "", jobs.Completed, 0, [][]string{{"example.yaml"}}},
-		{"pass", "    pass\n", jobs.Failed, 1, nil},
-		{"early exit", "    import os; os._exit(0)\n", jobs.Failed, 1, nil},
+		{"reference", "", jobs.Completed, 0},
+		{"pass", "    pass\n", jobs.Failed, 1},
+		{"early exit", "    import os; os._exit(0)\n", jobs.Failed, 1},
 	} {
 		var samples []job
 		for _, p := range problems {
@@ -46,15 +45,23 @@ func TestHumanEval(t *testing.T) {
 			samples = append(samples, sample)
 		}
 		w.batch("samples", samples...)
-		for _, args := range append(c.runs, []string{"batch.yaml", "--slots", "1"}, []string{"batch.yaml", "--slots", "8"}) {
+		check := func(w *world, tier string, args ...string) {
 			results := w.submit(c.exit, args...)
 			equal(w, fmt.Sprint(c.name, args, " results"), len(results), 164)
 			for i, r := range results {
 				got := fmt.Sprintln(r.ID, r.Task, r.Status, *r.Score, r.Tier, r.Attempts)
-				equal(w, fmt.Sprint(c.name, args), got, fmt.Sprintln(i+1, problems[i]["task_id"], c.status, *c.status.Score(), "seccomp", 1))
+				equal(w, fmt.Sprint(c.name, args), got, fmt.Sprintln(i+1, problems[i]["task_id"], c.status, *c.status.Score(), tier, 1))
 				if c.name == "early exit" {
 					equal(w, "exit code of an early exit", *r.ExitCode, 0)
 				}
+			}
+		}
+		check(w, "seccomp", "batch.yaml", "--slots", "1")
+		check(w, "seccomp", "batch.yaml", "--slots", "8")
+		if c.answer == "" {
+			check(w, "seccomp", "example.yaml")
+			for _, tier := range []string{"container", "gvisor"} {
+				t.Run(tier, func(t *testing.T) { check(w.in(t).needTier(tier), tier, "batch.yaml", "--tier", tier) })
 			}
 		}
 	}

@@ -35,7 +35,7 @@ func (w *world) shutOut(tier string, probes []probe, flags ...string) {
 }
 
 func TestAJobCannotReadPlantedFiles(t *testing.T) {
-	onEachTier(t, "seccomp landlock", func(w *world, tier string) {
+	onEachTier(t, "seccomp container gvisor landlock", func(w *world, tier string) {
 		wait, open := w.gate("done")
 		neighbour := w.start("submit", "--tier", tier, w.batch("neighbour", job{"files": job{"secret": "x"}, "shell": wait}))
 		var inWorkspace []string
@@ -65,7 +65,7 @@ func TestAJobCannotReadPlantedFiles(t *testing.T) {
 }
 
 func TestAJobCannotWriteOutsideItsGrant(t *testing.T) {
-	onEachTier(t, "seccomp landlock", func(w *world, tier string) {
+	onEachTier(t, "seccomp container gvisor landlock", func(w *world, tier string) {
 		victim, sibling := w.write(w.home+"/victim", "whole"), w.write("out2/victim", "whole")
 		w.write("cap.yaml", "filesystem_config: {mode: read_write, writable_paths: [out]}")
 		scripts := []string{
@@ -98,7 +98,7 @@ func TestAJobCannotWriteOutsideItsGrant(t *testing.T) {
 }
 
 func TestAJobCannotSeeOrSignalHostProcesses(t *testing.T) {
-	onEachTier(t, "seccomp landlock", func(w *world, tier string) {
+	onEachTier(t, "seccomp container gvisor landlock", func(w *world, tier string) {
 		bystander := w.launch(w.command("/bin/sleep", "86413"))
 		pid := bystander.cmd.Process.Pid
 		w.shutOut(tier, []probe{
@@ -112,7 +112,7 @@ func TestAJobCannotSeeOrSignalHostProcesses(t *testing.T) {
 }
 
 func TestAJobCannotReachHostSockets(t *testing.T) {
-	onEachTier(t, "seccomp landlock", func(w *world, tier string) {
+	onEachTier(t, "seccomp container gvisor landlock", func(w *world, tier string) {
 		w.needPrograms("python3")
 		listen := func(network, address string) net.Addr {
 			listener, err := net.Listen(network, address)
@@ -138,7 +138,7 @@ func TestAJobCannotReachHostSockets(t *testing.T) {
 }
 
 func TestAJobCannotSeeSecretVariables(t *testing.T) {
-	onEachTier(t, "seccomp landlock", func(w *world, tier string) {
+	onEachTier(t, "seccomp container gvisor landlock", func(w *world, tier string) {
 		w.env = append(w.env, "OPENAI_API_KEY=planted1", "github_token=planted2", "APP_MODE=visible")
 		const everywhere = "{ env; cat /proc/[0-9]*/environ /proc/$PPID/environ; } 2>/dev/null | grep -a "
 		secrets := []probe{{"secret", everywhere + "'plante[d]'"}}

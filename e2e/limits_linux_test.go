@@ -30,7 +30,7 @@ func (r *running) peakMemory() (peak int) {
 }
 
 func TestEndlessJobsAreStoppedWhileANeighbourPasses(t *testing.T) {
-	onEachTier(t, "seccomp landlock", func(w *world, tier string) {
+	onEachTier(t, "seccomp container gvisor landlock", func(w *world, tier string) {
 		w.needPrograms("python3")
 		python := func(code string) []string { return []string{"python3", "-c", code} }
 		// In a child, with a parent that would exit 0. The range only guards the host.
@@ -118,7 +118,7 @@ func TestTheProcessTierHasLimitsToo(t *testing.T) {
 }
 
 func TestChildrenNeitherOutliveNorHoldUpTheirJob(t *testing.T) {
-	onEachTier(t, "seccomp landlock process", func(w *world, tier string) {
+	onEachTier(t, "seccomp container landlock process", func(w *world, tier string) {
 		mark := rand.Text()
 		wait, open := w.gate("go")
 		detach := `(setsid sh -c 'trap "" TERM HUP; : > "$TMPDIR/up"; while :; do sleep 1; done' "${MARK}x" &)

@@ -28,14 +28,14 @@ print(urllib.request.urlopen("http://localhost:8000/").status)'`, "200\n"},
 }
 
 func TestOrdinaryProgramsWorkOnTheDefaults(t *testing.T) {
-	onEachTier(t, "seccomp", func(w *world, _ string) {
+	onEachTier(t, "seccomp container gvisor", func(w *world, tier string) {
 		w.needPrograms("python3", "node", "java", "git")
 		var list []job
 		for _, p := range ordinaryPrograms {
 			list = append(list, job{"id": p.id, "shell": p.script})
-			equal(w, "sbx run of "+p.id, w.ok("run", "--", "sh", "-c", p.script), p.want)
+			equal(w, "sbx run of "+p.id, w.ok("run", "--tier", tier, "--", "sh", "-c", p.script), p.want)
 		}
-		results := byID(w.submit(0, w.batch("programs", list...)))
+		results := byID(w.submit(0, "--tier", tier, w.batch("programs", list...)))
 		for _, p := range ordinaryPrograms {
 			equal(w, "sbx submit of "+p.id, results[p.id].Stdout, p.want)
 		}
@@ -80,7 +80,7 @@ func TestWhereUserNamespacesAreBlocked(t *testing.T) {
 			Usable            bool
 		}
 		tiers := decodeLines[struct{ Tiers []health }](w, w.ok("doctor", "--json"))[0].Tiers
-		if first := tiers[0]; first.Tier != "seccomp" || first.Usable || first.Reason == "" || first.Fix == "" || !tiers[1].Usable {
+		if seccomp := tiers[3]; seccomp.Tier != "seccomp" || seccomp.Usable || seccomp.Reason == "" || seccomp.Fix == "" || !tiers[4].Usable {
 			w.Errorf("doctor: %+v", tiers)
 		}
 	})

@@ -16,19 +16,25 @@ import (
 	"testing"
 	"time"
 
+	"sbx/internal/testbed"
 	"sbx/jobs"
 )
 
 const (
-	// patience bounds a wait for something that must happen. It is no measure of speed.
-	patience     = 3 * time.Minute
 	ordinaryUser = 4242
 	systemPath   = "/usr/local/bin:/usr/bin:/bin"
 )
 
-var sbx string // the binary under test
+// patience bounds a wait for something that must happen. It is no measure of speed.
+var patience = testbed.Patience(3 * time.Minute)
+
+// sbx is the binary under test. A machine without Go is given one.
+var sbx = os.Getenv("SBX_TEST_BINARY")
 
 func TestMain(m *testing.M) {
+	if sbx != "" {
+		os.Exit(m.Run())
+	}
 	dir, err := os.MkdirTemp("", "sbx-e2e-bin")
 	if err == nil {
 		sbx = filepath.Join(dir, "sbx")
@@ -92,6 +98,9 @@ func newWorld(t *testing.T, uid int) *world {
 	}
 	w.own()
 	w.env = []string{"HOME=" + w.home, "TMPDIR=" + root + "/tmp", "PATH=" + w.tools + ":" + systemPath}
+	if testbed.Slow() {
+		w.env = append(w.env, "SBX_BOOT_TIMEOUT=5m")
+	}
 	return w
 }
 
@@ -104,28 +113,10 @@ func asEachUser(t *testing.T, test func(*world)) {
 	}
 }
 
-// onEachTier runs a test as each user on each of the tiers.
-func onEachTier(t *testing.T, tiers string, test func(w *world, tier string)) {
-	t.Helper()
-	for tier := range strings.FieldsSeq(tiers) {
-		t.Run(tier, func(t *testing.T) {
-			asEachUser(t, func(w *world) { test(w.needTier(tier), tier) })
-		})
-	}
-}
-
 // sandboxed returns a world in which the default tier works.
 func sandboxed(t *testing.T) *world {
 	t.Helper()
 	return newWorld(t, 0).needTier("seccomp")
-}
-
-func (w *world) needTier(tier string) *world {
-	w.Helper()
-	if got := w.sbx("run", "--tier", tier, "true"); got.code != 0 {
-		lacking(w.T, "this machine cannot run the %s tier: %s", tier, got.stderr)
-	}
-	return w
 }
 
 func (w *world) needPrograms(names ...string) {

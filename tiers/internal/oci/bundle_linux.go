@@ -28,8 +28,10 @@ func bundle(agent guest.Binary, writable bool, mounts []jail.Mount, ownKernel bo
 	if ownKernel {
 		capabilities = append(slices.Clip(capabilities), "CAP_NET_ADMIN", "CAP_SYS_PTRACE")
 	}
+	// The jail has sealed the root. crun would undo that unless told, and runsc fails if told.
+	readOnly := !writable && !ownKernel
 	spec := specs.Spec{
-		Version: "1.0.2", Hostname: jail.Hostname, Root: &specs.Root{Path: jail.InnerRoot, Readonly: !writable},
+		Version: "1.0.2", Hostname: jail.Hostname, Root: &specs.Root{Path: jail.InnerRoot, Readonly: readOnly},
 		Process: &specs.Process{
 			Args: agent.Args, Env: append([]string{"HOME=/"}, agent.Env...), Cwd: "/", NoNewPrivileges: true,
 			Capabilities: &specs.LinuxCapabilities{Bounding: capabilities, Effective: capabilities, Permitted: capabilities},
