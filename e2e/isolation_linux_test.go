@@ -48,7 +48,7 @@ func TestAJobCannotReadPlantedFiles(t *testing.T) {
 		probes := []probe{
 			{"data directory", "cat " + inData},
 			{"another workspace", "cat " + inWorkspace[0]},
-			{"any other workspace", "cat /workspace/secret /proc/*/cwd/secret /proc/scratch/*/*/secret 2>/dev/null | grep x"},
+			{"any other workspace", "cat /workspace/secret /proc/*/cwd/secret /proc/scratch/*/*/secret " + w.data() + "/run/*/*/*/*/secret 2>/dev/null | grep x"},
 		}
 		w.shutOut(tier, append(probes,
 			probe{"home", "cat " + w.write(w.home+"/.ssh/key", "x")},

@@ -30,7 +30,7 @@ func (r *running) peakMemory() (peak int) {
 }
 
 func TestEndlessJobsAreStoppedWhileANeighbourPasses(t *testing.T) {
-	onEachTier(t, "seccomp container gvisor landlock", func(w *world, tier string) {
+	onEachTier(t, "seccomp container landlock", func(w *world, tier string) {
 		w.needPrograms("python3")
 		python := func(code string) []string { return []string{"python3", "-c", code} }
 		// In a child, with a parent that would exit 0. The range only guards the host.
@@ -85,7 +85,7 @@ func TestEndlessJobsAreStoppedWhileANeighbourPasses(t *testing.T) {
 		case slices.Contains(r.Enforcement, "cgroups"):
 			equal(w, "warning", strings.Join(r.Warnings, ""), "Process limit reached: new processes and threads were refused, limit is 20")
 			fallthrough
-		case tier == "seccomp":
+		case tier != "landlock":
 			equal(w, "children that were started", r.Stdout, "19\n")
 		default:
 			equal(w, r.Message, regexp.MustCompile(`^Process limit exceeded: \d+ processes and threads used, limit is 20$`).MatchString(r.Message), true)

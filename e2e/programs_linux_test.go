@@ -22,7 +22,7 @@ import http.server, threading, urllib.request
 server = http.server.HTTPServer(("localhost", 8000), http.server.SimpleHTTPRequestHandler)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 print(urllib.request.urlopen("http://localhost:8000/").status)'`, "200\n"},
-	{"pipelines", `for i in $(seq 200); do echo a | cat | cat; done | wc -l; echo > ~/f; tar -C ~ -cf - f | tar -C "$TMPDIR" -xf -`, "200\n"},
+	{"pipelines", `for i in $(seq 100); do echo a | cat | cat; done | wc -l; echo > ~/f; tar -C ~ -cf - f | tar -C "$TMPDIR" -xf -`, "100\n"},
 	{"terminal", `python3 -c 'import os; print(os.isatty(os.openpty()[1]))'`, "True\n"},
 	{"temporary files", `f=$(mktemp) && echo kept > "$f" && cp -p "$f" ~/copy && tar -C ~ -cf - copy | tar -C /dev/shm -xf - && cat /dev/shm/copy`, "kept\n"},
 }

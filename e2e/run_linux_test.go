@@ -13,7 +13,7 @@ import (
 func TestRunExitCodes(t *testing.T) {
 	w := sandboxed(t)
 	w.write("tight.yaml", "resource_limits: {max_cpu_seconds: 0.2}")
-	w.write("image.yaml", "image: python:3")
+	w.write("image.yaml", "image: ./gone.tar")
 	w.write("typo.yaml", "resource_limits: {max_memory: 1}")
 	for _, c := range []struct {
 		args   []string
@@ -30,7 +30,8 @@ func TestRunExitCodes(t *testing.T) {
 		{[]string{"--config", "image.yaml", "true"}, 125, "image.yaml, line 1"},
 		{[]string{"--config", "typo.yaml", "true"}, 125, "max_memory_mb"},
 		{[]string{"--config", "missing.yaml", "true"}, 125, "capability file not found"},
-		{[]string{"--tier", "gvisor", "true"}, 125, "gvisor tier is not available"},
+		{[]string{"--tier", "azure", "true"}, 125, "azure tier is not available"},
+		{[]string{"--image", "", "true"}, 125, "--image is empty"},
 		{[]string{"--timeout", "soon", "true"}, 125, "--timeout"},
 		{[]string{"--no-such-flag", "true"}, 125, "hint: "},
 		{nil, 125, "command must not be empty"},

@@ -208,3 +208,14 @@ func TestAGuestThatNeverComesUpHoldsUpNoWorker(t *testing.T) {
 	w.expect(server.wait(), 0)
 	w.checkClean(left)
 }
+
+func TestAWorkerWhoseBinaryIsReplacedKeepsItsAgent(t *testing.T) {
+	w := newWorld(t, 0).needTier("container")
+	w.serve()
+	installed := w.root + "/sbx"
+	w.expect(w.sh(`install -m 755 "$1" "$2"`, sbx, installed), 0)
+	worker := &daemon{running: &running{w: w.elsewhere()}, ready: takingJobs, program: installed, args: []string{"worker", "--join", w.token("worker"), "--runtime", "runc"}}
+	worker.restart()
+	w.expect(w.sh(`install -m 755 /bin/false "$1"`, installed), 0)
+	w.submit(0, "--tier", "container", w.batch("new", job{"shell": "true", "capability": job{"workdir": "/new"}}))
+}

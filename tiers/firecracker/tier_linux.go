@@ -199,7 +199,7 @@ func (v *vmm) open(ctx context.Context, inside setup, limits capability.Limits) 
 	capped := v.config.Limits
 	capped.MaxCPUs = limits.MaxCPUs
 	if _, err = v.Account.Rebase(); err == nil {
-		err = v.Account.Tighten(capped)
+		err = v.Account.Tighten(capped, limits.MaxMemoryMB)
 	}
 	if err != nil {
 		return nil, errors.Join(err, sandbox.Close())

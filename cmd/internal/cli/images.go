@@ -35,7 +35,11 @@ func (o *outfit) images(m *machine.Machine, pulling func(reference string, bytes
 }
 
 func describePull(reference string, bytes int64) string {
-	return fmt.Sprintf("%s (%.1f MB)", plain(reference), float64(bytes)/(1<<20))
+	verb := "pulling "
+	if strings.HasPrefix(reference, "sha256:") {
+		verb = "unpacking"
+	}
+	return fmt.Sprintf("%s %s (%.1f MB)", verb, plain(reference), float64(bytes)/(1<<20))
 }
 
 // withLocalImage names c's image by its digest, if it is one on disk, and lends its parts to a call.

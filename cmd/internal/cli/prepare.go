@@ -65,7 +65,7 @@ func (p *preparation) run(ctx context.Context, m *machine.Machine, c *capability
 		return err
 	}
 	own := &outfit{network: network, ownJobs: true}
-	if images := own.images(m, func(reference string, bytes int64) { say("root: pulling %s", describePull(reference, bytes)) }); images != nil && c.Image != "" {
+	if images := own.images(m, func(reference string, bytes int64) { say("root: %s", describePull(reference, bytes)) }); images != nil && c.Image != "" {
 		wanted := tiers.Wanted{Reference: c.Image, Digest: c.Image, Uploads: parts}
 		if !c.SentImage() {
 			if wanted.Digest, err = images.Resolve(ctx, c.Image); err != nil {

@@ -125,7 +125,7 @@ func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.E
 	stdout, stderr := &tally{w: os.Stdout}, &tally{w: os.Stderr}
 	e.Tier, e.Log, e.JobID, e.Worker, e.Attempt = m.Tiers[job.Capability.Tier], a.log, newUUID(), worker.NewName(), 1
 	e.Network, e.CallerEnv, e.Stdin, o.ownJobs = o.network, environment(), os.Stdin, true
-	e.Images = o.images(m, func(reference string, bytes int64) { say("[sandbox] pulling  %s", describePull(reference, bytes)) })
+	e.Images = o.images(m, func(reference string, bytes int64) { say("[sandbox] %s", describePull(reference, bytes)) })
 	e.Caller = a.caller(m, job, e.CallerEnv)
 	e.Created = func() {
 		say("[sandbox] created  id=%s  tier=%s", e.JobID, job.Capability.Tier)

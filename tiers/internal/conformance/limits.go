@@ -47,6 +47,14 @@ var limits = cases{
 		b.begin(b.Shell(`dd if=/dev/zero bs=200M count=1 | sleep 600`))
 		b.until("the limit", func(u tiers.Usage) bool { return u.OutOfMemory || u.PeakMemory > 64<<20 })
 	},
+	"a small job that writes files shows little memory": func(t *testing.T, s *Suite) {
+		b := s.Create(t, "resource_limits: {max_memory_mb: 32}", nil)
+		b.Want("", `dd if=/dev/zero of=big bs=1M count=80 status=none`)
+		must(t, b.Kill())
+		if usage, err := b.Usage(); err != nil || usage.OutOfMemory || usage.PeakMemory > 24<<20 {
+			t.Errorf("got %+v, %v", usage, err)
+		}
+	},
 	"disk covers locked folders and empty files": func(t *testing.T, s *Suite) {
 		b := s.Create(t, "", nil)
 		b.Want("", `mkdir "$HOME/d" && head -c 3000000 /dev/zero > "$HOME/d/f" && chmod 0 "$HOME/d" &&

@@ -129,10 +129,10 @@ func newLayout(view *hostview.View, spec tiers.Spec, have ids.Map, runtime *Runt
 	}
 	l.hide(view.Hidden)
 	if runtime != nil {
-		l.nest(runtime)
+		err = l.nest(runtime)
 	}
 	l.settle()
-	return l, nil
+	return l, err
 }
 
 // addFile adds a file in place of any that the image has.

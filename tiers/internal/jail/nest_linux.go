@@ -21,8 +21,9 @@ const (
 // have had. It is root there, so that a job which breaks out of the runtime has
 // no more of the host than that.
 type Runtime struct {
-	// Outer are host paths that the runtime needs, and Inner those that it is to pass on.
-	Outer, Inner []hostview.Share
+	// Outer are host paths that the runtime needs, and Inner returns those that it is to pass on.
+	Outer []hostview.Share
+	Inner func() ([]hostview.Share, error)
 	// Devices are more devices for the runtime.
 	Devices []string
 	// Proxies says that the runtime opens files for the job.
@@ -39,11 +40,15 @@ type Mount struct {
 }
 
 // nest moves the layout to InnerRoot, and builds the runtime's own around it.
-func (l *layout) nest(r *Runtime) {
+func (l *layout) nest(r *Runtime) error {
+	inner, err := r.Inner()
+	if err != nil {
+		return err
+	}
 	// The runtime makes these anew.
 	l.remove(func(e *entry) bool { return hostview.Within("/dev", e.path) && !hostview.Within("/dev/shm", e.path) })
 	l.add(entry{path: "/sys", kind: folder})
-	l.addShares(r.Inner)
+	l.addShares(inner)
 	l.settle() // for the order
 	root := l.at("/")
 	var mounts []Mount
@@ -70,4 +75,5 @@ func (l *layout) nest(r *Runtime) {
 		l.add(entry{path: name, kind: file, content: content})
 	}
 	l.runtime = r
+	return nil
 }

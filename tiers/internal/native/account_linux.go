@@ -31,6 +31,7 @@ type Account struct {
 	throttle *throttle // nil unless the CPU rate is capped by polling
 	tree     *proctree.Meter
 	base     tiers.Usage // what is not the job's
+	allowed  int64       // the job's own limit on memory
 	seen     int64       // the most memory seen in use
 	// mapped is the most of one process's resident size that was seen to be files.
 	mapped int64
@@ -39,7 +40,7 @@ type Account struct {
 }
 
 func newAccount(config Config) (a *Account, err error) {
-	a = &Account{config: config, tree: proctree.NewMeter(config.Init.Pid(), false)}
+	a = &Account{config: config, allowed: config.Limits.MaxMemoryMB << 20, tree: proctree.NewMeter(config.Init.Pid(), false)}
 	if cgroups := config.Host.Cgroups; cgroups != nil {
 		if a.group, err = cgroups.New(config.Limits); err != nil {
 			return nil, err
@@ -95,10 +96,11 @@ func (a *Account) Rebase() (int64, error) {
 	return usage.PeakMemory, err
 }
 
-// Tighten replaces the limits that a runtime has started under.
-func (a *Account) Tighten(limits capability.Limits) error {
+// Tighten replaces the limits that a runtime has started under. jobMB is the job's part of the memory.
+func (a *Account) Tighten(limits capability.Limits, jobMB int64) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.allowed = jobMB << 20
 	if a.hold(limits); a.group == nil {
 		return nil
 	}
@@ -128,8 +130,9 @@ func (a *Account) measure(running bool, largest int64) (usage tiers.Usage, err e
 }
 
 func (a *Account) askCgroup(running bool, largest int64) (tiers.Usage, error) {
-	a.seen = max(a.seen, largest)
-	if running {
+	// A resident size counts mapped files, so it alone must not put a job over its limit.
+	a.seen = max(a.seen, min(largest, a.base.PeakMemory+a.allowed))
+	if running || a.config.OwnKernel {
 		now, err := a.group.Memory()
 		if err != nil {
 			return tiers.Usage{}, err

@@ -136,7 +136,11 @@ func (in *inside) Loopback() tiers.Loopback { return native.Loopback(in.sockets)
 // Usage gives what the host cannot see from outside.
 func (in *inside) Usage() (usage tiers.Usage, _ error) {
 	running, largest := in.State()
-	if usage.PeakMemory = largest; running && in.OwnKernel {
+	// gVisor counts into a command's size that of the agent, from which it was forked.
+	if own := new(unix.Rusage); !in.OwnKernel || unix.Getrusage(unix.RUSAGE_SELF, own) == nil && largest > own.Maxrss<<10 {
+		usage.PeakMemory = largest
+	}
+	if running && in.OwnKernel {
 		usage.Tasks = proctree.CountTasks(in.Bounds.Limits.MaxPIDs+1) - 1 // less init
 	}
 	return usage, nil

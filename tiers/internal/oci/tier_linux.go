@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -69,12 +68,12 @@ func New(h *host.Host, r Runtime) (tiers.Tier, error) {
 	if err != nil {
 		return nil, err
 	}
-	agent, folder, err := stageAgent(h)
+	agent, err := guest.Self(agentName)
 	if err != nil {
 		return nil, fmt.Errorf("prepare the guest agent: %w", err)
 	}
 	nested := &jail.Runtime{
-		Inner: []hostview.Share{{Path: guest.Folder, Source: folder}}, Proxies: r.OwnKernel,
+		Inner: (&stage{host: h, agent: agent, copies: map[string]string{}}).shares, Proxies: r.OwnKernel,
 		Outer: []hostview.Share{{Path: path.Join(programFolder, r.Name), Source: program}},
 		Files: func(writable bool, mounts []jail.Mount) map[string]string {
 			return map[string]string{path.Join(bundleFolder, "config.json"): bundle(agent, writable, mounts, r.OwnKernel)}
@@ -97,36 +96,6 @@ func New(h *host.Host, r Runtime) (tiers.Tier, error) {
 		return nil, err
 	}
 	return &tier{r, jails}, nil
-}
-
-// stageAgent puts this very binary in a folder, where an upgrade cannot replace it.
-func stageAgent(h *host.Host) (agent guest.Binary, folder string, err error) {
-	if agent, err = guest.Self(agentName); err == nil {
-		folder, err = h.NewFolder()
-	}
-	for name, source := range agent.Files {
-		if err == nil {
-			err = linkOrCopy(source, filepath.Join(folder, name))
-		}
-	}
-	return agent, folder, err
-}
-
-func linkOrCopy(source, target string) error {
-	if !(hostview.Share{Source: source}).Private() && unix.Linkat(unix.AT_FDCWD, source, unix.AT_FDCWD, target, unix.AT_SYMLINK_FOLLOW) == nil {
-		return nil
-	}
-	from, err := os.Open(source)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	to, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Chmod(0o555), to.Close())
 }
 
 func (t *tier) Name() capability.Tier { return t.Tier }
@@ -173,7 +142,7 @@ func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, erro
 	}
 	base, err := outer.Account.Rebase()
 	if err == nil && t.OwnKernel {
-		err = outer.Account.Tighten(runtimeLimits(limits, base>>20+spareMemoryMB))
+		err = outer.Account.Tighten(runtimeLimits(limits, base>>20+spareMemoryMB), limits.MaxMemoryMB)
 	}
 	if err != nil {
 		return nil, errors.Join(err, sandbox.Close())
