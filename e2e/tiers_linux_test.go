@@ -88,14 +88,17 @@ func (w world) in(t *testing.T) *world {
 	return &w
 }
 
+// A conformCase is a job, its verdict with its exit code, and the end of its stdout.
+type conformCase struct {
+	job             job
+	verdict, stdout string
+}
+
 func (w *world) conform(tier, image string, flags []string) {
 	o, v := w.origin(), w.vendor("")
 	egress := job{"network_egress_rules": []job{{"domain": "good.test", "ports": []int{o.plainPort}}}}
 	w.write("upload.bin", strings.Repeat("u", 3<<20))
-	cases := []struct {
-		job             job
-		verdict, stdout string
-	}{
+	cases := []conformCase{
 		{job{"id": "files", "stdin": "in", "files": job{"a/f": "file"}, "upload": "upload.bin", "artifacts": "out/*",
 			"shell": "cat - a/f; mkdir out; cp upload.bin out/back; ln -s /etc/passwd out/link; exit 3"}, "failed 3", "infile"},
 		{job{"id": "signal", "shell": "kill -SEGV $$"}, "failed 139", ""},
@@ -116,6 +119,11 @@ func (w *world) conform(tier, image string, flags []string) {
 		{job{"id": "overspends", "shell": ask + `post $SBX_USAGE_URL '{"tokens": 101}'; sleep 600`, "capability": limits(job{"max_tokens": 100})}, "killed tokens 137", ""},
 		{job{"id": "metered", "capability": job{"model_providers": []string{"openai"}},
 			"shell": ask + `post $OPENAI_BASE_URL/chat/completions '{"model":"m","max_tokens":999,"messages":[]}' | grep -o 'hello .'`}, "completed 0", "hello *\n"},
+	}
+	if image == "" && tier != "firecracker" { // whose root here has no Python
+		const mapped = "import mmap, time\nf = open('f', 'w+b')\nf.truncate(100 << 20)\nm = mmap.mmap(f.fileno(), 0)\nm[::4096]\ntime.sleep(1)"
+		w.needPrograms("python3")
+		cases = append(cases, conformCase{job{"id": "a mapped file", "command": []string{"python3", "-c", mapped}, "capability": limits(job{"max_memory_mb": 64})}, "completed 0", ""})
 	}
 	var list []job
 	for _, c := range cases {

@@ -118,7 +118,8 @@ func (p *packer) add(parent int, source, at string, depth int) error {
 	}
 	defer file.Close()
 	st := info.Sys().(*syscall.Stat_t)
-	if !p.ofImage && (int(st.Uid) != p.owner && info.Mode()&0o004 == 0 || info.Mode()&fs.ModeNamedPipe != 0) {
+	closed := info.Mode()&0o004 == 0 || info.IsDir() && info.Mode()&0o001 == 0
+	if !p.ofImage && (int(st.Uid) != p.owner && closed || info.Mode()&fs.ModeNamedPipe != 0) {
 		return nil
 	}
 	header, err := p.describe(file, info, source, at)

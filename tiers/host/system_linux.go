@@ -22,7 +22,7 @@ type system struct {
 	// Cgroups is nil where they cannot be used.
 	Cgroups       *cgroup.Parent
 	noCgroups     error
-	Cache         cache.Cache
+	Cache         *cache.Cache
 	startLauncher func() (*launch.Launcher, error)
 
 	mu        sync.Mutex
@@ -30,7 +30,7 @@ type system struct {
 }
 
 func (s *system) openSystem(dir string, config Config) {
-	s.Cache = cache.Cache{Dir: filepath.Join(config.DataDir, "cache"), Most: cmp.Or(config.CacheMB, DefaultCacheMB) << 20}
+	s.Cache = &cache.Cache{Dir: filepath.Join(config.DataDir, "cache"), Most: cmp.Or(config.CacheMB, DefaultCacheMB) << 20}
 	if resolved, err := filepath.EvalSymlinks(s.Cache.Dir); err == nil { // which an operator may have put on another disk
 		s.Cache.Dir = resolved
 	}
@@ -55,6 +55,9 @@ func (s *system) Limiter() (name string, why error) {
 	}
 	return fmt.Sprintf("cgroups v%d", s.Cgroups.Version()), nil
 }
+
+// SchedulesCPU reports whether the kernel can cap and weigh a sandbox's CPU rate.
+func (s *system) SchedulesCPU() bool { return s.Cgroups != nil && s.Cgroups.HasCPU() }
 
 // Fork forks a stub from the launcher, which is started on first use and again
 // if something has killed it.

@@ -16,3 +16,6 @@ func (*system) Limiter() (name string, why error) {
 }
 
 func sweepSystem(string) error { return nil }
+
+// SchedulesCPU reports whether the kernel can cap and weigh a sandbox's CPU rate.
+func (*system) SchedulesCPU() bool { return false }

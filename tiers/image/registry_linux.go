@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// silence is how long a registry may send nothing.
-	silence = time.Minute
+	// A registry may take so long over so many bytes.
+	silence, leastBytes = time.Minute, 256 << 10
 	// A request that is turned away as one too many is made so often, with pauses that double.
 	mostTries                = 7
 	firstPause, longestPause = time.Second, time.Minute
@@ -42,7 +42,7 @@ func (s *store) registry(text string) (*registry, error) {
 			DisableKeepAlives: true, // nobody closes this transport
 			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 				conn, err := dial(ctx, address)
-				return watched{conn}, err
+				return &watched{Conn: conn}, err
 			},
 		}
 	}
@@ -95,12 +95,19 @@ func (r *registry) blob(ctx context.Context, digest v1.Hash) (io.ReadCloser, err
 	return layer.Compressed()
 }
 
-// watched is a connection that fails when it has been silent for long.
-type watched struct{ net.Conn }
+// watched is a connection that fails when it only trickles.
+type watched struct {
+	net.Conn
+	due int // bytes, until the deadline moves
+}
 
-func (w watched) Read(p []byte) (int, error) {
-	_ = w.SetReadDeadline(time.Now().Add(silence))
-	return w.Conn.Read(p)
+func (w *watched) Read(p []byte) (int, error) {
+	if w.due <= 0 {
+		_, w.due = w.SetReadDeadline(time.Now().Add(silence)), leastBytes
+	}
+	n, err := w.Conn.Read(p)
+	w.due -= n
+	return n, err
 }
 
 // patient backs off when it is told that it asks too often. What a proxy of the

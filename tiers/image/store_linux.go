@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"golang.org/x/sync/errgroup"
 
@@ -42,7 +43,7 @@ type source interface {
 
 type store struct {
 	Config
-	cache cache.Cache
+	cache *cache.Cache
 
 	mu       sync.Mutex
 	failures map[string]error
@@ -73,7 +74,7 @@ func (s *store) Open(ctx context.Context, wanted tiers.Wanted) (*tiers.Image, fu
 	if err != nil {
 		return nil, nil, err
 	}
-	key := fmt.Sprintf("image-%s-%s-%d", digest.Hex, runtime.GOARCH, have)
+	key := fmt.Sprintf("image-%s-%s-%s-%d", digest.Hex, origin(wanted), runtime.GOARCH, have)
 	entry, err := s.cache.Get(ctx, key, func(dir string) (size int64, err error) {
 		err = s.attempt(ctx, wanted.Reference, wanted.Reference+" "+key, func() (err error) {
 			size, err = s.pull(ctx, wanted, digest, layer.Tree{Root: filepath.Join(dir, rootFolder), IDs: have, Room: s.cache.Most})
@@ -92,6 +93,16 @@ func (s *store) Open(ctx context.Context, wanted tiers.Wanted) (*tiers.Image, fu
 	}
 	image.Root = filepath.Join(entry.Dir, rootFolder)
 	return image, entry.Release, nil
+}
+
+// origin tells registries and uploads apart in the cache. Otherwise one could hold up
+// the pull of another's layer, or get that layer just by naming it.
+func origin(wanted tiers.Wanted) string {
+	reference, err := name.ParseReference(wanted.Reference)
+	if err != nil || wanted.Reference == wanted.Digest {
+		return "sent"
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(reference.Context().RegistryStr())))
 }
 
 // attempt calls try, unless that has just failed under the same key.
@@ -144,7 +155,7 @@ func (s *store) pull(ctx context.Context, wanted tiers.Wanted, digest v1.Hash, t
 	group.SetLimit(layersAtOnce)
 	for i, l := range chosen.layers {
 		group.Go(func() (err error) {
-			layers[i], err = s.cache.Get(fetching, "layer-"+l.Digest.Hex, func(dir string) (int64, error) {
+			layers[i], err = s.cache.Get(fetching, "layer-"+l.Digest.Hex+"-"+origin(wanted), func(dir string) (int64, error) {
 				return l.Size, fetchLayer(fetching, from, l, filepath.Join(dir, layerFile))
 			})
 			return err

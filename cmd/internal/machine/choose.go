@@ -21,7 +21,7 @@ func (m *Machine) Admit(ctx context.Context, c *capability.Capability, allowedPa
 	if err := c.Refusal(); err != nil { // again, for a tier that it fell back to
 		return err
 	}
-	// Tiers refuse only layouts. The probe has tried the default one, and an image is not here yet.
+	// The probe has tried the default capability, and an image is not here yet.
 	var key string
 	switch {
 	case c.Image != "":
@@ -34,10 +34,12 @@ func (m *Machine) Admit(ctx context.Context, c *capability.Capability, allowedPa
 		key = "workdir"
 	case c.Filesystem.Mode != capability.ReadOnly:
 		key = "filesystem_config.mode"
+	case c.Limits.MaxCPUs > 0:
+		key = "resource_limits.max_cpus"
 	default:
 		return nil
 	}
-	layout := fmt.Sprintf("%q %q %q %#v", c.Tier, c.Filesystem.WritablePaths, []string{string(c.Filesystem.Mode), c.Workdir, c.User}, c.Filesystem.Mounts)
+	layout := fmt.Sprintf("%q %t %q %q %#v", c.Tier, c.Limits.MaxCPUs > 0, c.Filesystem.WritablePaths, []string{string(c.Filesystem.Mode), c.Workdir, c.User}, c.Filesystem.Mounts)
 	if m.tried[layout] {
 		return nil
 	}
@@ -79,7 +81,8 @@ func (m *Machine) Choose(ctx context.Context, c *capability.Capability, forCalle
 // strongest returns what auto means for a capability.
 func (m *Machine) strongest(ctx context.Context, c *capability.Capability, forCaller bool) capability.Tier {
 	for _, name := range capability.Strongest() {
-		if name == capability.TierFirecracker && forCaller && c.Filesystem.Mode == capability.ReadWrite {
+		if name == capability.TierFirecracker && forCaller && c.Filesystem.Mode == capability.ReadWrite ||
+			name == capability.TierGVisor && c.Limits.MaxCPUs > 0 && !m.SchedulesCPU() {
 			continue
 		}
 		if !m.mayHang(name) && c.WithTier(name).Refusal() == nil && m.Probe(ctx, name).Usable {

@@ -16,6 +16,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +31,9 @@ const (
 	buildFile  = "build"  // which its builder locks
 )
 
+// suffix marks an entry. The folder may hold other things, which stay.
+const suffix = ".sbx"
+
 const lockPoll = 20 * time.Millisecond
 
 // ErrTooLarge is for a builder to return when one entry alone is over the cap.
@@ -39,28 +44,29 @@ type Cache struct {
 	Dir string // with no links on the way there
 	// Most is the cap in bytes. Entries in use stay even if they pass it.
 	Most int64
+
+	fits atomic.Bool // the last trim found it within its cap
 }
 
 // An Entry is held until it is released.
 type Entry struct {
 	// Dir has the content. An entry that is built again gets another.
 	Dir   string
-	cache Cache
+	cache *Cache
 	held  *os.File
-	over  bool // the cache was over its cap when this was built
 }
 
 // Release lets the entry be evicted.
 func (e *Entry) Release() {
-	if _ = e.held.Close(); e.over {
+	if _ = e.held.Close(); !e.cache.fits.Load() {
 		e.cache.trim()
 	}
 }
 
 // Get returns the entry with a key, which must be a file name. If there is none,
 // one caller builds it in an empty folder and returns its size, and the others wait.
-func (c Cache) Get(ctx context.Context, key string, build func(dir string) (int64, error)) (*Entry, error) {
-	at := filepath.Join(c.Dir, key)
+func (c *Cache) Get(ctx context.Context, key string, build func(dir string) (int64, error)) (*Entry, error) {
+	at := filepath.Join(c.Dir, key+suffix)
 	held, err := hold(ctx, at)
 	if err != nil {
 		return nil, err
@@ -68,11 +74,11 @@ func (c Cache) Get(ctx context.Context, key string, build func(dir string) (int6
 	e := &Entry{cache: c, held: held}
 	if e.Dir, _ = record(at); e.Dir == "" {
 		if e.Dir, err = buildOnce(ctx, at, build); err != nil {
-			e.over = true // which removes what is left of it
-			e.Release()
+			_ = held.Close()
+			c.trim() // which removes what is left of it
 			return nil, err
 		}
-		e.over = c.trim()
+		c.trim()
 	}
 	_ = os.Chtimes(at, time.Time{}, time.Now()) // at worst it is evicted early
 	return e, nil
@@ -162,8 +168,8 @@ func buildOnce(ctx context.Context, at string, build func(dir string) (int64, er
 }
 
 // trim evicts entries that are not whole, and then those that were used least
-// recently until the rest fit. It reports whether they still do not.
-func (c Cache) trim() bool {
+// recently until the rest fit.
+func (c *Cache) trim() {
 	type candidate struct {
 		at    string
 		whole bool
@@ -174,7 +180,7 @@ func (c Cache) trim() bool {
 	var total int64
 	entries, _ := os.ReadDir(c.Dir)
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && info.IsDir() {
+		if info, err := entry.Info(); err == nil && info.IsDir() && strings.HasSuffix(entry.Name(), suffix) {
 			at := filepath.Join(c.Dir, entry.Name())
 			dir, size := record(at)
 			all, total = append(all, candidate{at, dir != "", size, info.ModTime()}), total+size
@@ -186,7 +192,7 @@ func (c Cache) trim() bool {
 			total -= e.size
 		}
 	}
-	return total > c.Most
+	c.fits.Store(total <= c.Most)
 }
 
 func evict(at string, whole bool) bool {
@@ -201,6 +207,6 @@ func evict(at string, whole bool) bool {
 	if dir, _ := record(at); dir != "" && (!whole || os.Remove(filepath.Join(at, recordFile)) != nil) {
 		return false // it was finished meanwhile
 	}
-	gone := filepath.Join(filepath.Dir(at), "evicted-"+rand.Text())
+	gone := filepath.Join(filepath.Dir(at), "evicted-"+rand.Text()+suffix)
 	return os.Rename(at, gone) == nil && scratch.RemoveAll(gone) == nil
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-func get(t *testing.T, c Cache, key string, size int64) *Entry {
+func get(t *testing.T, c *Cache, key string, size int64) *Entry {
 	t.Helper()
 	e, err := c.Get(t.Context(), key, func(string) (int64, error) { return size, nil })
 	if err != nil {
@@ -19,12 +19,12 @@ func get(t *testing.T, c Cache, key string, size int64) *Entry {
 	return e
 }
 
-func check(t *testing.T, c Cache, want string) {
+func check(t *testing.T, c *Cache, want string) {
 	t.Helper()
 	var keys []string
 	entries, _ := os.ReadDir(c.Dir)
 	for _, entry := range entries {
-		keys = append(keys, entry.Name())
+		keys = append(keys, strings.TrimSuffix(entry.Name(), suffix))
 	}
 	if got := strings.Join(keys, " "); got != want {
 		t.Errorf("it holds %q, want %q", got, want)
@@ -32,7 +32,7 @@ func check(t *testing.T, c Cache, want string) {
 }
 
 func TestManyCallersShareOneBuild(t *testing.T) {
-	c := Cache{Dir: t.TempDir(), Most: 10}
+	c := &Cache{Dir: t.TempDir(), Most: 10}
 	var builds atomic.Int64
 	var callers sync.WaitGroup
 	for range 20 {
@@ -57,7 +57,7 @@ func TestManyCallersShareOneBuild(t *testing.T) {
 }
 
 func TestTheLeastRecentlyUsedGoesAndWhatIsHeldStays(t *testing.T) {
-	c := Cache{Dir: t.TempDir(), Most: 10}
+	c := &Cache{Dir: t.TempDir(), Most: 10}
 	for _, key := range []string{"a", "b", "a", "c"} {
 		get(t, c, key, 4).Release()
 	}
@@ -70,20 +70,31 @@ func TestTheLeastRecentlyUsedGoesAndWhatIsHeldStays(t *testing.T) {
 	c2.Release()
 }
 
+func TestALowerCapHoldsAndOtherFoldersStay(t *testing.T) {
+	c := &Cache{Dir: t.TempDir(), Most: 10}
+	if err := os.Mkdir(c.Dir+"/photos", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	get(t, c, "a", 4).Release()
+	get(t, c, "b", 4).Release()
+	get(t, &Cache{Dir: c.Dir, Most: 5}, "a", 4).Release()
+	check(t, c, "a photos")
+}
+
 func TestAnUnfinishedEntryIsNeverUsed(t *testing.T) {
-	c, failure := Cache{Dir: t.TempDir(), Most: 10}, errors.New("failed")
+	c, failure := &Cache{Dir: t.TempDir(), Most: 10}, errors.New("failed")
 	if _, err := c.Get(t.Context(), "a", func(dir string) (int64, error) { return 0, errors.Join(failure, os.Mkdir(dir+"/half", 0o700)) }); !errors.Is(err, failure) {
 		t.Fatal(err)
 	}
 	check(t, c, "")
 
 	// As a builder leaves it that was killed while it wrote the record.
-	if err := errors.Join(os.MkdirAll(c.Dir+"/a/OLD/half", 0o700), os.WriteFile(c.Dir+"/a/"+recordFile, []byte("OLD 1"), 0o600)); err != nil {
+	if err := errors.Join(os.MkdirAll(c.Dir+"/a.sbx/OLD/half", 0o700), os.WriteFile(c.Dir+"/a.sbx/"+recordFile, []byte("OLD 1"), 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	e := get(t, c, "a", 1)
 	defer e.Release()
-	if _, err := os.Stat(c.Dir + "/a/OLD"); err == nil {
+	if _, err := os.Stat(c.Dir + "/a.sbx/OLD"); err == nil {
 		t.Errorf("got %s, and the remains are there", e.Dir)
 	}
 }

@@ -81,6 +81,13 @@ var features = []feature{
 			t.Error("it has a loopback")
 		}
 	}},
+	{"`max_cpus` without a cgroup", cases{"the CPU rate is capped": checkRateCap}, func(t *testing.T, s *Suite) {
+		if s.Host.SchedulesCPU() {
+			checkRateCap(t, s)
+		} else {
+			s.Refused(t, cappedRate, nil)
+		}
+	}},
 	{"Mode `none`", modeNone, refuses("filesystem_config: {mode: none}")},
 	{"Private writable paths", privatePaths, refuses("filesystem_config: {mode: read_write, writable_paths: [/data]}")},
 	{"A writable root without an image", writableRoot, func(t *testing.T, s *Suite) {

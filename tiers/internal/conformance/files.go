@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/capability"
 	"sbx/tiers"
 )
 
@@ -18,7 +19,10 @@ var ownRoot = cases{
 		b.Want("", `for p in /root/* /run/* /sys/fs/cgroup/*.procs /var/lib /etc/shadow /etc/ssh /proc/host /proc/scratch /dev/kvm /dev/vd? /dev/vsock; do
 			[ -e $p ] && echo $p; done; :`)
 		b.Want("", `for d in /workspace /tmp /var/tmp /dev/shm "$HOME"; do cp /bin/true $d/t && $d/t || echo $d; done`)
-		b.Want("", `for d in / /etc /usr /usr/bin /dev /home; do (echo > $d/new) 2>/dev/null && echo $d; done; :`)
+		b.Want("", `for d in / /etc /usr /usr/bin /home; do (echo > $d/new) 2>/dev/null && echo $d; done; :`)
+		if s.Tier.Name() != capability.TierGVisor { // as the manual says
+			b.Refuses(`echo > /dev/new`)
+		}
 	},
 	"no sandbox sees another's files": func(t *testing.T, s *Suite) {
 		s.Create(t, "workdir: /app/src", nil).Want("/app/src", `for d in . /tmp /var/tmp /dev/shm "$HOME"; do echo > $d/mine; done; pwd`)

@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"archive/tar"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,6 +12,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"sbx/internal/testbed"
+	"sbx/tiers"
 )
 
 // inImage keeps a case that pulls its own image to the run that has one.
@@ -69,6 +72,32 @@ var images = cases{
 		}
 		if s.hasManyIDs() {
 			s.Create(t, "filesystem_config: {mode: read_write}", nil).Refuses(`echo > /usr/bin/tool`)
+		}
+	}),
+	"nothing in an image has a say in how its sandbox starts": inImage(func(t *testing.T, s *Suite) {
+		// Whoever opens one of these pipes waits for ever.
+		traps := []testbed.Entry{testbed.File("dev/sbx-agent/in-container", "#!/bin/sh\nexit 1").With(0o755, 0)}
+		for _, name := range []string{"ld.so.preload", "ld.so.cache", "nsswitch.conf", "localtime"} {
+			traps = append(traps, testbed.Entry{Header: tar.Header{Name: "etc/" + name, Typeflag: tar.TypeFifo, Mode: 0o666}})
+		}
+		s = s.in(s.Pull(t, v1.Config{Env: []string{"HOME=/dev/sbx-agent"}}, traps))
+		for _, file := range []string{"filesystem_config: {mode: none}", "workdir: /etc/ld.so.preload/x"} {
+			if _, err := s.Try(t, file, nil); err != nil && !errors.As(err, new(*tiers.Refusal)) {
+				t.Errorf("%s: %v", file, err)
+			}
+		}
+	}),
+	"a home or a writable path in the workspace is a part of it": inImage(func(t *testing.T, s *Suite) {
+		s = s.in(s.Pull(t, v1.Config{WorkingDir: "/app", Env: []string{"HOME=/app/home"}}, []testbed.Entry{testbed.File("app/out/old", ""), testbed.Dir("app/home")}))
+		b := s.Create(t, "filesystem_config: {mode: read_write, writable_paths: [out]}", nil)
+		must(t, b.WriteFile(t.Context(), "out/given", 0o644, strings.NewReader("given")))
+		b.Want("", `cat out/old out/given > out/made && cp out/made "$HOME"`)
+		files, err := b.Files()
+		must(t, err)
+		for _, name := range []string{"out/made", "home/made"} {
+			if got, err := fs.ReadFile(files, name); string(got) != "given" {
+				t.Errorf("%s: got %q, %v", name, got, err)
+			}
 		}
 	}),
 	"an image's links lead nowhere on the host": inImage(func(t *testing.T, s *Suite) {

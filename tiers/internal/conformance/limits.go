@@ -23,16 +23,6 @@ var limits = cases{
 			t.Errorf("got %+v, %v", usage, err)
 		}
 	},
-	"the CPU rate is capped": func(t *testing.T, s *Suite) {
-		b := s.Create(t, "resource_limits: {max_cpus: 0.2}", nil)
-		start := time.Now()
-		b.begin(b.Shell(`(while :; do :; done) & while :; do :; done`))
-		usage := b.until("CPU time", func(u tiers.Usage) bool { return u.CPU > 800*time.Millisecond })
-		// A slow machine only lowers the rate.
-		if rate := usage.CPU.Seconds() / time.Since(start).Seconds(); rate > 0.5 {
-			t.Errorf("used %.2f cores", rate)
-		}
-	},
 	"memory covers children": func(t *testing.T, s *Suite) {
 		b := s.Create(t, "", nil)
 		b.begin(b.Shell(`for i in 1 2; do dd if=/dev/zero bs=20M count=1 | sleep 600 & done; wait`))
@@ -83,6 +73,19 @@ var limits = cases{
 		}
 	},
 	"processes are capped or counted": func(t *testing.T, s *Suite) { checkTaskCap(t, s, "") },
+}
+
+const cappedRate = "resource_limits: {max_cpus: 0.2}"
+
+func checkRateCap(t *testing.T, s *Suite) {
+	b := s.Create(t, cappedRate, nil)
+	start := time.Now()
+	b.begin(b.Shell(`(while :; do :; done) & while :; do :; done`))
+	usage := b.until("CPU time", func(u tiers.Usage) bool { return u.CPU > 800*time.Millisecond })
+	// A slow machine only lowers the rate.
+	if rate := usage.CPU.Seconds() / time.Since(start).Seconds(); rate > 0.5 {
+		t.Errorf("used %.2f cores", rate)
+	}
 }
 
 func checkTaskCap(t *testing.T, s *Suite, file string) {

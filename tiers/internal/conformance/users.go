@@ -32,6 +32,9 @@ var users = cases{
 		b.Want("", `perl -MIO::Socket::INET -e 'IO::Socket::INET->new(LocalAddr => "127.0.0.1:80", Listen => 1) or exit 1'`)
 		b.Refuses(`cat "$1"`, plant(t, t.TempDir(), "secret"))
 		b.Refuses(`echo > /usr/bin/new`)
+		if s.Tier.Name() != capability.TierGVisor { // as the manual says
+			b.Refuses(`echo > /dev/new`)
+		}
 		b.Refuses(`unshare --mount true`)
 		b.Refuses(`date -s @0`)
 		b.Sh(`kill -STOP 1; kill -KILL 1; kill -KILL -1`)

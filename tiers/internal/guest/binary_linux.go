@@ -10,14 +10,16 @@ import (
 	"strings"
 )
 
-// Folder is where a guest has the agent.
-const Folder = "/sbx/agent"
+// Folder is where a guest has the agent. No job or image can put anything in /dev.
+const Folder = "/dev/sbx-agent"
 
 // A Binary is what it takes to run this program in any root.
 type Binary struct {
 	// Files maps names in Folder to the host's files.
 	Files     map[string]string
 	Args, Env []string
+	// Steering names files of the root that would have a say in how it starts.
+	Steering []string
 }
 
 // Self describes this program as an agent of the given name. One that was built
@@ -31,7 +33,7 @@ func Self(name string) (Binary, error) {
 			return b, err
 		}
 		if loader != "" && queue[0] == exe {
-			b.Files[path.Base(loader)] = loader
+			b.Files[path.Base(loader)], b.Steering = loader, []string{"/etc/ld.so.preload"}
 			b.Args, b.Env = slices.Insert(b.Args, 0, path.Join(Folder, path.Base(loader))), append(b.Env, "LD_LIBRARY_PATH="+Folder)
 		}
 		for _, library := range libraries {

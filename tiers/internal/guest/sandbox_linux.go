@@ -49,15 +49,16 @@ type Sandbox struct {
 
 	killing sync.Mutex
 
-	mu      sync.Mutex
-	killed  chan struct{} // closed by the next Kill; nil if no command has started since the last
-	forced  bool          // the host has ended the guest
-	inside  tiers.Usage   // the agent's last word
-	asking  bool
-	asked   time.Time
-	rest    time.Duration
-	askedAt time.Duration // of CPU time
-	settled bool          // the agent has been asked since the last Kill
+	mu       sync.Mutex
+	killed   chan struct{} // closed by the next Kill; nil if no command has started since the last
+	forced   bool          // the host has ended the guest
+	inside   tiers.Usage   // the agent's last word
+	freshest time.Time     // when that was asked for
+	asking   bool
+	asked    time.Time
+	rest     time.Duration
+	askedAt  time.Duration // of CPU time
+	settled  bool          // the agent has been asked since the last Kill
 }
 
 // Open sets up the agent's sandbox. It takes over the runtime and the connection,
@@ -138,7 +139,8 @@ func (b *Sandbox) Kill() error {
 	ctx, cancel := context.WithTimeoutCause(context.Background(), killGrace, errSilent)
 	defer cancel()
 	_, err := b.client.call(ctx, request{Op: opKill})
-	if errors.Is(err, errSilent) {
+	// In a kernel of its own, only the job can have broken what the agent kills with.
+	if errors.Is(err, errSilent) || b.config.Combine != nil && errors.As(err, new(*fault)) {
 		b.force()
 	}
 	if err != nil { // each command's Wait says whose fault that is
@@ -224,9 +226,9 @@ func (b *Sandbox) ask(cpu time.Duration) {
 	b.note(answer.Usage)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.rest = askRest * time.Since(start)
-	if b.asking, b.asked, b.askedAt = false, time.Now(), cpu; err == nil { // else the command's Wait will tell
-		b.inside.Disk, b.inside.Tasks = answer.Usage.Disk, answer.Usage.Tasks
+	b.asking, b.asked, b.askedAt, b.rest = false, time.Now(), cpu, askRest*time.Since(start)
+	if err == nil && !start.Before(b.freshest) { // of an error, the command's Wait will tell
+		b.inside.Disk, b.inside.Tasks, b.freshest = answer.Usage.Disk, answer.Usage.Tasks, start
 	}
 }
 

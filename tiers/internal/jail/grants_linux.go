@@ -75,10 +75,10 @@ func (l *layout) addPrivateWrite(p string) error {
 	switch {
 	case l.at(p) != nil && (l.at(p).kind == file || l.at(p).isFile), l.image.stat(p) != nil && !l.image.stat(p).IsDir():
 		return errors.New("is a file")
-	case above == nil, above.kind == private && above.path != p && l.image != nil:
+	case above == nil:
 		l.add(entry{path: p, kind: private, backing: backing})
 	case above.kind == private:
-		l.add(entry{path: p, kind: folder})
+		l.add(entry{path: p, kind: folder, own: true})
 	case above.kind == shared && above.path != p:
 		// A link on the way could lead to a part of the host that is not shared.
 		source := above.source + strings.TrimPrefix(p, above.path)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -15,12 +14,14 @@ import (
 	"sbx/tiers/internal/scratch"
 )
 
+// mostShifts bounds the namespaces that are kept, as each user that a job names needs one.
+const mostShifts = 16
+
 // identity says who a sandbox's users are on the host.
 type identity struct {
 	ids.Map
 
-	mu      sync.Mutex
-	shifted map[[2]string]*os.File // by their id maps
+	shifted map[[2]string]*os.File // by their id maps; guarded by the builder's mutex
 }
 
 // owner returns the host's ids for a user and group, or nil if they are the worker's.
@@ -50,9 +51,7 @@ func writeMaps(pid int, uids, gids string) error {
 // MapSelf adds the steps by which a stub maps its one user and group in its new
 // user namespace.
 func MapSelf(s *launch.Script, proc string, inside, outside scratch.Owner) {
-	fd := s.Try(unix.SYS_OPENAT, unix.AT_FDCWD, proc+"/self/setgroups", unix.O_WRONLY|unix.O_CLOEXEC) // gVisor has none
-	s.Try(unix.SYS_WRITE, fd, "deny", 4)
-	s.Try(unix.SYS_CLOSE, fd)
+	s.TryWriteFile(proc+"/self/setgroups", "deny") // gVisor has none
 	s.WriteFile(proc+"/self/uid_map", fmt.Sprintln(inside.UID, outside.UID, 1))
 	s.WriteFile(proc+"/self/gid_map", fmt.Sprintln(inside.GID, outside.GID, 1))
 }
@@ -70,10 +69,11 @@ func (id *identity) shift(h *host.Host, from, job scratch.Owner, proxied bool) (
 	}
 	maps := [2]string{lines(from.UID, job.UID), lines(from.GID, job.GID)}
 
-	id.mu.Lock()
-	defer id.mu.Unlock()
 	if namespace := id.shifted[maps]; namespace != nil {
 		return namespace, nil
+	}
+	if len(id.shifted) == mostShifts { // a mount keeps its own
+		id.close()
 	}
 	holder, err := h.Fork(unix.CLONE_NEWUSER)
 	if err != nil {
@@ -94,4 +94,5 @@ func (id *identity) close() {
 	for _, namespace := range id.shifted {
 		_ = namespace.Close()
 	}
+	clear(id.shifted)
 }

@@ -37,6 +37,9 @@ func (t *template) startInit(id *identity, dir *scratch.Dir, job Confinement) (*
 	s.Call("set the host name", unix.SYS_SETHOSTNAME, Hostname, len(Hostname))
 	s.Call("clear the domain name", unix.SYS_SETDOMAINNAME, "(none)", len("(none)"))
 	raiseLoopback(s, t.networked)
+	if t.runtime != nil && job.OneID && job.UID == 0 { // whose capabilities will be in a namespace below that of the network
+		s.TryWriteFile(stageHostProc+"/sys/net/ipv4/ip_unprivileged_port_start", "0")
+	}
 	t.mountPerJob(s, path.Join(stageScratch, path.Base(dir.Path)))
 	if t.runtime == nil {
 		job.Bound(s)
@@ -79,6 +82,9 @@ func (l *layout) mountPerJob(s *launch.Script, backings string) {
 	root := ""
 	if l.at("/") != nil {
 		root = stageRoot
+	} else if l.runtime != nil { // only a mount of its own making can become its root
+		root = stageRoot
+		Bind(s, root, root, unix.MS_REC)
 	}
 	for i, e := range l.entries {
 		if !e.perJob || !e.kind.isMount() {

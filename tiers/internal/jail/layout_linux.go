@@ -254,6 +254,9 @@ func (l *layout) addScratch(caller *tiers.Caller, workdir, imageHome string) err
 		for _, p := range choices {
 			p = l.image.real(p)
 			if above := l.over(p); path.IsAbs(p) && l.at(p) == nil && (above == nil || above.kind == private) && !isKernelPath(p) {
+				if above != nil && above == l.workspace { // where a mount would hide the job's files from the worker
+					l.add(entry{path: p, kind: folder, own: true})
+				}
 				l.add(entry{path: p, kind: private, backing: backing, sealed: l.sealed})
 				return l.at(p)
 			}

@@ -3,6 +3,7 @@ package jail
 import (
 	"path"
 
+	"sbx/tiers"
 	"sbx/tiers/internal/hostview"
 )
 
@@ -21,9 +22,12 @@ const (
 // have had. It is root there, so that a job which breaks out of the runtime has
 // no more of the host than that.
 type Runtime struct {
-	// Outer are host paths that the runtime needs, and Inner returns those that it is to pass on.
-	Outer []hostview.Share
-	Inner func() ([]hostview.Share, error)
+	// Shares returns the host paths that the runtime needs.
+	Shares func() ([]hostview.Share, error)
+	// MountPoints are folders that it needs in the job's /dev.
+	MountPoints []string
+	// Emptied are files that the job's root must have empty, whatever the job asks for.
+	Emptied []string
 	// Devices are more devices for the runtime.
 	Devices []string
 	// Proxies says that the runtime opens files for the job.
@@ -41,14 +45,21 @@ type Mount struct {
 
 // nest moves the layout to InnerRoot, and builds the runtime's own around it.
 func (l *layout) nest(r *Runtime) error {
-	inner, err := r.Inner()
+	shares, err := r.Shares()
 	if err != nil {
 		return err
 	}
 	// The runtime makes these anew.
 	l.remove(func(e *entry) bool { return hostview.Within("/dev", e.path) && !hostview.Within("/dev/shm", e.path) })
 	l.add(entry{path: "/sys", kind: folder})
-	l.addShares(inner)
+	for _, p := range r.Emptied {
+		// The path is taken as it stands, so that it covers any link of the image's.
+		if above := l.over(p); above != nil && !above.inImage && above.kind != private {
+			return &tiers.Refusal{Reason: "this tier keeps " + p + " to itself", Hint: "leave it out of the mounts and writable paths"}
+		}
+		l.remove(func(e *entry) bool { return hostview.Within(p, e.path) })
+		l.add(entry{path: p, kind: file})
+	}
 	l.settle() // for the order
 	root := l.at("/")
 	var mounts []Mount
@@ -61,13 +72,15 @@ func (l *layout) nest(r *Runtime) error {
 			mounts = append(mounts, Mount{inner, e.path, e.kind != snapshot && !e.sealed})
 		}
 	}
-	l.add(entry{path: InnerRoot + "/dev/shm", kind: folder})
+	for _, p := range append([]string{"/dev/shm"}, r.MountPoints...) {
+		l.add(entry{path: InnerRoot + p, kind: folder})
+	}
 
 	for _, p := range append([]string{"/etc/ld.so.cache"}, hostview.SystemFolders...) {
 		l.mirror(p)
 	}
 	l.addDevices(append([]string{"/dev/tty"}, r.Devices...))
-	l.addShares(r.Outer)
+	l.addShares(shares)
 	l.add(entry{path: StateFolder, kind: inMemory})
 	l.add(entry{path: cgroupFolder, kind: folder})
 	l.add(entry{path: "/tmp", kind: folder})

@@ -29,6 +29,9 @@ func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
 		if parent := e.parent; parent != nil && (parent.kind == private || parent.inImage) && err == nil {
 			made := func(at string) error { return adopt(id, dir, parent, at) }
 			err = place(dir.Join(parent.backing), strings.TrimPrefix(e.path, parent.path), e, made)
+			if e.kind == folder && e.own && err == nil {
+				err = dir.Give(path.Join(dir.Join(parent.backing), strings.TrimPrefix(e.path, parent.path)))
+			}
 		}
 		if err != nil {
 			return err

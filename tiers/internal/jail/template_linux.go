@@ -158,9 +158,22 @@ func (t *template) mountAll(h *host.Host, id *identity) error {
 	}
 	s = t.stub.Script()
 	s.Call("make the root private", unix.SYS_MOUNT, 0, ".", 0, unix.MS_PRIVATE, 0)
-	Seal(s, ".")
+	if Seal(s, "."); t.runtime != nil {
+		t.stageBareRoot(s)
+	}
 	Pivot(s)
 	return t.stub.Run(s)
+}
+
+// stageBareRoot adds the steps that copy the root, less its stages, for a jail to
+// move to. A runtime could unmount the /proc that covers them.
+func (t *template) stageBareRoot(s *launch.Script) {
+	Bind(s, ".", "."+stageRoot, 0)
+	for _, e := range t.entries {
+		if e.parent == nil && e.kind.isMount() && !e.perJob {
+			Bind(s, "."+e.path, "."+stageRoot+e.path, unix.MS_REC)
+		}
+	}
 }
 
 // mount mounts an entry in its place or, if sandboxes must do that, on its stage.

@@ -63,6 +63,13 @@ func (s *Script) WriteFile(path, text string) {
 	s.Try(unix.SYS_CLOSE, fd)
 }
 
+// TryWriteFile is WriteFile for a file that may be missing or closed.
+func (s *Script) TryWriteFile(path, text string) {
+	fd := s.Try(unix.SYS_OPENAT, unix.AT_FDCWD, path, unix.O_WRONLY|unix.O_CLOEXEC)
+	s.Try(unix.SYS_WRITE, fd, text, len(text))
+	s.Try(unix.SYS_CLOSE, fd)
+}
+
 // FilterArg returns the argument for seccomp(2) that points at the program.
 func (s *Script) FilterArg(program []unix.SockFilter) []byte {
 	return Words(uint64(len(program)), s.place(bytesOf(&program[0], len(program))))

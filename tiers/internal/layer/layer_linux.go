@@ -5,6 +5,7 @@ package layer
 import (
 	"archive/tar"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +28,8 @@ const (
 	opaque   = whiteout + whiteout + ".opq"
 	// smallest is the least that an entry counts for.
 	smallest = 4096
+	// mostTimed bounds the memory for folders whose times are still to be set.
+	mostTimed = 32 << 20
 )
 
 // Errors that trying again does not mend.
@@ -43,9 +46,15 @@ type Tree struct {
 	Size, Room int64
 
 	// These are about the present layer, and go by host paths.
-	fresh map[string]bool // what it has made, and the folders above that
+	fresh map[digest]bool // what it has made, and the folders above that
 	times map[string]time.Time
+	timed int // bytes of the paths in times
 }
+
+// A digest stands for a path, which a layer can make as long as it likes.
+type digest [sha256.Size]byte
+
+func digestOf(at string) digest { return sha256.Sum256([]byte(at)) }
 
 // Begin makes the root.
 func (t *Tree) Begin() error { return t.folder(t.Root) }
@@ -62,7 +71,7 @@ func (t *Tree) ApplyFile(ctx context.Context, name string) error {
 		return malformed(err)
 	}
 	defer content.Close()
-	t.fresh, t.times = map[string]bool{}, map[string]time.Time{}
+	t.fresh, t.times = map[digest]bool{}, map[string]time.Time{}
 	for archive := tar.NewReader(content); ctx.Err() == nil; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -193,7 +202,9 @@ func (t *Tree) describe(at string, header *tar.Header) error {
 		return err
 	}
 	if header.Typeflag == tar.TypeDir {
-		t.times[at] = header.ModTime
+		if t.times[at], t.timed = header.ModTime, t.timed+len(at); t.timed > mostTimed {
+			return t.dateFolders()
+		}
 		return nil
 	}
 	return date(at, header.ModTime)
@@ -218,18 +229,19 @@ func (t *Tree) dateFolders() error {
 			return err
 		}
 	}
+	t.times, t.timed = map[string]time.Time{}, 0
 	return nil
 }
 
 func (t *Tree) keep(at string) {
-	for ; len(at) >= len(t.Root) && !t.fresh[at]; at = path.Dir(at) {
-		t.fresh[at] = true
+	for ; len(at) >= len(t.Root) && !t.fresh[digestOf(at)]; at = path.Dir(at) {
+		t.fresh[digestOf(at)] = true
 	}
 }
 
 // prune removes what earlier layers have at a path.
 func (t *Tree) prune(at string) error {
-	if !t.fresh[at] {
+	if !t.fresh[digestOf(at)] {
 		return remove(at)
 	}
 	if info, err := os.Lstat(at); err != nil || !info.IsDir() {

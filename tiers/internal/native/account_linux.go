@@ -51,12 +51,10 @@ func newAccount(config Config) (a *Account, err error) {
 }
 
 func (a *Account) hold(limits capability.Limits) {
-	if a.limits = limits; limits.MaxCPUs > 0 && !a.kernelSchedules() && a.throttle == nil {
+	if a.limits = limits; limits.MaxCPUs > 0 && !a.config.Host.SchedulesCPU() && a.throttle == nil {
 		a.throttle = startThrottle(a.config.Init.Pid(), limits.MaxCPUs)
 	}
 }
-
-func (a *Account) kernelSchedules() bool { return a.group != nil && a.config.Host.Cgroups.HasCPU() }
 
 // Enforcement names what enforces the limits.
 func (a *Account) Enforcement() (names []string) {
@@ -80,7 +78,7 @@ func (a *Account) Bounds() Bounds {
 	} else if !a.config.CapsTasks {
 		bounds.Nice, bounds.HostTasks = humility, proctree.HostTasks()+limits.MaxPIDs+taskSlack
 	}
-	if !a.kernelSchedules() {
+	if !a.config.Host.SchedulesCPU() {
 		bounds.Nice += niceness(limits.CPUShares)
 	}
 	return bounds

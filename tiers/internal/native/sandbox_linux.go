@@ -113,9 +113,7 @@ func (b *Sandbox) Close() error {
 // Sacrifice adds the steps that make a stub and its descendants the first to go
 // when the host runs out of memory, before the worker.
 func Sacrifice(s *launch.Script, proc string) {
-	fd := s.Try(unix.SYS_OPENAT, unix.AT_FDCWD, proc+"/self/oom_score_adj", unix.O_WRONLY|unix.O_CLOEXEC)
-	s.Try(unix.SYS_WRITE, fd, "1000", 4)
-	s.Try(unix.SYS_CLOSE, fd)
+	s.TryWriteFile(proc+"/self/oom_score_adj", "1000")
 }
 
 // DropCapabilities adds the step that leaves a stub only the capabilities in the

@@ -93,6 +93,9 @@ func openInside(message []byte) (guest.Inside, error) {
 			return nil, fmt.Errorf("give loopback a second address: %w", err)
 		}
 	}
+	if in.OwnKernel {
+		sealDevices()
+	}
 	launcher, err := launch.Split()
 	if err != nil {
 		return nil, err
@@ -127,6 +130,15 @@ func openInside(message []byte) (guest.Inside, error) {
 	s.Call("hide from the job", unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0)
 	in.Job.Bound(s)
 	return in, in.Init.Run(s)
+}
+
+// sealDevices makes /dev read-only, unless this is an old gVisor, in which no device
+// could then be written. What root puts there counts as its memory.
+func sealDevices() {
+	const again = unix.MS_REMOUNT | unix.MS_BIND | unix.MS_NOSUID | unix.MS_NOEXEC
+	if unix.Mount("", "/dev", "", again|unix.MS_RDONLY, "") == nil && os.WriteFile(os.DevNull, nil, 0) != nil {
+		_ = unix.Mount("", "/dev", "", again, "") // else the probe fails
+	}
 }
 
 func (*inside) Info() tiers.Info { return tiers.Info{} }

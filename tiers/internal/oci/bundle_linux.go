@@ -25,7 +25,9 @@ var agentCapabilities = []string{
 func bundle(agent guest.Binary, writable bool, mounts []jail.Mount, ownKernel bool) string {
 	inert := []string{"nosuid", "noexec"}
 	capabilities := agentCapabilities
+	dev := append(inert, "mode=755", "size=64k", "ro")
 	if ownKernel {
+		dev = dev[:len(dev)-1] // the agent sees to that
 		capabilities = append(slices.Clip(capabilities), "CAP_NET_ADMIN", "CAP_SYS_PTRACE")
 	}
 	// The jail has sealed the root. crun would undo that unless told, and runsc fails if told.
@@ -38,7 +40,8 @@ func bundle(agent guest.Binary, writable bool, mounts []jail.Mount, ownKernel bo
 		},
 		Mounts: []specs.Mount{
 			{Destination: "/proc", Type: "proc", Source: "proc", Options: append(inert, "nodev")},
-			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: append(inert, "mode=755", "size=64k")},
+			{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: dev},
+			{Destination: guest.Folder, Type: "bind", Source: agentFolder, Options: []string{"rbind", "nosuid", "nodev", "ro"}},
 			{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: append(inert, "newinstance", "ptmxmode=0666", "mode=0620", "max=32")},
 		},
 		// The jail's network namespace is the job's own, and has only a loopback.

@@ -14,6 +14,9 @@ import (
 	"sbx/tiers/internal/hostview"
 )
 
+// agentFolder is where a runtime has the agent's files.
+const agentFolder = "/agent"
+
 // A stage shows the agent's files to sandboxes. It copies only one that is private,
 // or that an upgrade has replaced since this process started.
 type stage struct {
@@ -26,7 +29,7 @@ type stage struct {
 
 func (s *stage) shares() (shares []hostview.Share, _ error) {
 	for name, source := range s.agent.Files {
-		share := hostview.Share{Path: path.Join(guest.Folder, name)}
+		share := hostview.Share{Path: path.Join(agentFolder, name)}
 		share.Source, _ = filepath.EvalSymlinks(source)
 		running, err := os.Stat(source)
 		if there, _ := os.Stat(share.Source); err == nil && (!os.SameFile(running, there) || running.Mode()&0o005 != 0o005) {

@@ -59,6 +59,7 @@ type Runtime struct {
 
 type tier struct {
 	Runtime
+	host  *host.Host
 	jails *jail.Builder
 }
 
@@ -72,16 +73,21 @@ func New(h *host.Host, r Runtime) (tiers.Tier, error) {
 	if err != nil {
 		return nil, fmt.Errorf("prepare the guest agent: %w", err)
 	}
+	own := []hostview.Share{{Path: path.Join(programFolder, r.Name), Source: program}}
+	staged := &stage{host: h, agent: agent, copies: map[string]string{}}
 	nested := &jail.Runtime{
-		Inner: (&stage{host: h, agent: agent, copies: map[string]string{}}).shares, Proxies: r.OwnKernel,
-		Outer: []hostview.Share{{Path: path.Join(programFolder, r.Name), Source: program}},
+		MountPoints: []string{guest.Folder}, Emptied: agent.Steering, Proxies: r.OwnKernel,
+		Shares: func() ([]hostview.Share, error) {
+			shares, err := staged.shares()
+			return append(shares, own...), err
+		},
 		Files: func(writable bool, mounts []jail.Mount) map[string]string {
 			return map[string]string{path.Join(bundleFolder, "config.json"): bundle(agent, writable, mounts, r.OwnKernel)}
 		},
 	}
 	share := func(at, source string) {
 		if source, err := filepath.EvalSymlinks(source); err == nil {
-			nested.Outer = append(nested.Outer, hostview.Share{Path: at, Source: source})
+			own = append(own, hostview.Share{Path: at, Source: source})
 		}
 	}
 	for _, name := range r.Beside {
@@ -95,7 +101,7 @@ func New(h *host.Host, r Runtime) (tiers.Tier, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tier{r, jails}, nil
+	return &tier{r, h, jails}, nil
 }
 
 func (t *tier) Name() capability.Tier { return t.Tier }
@@ -103,6 +109,13 @@ func (t *tier) Name() capability.Tier { return t.Tier }
 func (t *tier) Close() error { return t.jails.Close() }
 
 func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, error) {
+	// Stopping and continuing its processes, as is done without, can hang gVisor.
+	if t.OwnKernel && spec.Capability.Limits.MaxCPUs > 0 && !t.host.SchedulesCPU() {
+		return nil, &tiers.Refusal{
+			Reason: fmt.Sprintf("the %s tier cannot enforce max_cpus on a worker that has no cgroup for the CPU", t.Tier),
+			Hint:   "give the worker one (see sbx doctor), or remove resource_limits.max_cpus",
+		}
+	}
 	config, job, err := t.jails.Build(spec)
 	if err != nil {
 		return nil, err
