@@ -139,7 +139,7 @@ func TestRootInstallsAPackageInItsPrivateLayer(t *testing.T) {
 	onEachTier(t, ownRoots, func(w *world, tier string) {
 		w.needPrograms("dpkg-deb")
 		w.write("package/DEBIAN/control", "Package: greet\nVersion: 1\nArchitecture: all\nMaintainer: sbx\nDescription: greets\n")
-		w.write("package/DEBIAN/postinst", "#!/bin/sh\necho configured > /etc/greet")
+		w.write("package/DEBIAN/postinst", "#!/bin/sh\necho configured > /etc/greet && chown 0:50 /etc/greet")
 		w.write("package/usr/bin/greet", "#!/bin/sh\ncat /etc/greet")
 		w.expect(w.sh("chmod -R 755 package && dpkg-deb --root-owner-group -Zgzip -b package greet.deb"), 0)
 		dpkg := append(testbed.Programs(w.T, "dpkg", "dpkg-deb", "dpkg-split", "tar", "diff", "ldconfig", "start-stop-daemon"),

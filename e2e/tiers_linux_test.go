@@ -23,12 +23,13 @@ const ownRoots = "seccomp container gvisor firecracker"
 func (w *world) needTier(tier string) *world {
 	w.Helper()
 	args := []string{"run", "--tier", tier, "true"}
-	if tier == "firecracker" {
+	switch tier {
+	case "firecracker":
 		if _, err := os.Stat(w.tools + "/firecracker"); err != nil {
 			testbed.Lacking(w.T, tier, "firecracker is not on PATH")
 		}
 		args = []string{"prepare", tier, "--image", w.saved(w.root+"/base.tar", testbed.Image(w.T, v1.Config{}, testbed.Base(w.T)))}
-	} else if tier == "gvisor" {
+	case "gvisor":
 		w.lend("runsc")
 	}
 	if got := w.sbx(args...); got.code != 0 {
@@ -188,7 +189,7 @@ func TestARuntimeThatTheOperatorNamesMustWork(t *testing.T) {
 	w := newWorld(t, 0).needTier("container")
 	must(t, os.Chmod(w.write(w.tools+"/kata-runtime", "#!/bin/sh\necho out of order >&2; exit 1"), 0o755))
 	got := decodeLines[jobs.Result](w, w.ok("run", "--tier", "container", "--json", "true"))[0]
-	equal(w, "the next strongest is used", strings.Contains("crun runc", got.Enforcement[0]), true)
+	equal(w, "the next strongest is used", slices.Contains([]string{"crun", "runc"}, got.Enforcement[0]), true)
 	w.expect(w.sbx("run", "--tier", "container", "--runtime", "kata-runtime", "true"), 125, "out of order")
 	w.expect(w.sbx("serve", "--listen", loopback()+":7420", "--runtime", "none"), 1, "there is no program none")
 }

@@ -45,6 +45,7 @@ var users = cases{
 		if b := s.Create(t, "user: root", nil); s.hasManyIDs() {
 			b.Want("1000 50", script)
 		} else {
+			b.Want("0 0", `: > f && chown 1000:50 f && stat -c '%u %g' f`)
 			b.Refuses(script)
 		}
 	},

@@ -41,7 +41,7 @@ func verdict(t *testing.T, program Program, audit arch.AuditArch, number int, ar
 
 func TestVerdicts(t *testing.T) {
 	info, _ := arch.GetInfo("")
-	own, err := Namespaced(false, unix.S_ISUID)
+	own, err := Namespaced(Options{SetID: unix.S_ISUID})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -112,14 +112,26 @@ func noSetID(setID uint32) []rule {
 	}
 }
 
-// Namespaced returns the filter for a process in namespaces of its own. polled
-// says that no cgroup counts its memory. setID holds the mode bits that it may
-// not set: nosuid on its mount of a host folder would not stop someone else from
-// running a program that it left there.
-func Namespaced(polled bool, setID uint32) (Program, error) {
+// Options vary the filter of Namespaced.
+type Options struct {
+	// Polled says that no cgroup counts the process's memory.
+	Polled bool
+	// SetID holds the mode bits that it may not set: nosuid on its mount of a host
+	// folder would not stop someone else from running a program that it left there.
+	SetID uint32
+	// SoleRoot says that it is root and that there is no other id. Giving a file away
+	// then succeeds and does nothing, or package managers and tar would stop at it.
+	SoleRoot bool
+}
+
+// Namespaced returns the filter for a process in namespaces of its own.
+func Namespaced(o Options) (Program, error) {
 	var rules []rule
-	if setID != 0 {
-		rules = noSetID(setID)
+	if o.SetID != 0 {
+		rules = noSetID(o.SetID)
+	}
+	if o.SoleRoot {
+		rules = append(rules, on("chown fchown lchown fchownat", fail(0)))
 	}
 	return compile(slices.Concat(rules,
 		// Other families, such as vsock, reach past a network namespace.
@@ -131,7 +143,7 @@ func Namespaced(polled bool, setID uint32) (Program, error) {
 			on("prlimit64", fail(unix.EPERM), is(0, 1)),
 			// Linux drops a signal to init by itself, and gVisor does not.
 			on("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo", fail(unix.EPERM), is(0, 1)),
-		}, common(polled), []rule{
+		}, common(o.Polled), []rule{
 			on(`bind listen accept accept4 connect setpriority ioprio_set
 				inotify_init inotify_init1 inotify_add_watch inotify_rm_watch
 				io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents

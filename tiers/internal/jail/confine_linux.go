@@ -23,22 +23,16 @@ type Confinement struct {
 	OneID bool
 	// MaxTasks is zero where a cgroup caps them.
 	MaxTasks int64
-	Filter   Filter
+	Filter   filter.Options
 }
 
-// Filter holds the arguments of filter.Namespaced.
-type Filter struct {
-	Polled bool
-	SetID  uint32
-}
+var filters sync.Map // of filter.Program, by filter.Options
 
-var filters sync.Map // of filter.Program, by Filter
-
-func (f Filter) program() (filter.Program, error) {
+func compiled(f filter.Options) (filter.Program, error) {
 	if program, ok := filters.Load(f); ok {
 		return program.(filter.Program), nil
 	}
-	program, err := filter.Namespaced(f.Polled, f.SetID)
+	program, err := filter.Namespaced(f)
 	if err == nil {
 		filters.Store(f, program)
 	}
@@ -61,7 +55,7 @@ func (c Confinement) Bound(s *launch.Script) { native.DropBoundingSet(s, c.keeps
 
 // Apply adds the steps that each command takes last.
 func (c Confinement) Apply(_ *launch.Stub, s *launch.Script) (*launch.Script, error) {
-	program, err := c.Filter.program()
+	program, err := compiled(c.Filter)
 	if err != nil {
 		return nil, err
 	}

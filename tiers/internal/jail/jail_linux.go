@@ -53,6 +53,7 @@ func (b *Builder) Build(spec tiers.Spec) (native.Config, Confinement, error) {
 		return native.Config{}, Confinement{}, err
 	}
 	job := Confinement{User: template.user, OneID: b.id.Map == ids.One}
+	job.Filter.SoleRoot = job.OneID && job.UID == 0
 	if b.host.Cgroups == nil {
 		job.MaxTasks, job.Filter.Polled = spec.Capability.Limits.MaxPIDs, true
 	}

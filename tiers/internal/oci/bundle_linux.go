@@ -25,7 +25,7 @@ var agentCapabilities = []string{
 func bundle(agent guest.Binary, writable bool, mounts []jail.Mount, ownKernel bool) string {
 	inert := []string{"nosuid", "noexec"}
 	capabilities := agentCapabilities
-	dev := append(inert, "mode=755", "size=64k", "ro")
+	dev := []string{"nosuid", "noexec", "mode=755", "size=64k", "ro"}
 	if ownKernel {
 		dev = dev[:len(dev)-1] // the agent sees to that
 		capabilities = append(slices.Clip(capabilities), "CAP_NET_ADMIN", "CAP_SYS_PTRACE")
