@@ -16,7 +16,7 @@ func TestAnImageIsAReferenceOrAPathFromItsFile(t *testing.T) {
 	for text, want := range map[string]string{
 		"python": "python", "docker://python:3.12": "python:3.12", "host:5000/a/b": "host:5000/a/b",
 		"./python": here("python"), "oci:python:v1": here("python:v1"), "laid:v1": here("laid:v1"), "task.tar.gz": here("task.tar.gz"),
-		"~/task.tar": "~ is not expanded", "Python": "is not the name of an image", "https://host/a": "is not the name of an image",
+		" ": "image: is blank", "~/task.tar": "~ is not expanded", "Python": "is not the name of an image", "https://host/a": "is not the name of an image",
 	} {
 		c, err := Parse(here("cap.yaml"), []byte("image: '"+text+"'"))
 		if err != nil && !strings.Contains(err.Error(), want) || err == nil && (c.Image != want || c.LocalImage() != filepath.IsAbs(want)) {

@@ -94,9 +94,9 @@ func (c *Capability) fields() []field {
 	files, process := &c.Filesystem, &c.Process
 	return []field{
 		into("sandbox_tier", &c.Tier, readWord[Tier]),
-		into("image", &c.Image, optional(readImage)),
-		into("user", &c.User, optional((*input.Value).Scalar)),
-		into("workdir", &c.Workdir, optional(readFolder)),
+		into("image", &c.Image, optional(filledIn(readImage))),
+		into("user", &c.User, optional(filledIn((*input.Value).Scalar))),
+		into("workdir", &c.Workdir, optional(filledIn(readFolder))),
 		section("resource_limits", c.Limits.fields()),
 		into("network_egress_rules", &c.Egress, listOf(readEgressRule)),
 		into("denied_hosts", &c.DeniedHosts, nilIfEmpty(listOf(readText))),
@@ -200,6 +200,17 @@ func nilIfEmpty[T any](convert func(*input.Value) ([]T, error)) func(*input.Valu
 func readText(v *input.Value) (string, error) {
 	text, err := v.Str()
 	return strings.TrimSpace(text), err
+}
+
+// filledIn keeps an empty cell of a data set from standing for the default.
+func filledIn(read func(*input.Value) (string, error)) func(*input.Value) (string, error) {
+	return func(v *input.Value) (string, error) {
+		text, err := read(v)
+		if err == nil && strings.TrimSpace(text) == "" {
+			err = v.Errorf("fill it in, or remove the key for the default", "is blank")
+		}
+		return text, err
+	}
 }
 
 // readFolder drops the slash that people put after a folder's name.

@@ -66,23 +66,31 @@ func TestATagIsOneDigestForABatchAndEachWorkerPullsItOnce(t *testing.T) {
 
 func TestImagesOnDiskTravelWithTheirBatch(t *testing.T) {
 	w := sandboxed(t)
+	w.needPrograms("bzip2")
 	laidOut := w.saying("layout")
 	folder, err := layout.Write(w.path("tasks/layout"), empty.Index)
 	must(t, err)
 	must(t, folder.AppendImage(laidOut))
 	w.saved("tasks/saved.tar", w.saying("saved"))
-	w.expect(w.sh("cd tasks && gzip -k saved.tar && tar -C layout -cf layout.tar ."), 0)
-	file := w.batch("tasks/all", says("layout"), says("./saved.tar"), says("saved.tar.gz"), says("oci-archive:layout.tar"))
-	const want = "layout saved saved layout"
+	w.expect(w.sh("cd tasks && gzip -k saved.tar && bzip2 -1k saved.tar && tar -C layout -cf layout.tar ."), 0)
+	file := w.batch("tasks/all", says("layout"), says("./saved.tar"), says("saved.tar.gz"), says("saved.tar.bz2"), says("oci-archive:layout.tar"))
+	const want = "layout saved saved saved layout"
 	equal(w, "with no server", each(w.submit(0, file), stdoutOf), want)
 	equal(w, "sbx run", w.ok("run", "--image", "tasks/saved.tar", "cat", "/says"), "saved")
-	equal(w, "--image", each(w.submit(0, file, "--image", "tasks/layout"), stdoutOf), "layout layout layout layout")
+	equal(w, "--image", each(w.submit(0, file, "--image", "tasks/layout"), stdoutOf), "layout layout layout layout layout")
+
+	results := w.submit(1, "--image", "tasks/layout", w.batch("writes", job{"shell": "echo > /says"},
+		job{"shell": "echo > /says", "capability": job{"filesystem_config": job{"mode": "read_write"}}}))
+	contains(w, "the hint for a read-only root", results[0].Hint, "read_write")
+	equal(w, "a hint for nobody, if files have owners", strings.Contains(results[1].Hint, "user: root"), os.Geteuid() == 0)
+	w.expect(w.sbx("submit", "--image", "tasks/layout", w.batch("absolute", job{"shell": "true", "files": job{"/workspace/f": ""}})), 2, "needs workdir")
+	w.expect(w.sbx("submit", w.batch("misplaced", job{"shell": "true", "image": "tasks/layout"})), 2, "image belongs under capability")
 
 	w.serve()
 	id := w.detach(file)
 	must(t, os.RemoveAll(w.path("tasks")))
 	w.join()
-	results := w.finished(id)
+	results = w.finished(id)
 	equal(w, "on another machine", each(results, stdoutOf), want)
 	equal(w, "the digest", results[0].Image, testbed.Digest(t, laidOut))
 

@@ -221,7 +221,7 @@ func checkPath(key, name string) error {
 }
 
 func outside(key, name string) error {
-	return fault(key, "write a path relative to the job's working folder, with no .. in it", "%s is outside the working folder", input.Quote(name))
+	return fault(key, "write a path relative to the job's working folder, with no .. in it; with an image, an absolute one needs workdir", "%s is outside the working folder", input.Quote(name))
 }
 
 // Validate returns the first fault in the settings as a *FieldError. A batch

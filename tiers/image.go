@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 )
 
 // Image is an OCI image that is unpacked on the worker.
@@ -39,7 +40,7 @@ type Wanted struct {
 	Uploads           func(sha256 string) io.Reader
 }
 
-// PullError says why an image could not be fetched.
+// PullError says why an image could not be fetched, or cannot be run.
 type PullError struct {
 	Reference string
 	Err       error
@@ -49,6 +50,9 @@ type PullError struct {
 }
 
 func (e *PullError) Error() string {
+	if strings.HasPrefix(e.Reference, "sha256:") { // it is here
+		return fmt.Sprintf("cannot use the image %s: %v", e.Reference, e.Err)
+	}
 	return fmt.Sprintf("cannot pull the image %s: %v", e.Reference, e.Err)
 }
 

@@ -110,6 +110,9 @@ func (e *Execution) startHint(start *tiers.StartError) string {
 	case strings.ContainsAny(start.Program, " ;|&$`\n"):
 		return "no shell reads the command; for shell syntax run it as sh -c '...', or use the key shell in a batch"
 	case start.NotFound() && strings.Contains(start.Program, "/") && !path.IsAbs(start.Program):
+		if e.Caller != nil && e.Job.Capability.Image != "" {
+			return "check the path and the script's #! line; the command starts in the image's working folder, if that names one"
+		}
 		return "check the path and the script's #! line; a submitted job has only its own files and uploads"
 	case start.NotFound() && e.Job.Capability.Image != "":
 		return "a job sees only its image; check that the program and its interpreter are on that image's PATH"
@@ -211,6 +214,9 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	end.report(result, limits)
 	if result.Status == jobs.Completed && !expected.found {
 		result.Decide(jobs.Failed, fmt.Sprintf("exited with code 0, but stdout does not contain %q", e.Job.ExpectStdout))
+	}
+	if result.Status == jobs.Failed {
+		result.Hint = imageHint(e.Job.Capability, result.Stderr)
 	}
 	if end.usage.HostFull && e.Caller == nil && (result.Status == jobs.Failed || result.Status == jobs.Timeout) {
 		result.ExitCode = nil

@@ -3,7 +3,9 @@ package worker
 import (
 	"context"
 	"errors"
+	"strings"
 
+	"sbx/capability"
 	"sbx/telemetry"
 	"sbx/tiers"
 )
@@ -35,4 +37,16 @@ func (e *Execution) openImage(ctx context.Context) (_ *tiers.Image, release func
 		return nil, nil, err
 	}
 	return e.Images.Open(ctx, wanted)
+}
+
+// imageHint names what a failed job may have expected from Docker.
+func imageHint(c *capability.Capability, stderr string) string {
+	switch {
+	case c.Image == "":
+	case c.Filesystem.Mode == capability.ReadOnly && strings.Contains(stderr, "Read-only file system"):
+		return "an image is read-only unless filesystem_config.mode is read_write"
+	case c.User == "" && strings.Contains(stderr, "Permission denied"):
+		return "a job is nobody unless it or its image names a user; `user: root` may change the image's files"
+	}
+	return ""
 }

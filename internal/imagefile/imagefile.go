@@ -54,7 +54,7 @@ func Open(source string) (_ *Image, err error) {
 	if input.HintOf(err) == "" {
 		err = input.WithHint(err, "name an OCI layout, or an archive from docker save or podman save")
 	}
-	return nil, fmt.Errorf("image: cannot read %s: %w", source, err)
+	return nil, fmt.Errorf("cannot read the image %s: %w", source, err)
 }
 
 func locate(source string) (at, wanted string, info fs.FileInfo, err error) {

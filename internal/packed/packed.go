@@ -3,7 +3,6 @@ package packed
 
 import (
 	"bufio"
-	"bytes"
 	"compress/bzip2"
 	"io"
 
@@ -17,7 +16,7 @@ import (
 const HeadSize = 10
 
 var formats = []struct {
-	magic string
+	magic string // in which ? is any byte
 	open  func(io.Reader) (io.ReadCloser, error)
 }{
 	{"\x1f\x8b\x08", func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }},
@@ -32,14 +31,23 @@ var formats = []struct {
 		decoder, err := xz.NewReader(r, 0)
 		return io.NopCloser(decoder), err
 	}},
-	{"BZh91AY&SY", func(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(bzip2.NewReader(r)), nil }},
+	{"BZh?1AY&SY", func(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(bzip2.NewReader(r)), nil }},
 	{"\x02\x21\x4c\x18", func(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(lz4.NewReader(r)), nil }}, // as Linux has it
+}
+
+func matches(head []byte, magic string) bool {
+	for i := range len(magic) {
+		if i >= len(head) || head[i] != magic[i] && magic[i] != '?' {
+			return false
+		}
+	}
+	return true
 }
 
 // Is reports whether content that starts so is compressed.
 func Is(head []byte) bool {
 	for _, format := range formats {
-		if bytes.HasPrefix(head, []byte(format.magic)) {
+		if matches(head, format.magic) {
 			return true
 		}
 	}
@@ -51,7 +59,7 @@ func Open(r io.Reader) (io.ReadCloser, error) {
 	buffered := bufio.NewReaderSize(r, 64<<10)
 	head, _ := buffered.Peek(HeadSize) // an error comes again with the first read
 	for _, format := range formats {
-		if bytes.HasPrefix(head, []byte(format.magic)) {
+		if matches(head, format.magic) {
 			return format.open(buffered)
 		}
 	}

@@ -38,6 +38,11 @@ func checkJobKeys(v *input.Value) error {
 				return input.WithHint(err, key+" belongs at the top level of a YAML or JSON batch file")
 			}
 		}
+		for _, key := range []string{"image", "user", "workdir", "sandbox_tier", "resource_limits"} {
+			if v.Get(key) != nil {
+				return input.WithHint(err, key+" belongs under capability")
+			}
+		}
 	}
 	return err
 }
@@ -66,7 +71,10 @@ func (l *loader) readJob(v *input.Value, defaultID string) (*jobs.Job, error) {
 }
 
 func (l *loader) readKey(job *jobs.Job, v *input.Value) (err error) {
-	dir := workdir(cmp.Or(job.Capability.Workdir, "/workspace"))
+	dir := workdir(job.Capability.Workdir)
+	if job.Capability.Image == "" { // whose own is not known here
+		dir = cmp.Or(dir, "/workspace")
+	}
 	switch v.Key {
 	case "id":
 		job.ID, err = v.Scalar()
@@ -173,13 +181,13 @@ func readTexts(v *input.Value, rename func(string) string) (map[string]string, e
 	return texts, nil
 }
 
-// workdir is the absolute path of a job's working folder.
+// workdir is the absolute path of a job's working folder, or empty if that is not known.
 type workdir string
 
 // relative returns the clean path of name within the folder. A name that is
 // empty, climbs or lies elsewhere comes back as it is, for Job.Validate to refuse.
 func (w workdir) relative(name string) string {
-	if name == "" || climbs(name) {
+	if name == "" || climbs(name) || w == "" && path.IsAbs(name) {
 		return name
 	}
 	name = path.Clean(name)

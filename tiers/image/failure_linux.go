@@ -26,11 +26,11 @@ func failure(reference string, err error) error {
 	case errors.Is(err, cache.ErrTooLarge), errors.Is(err, layer.ErrNoRoom):
 		f.Err, f.Hint = cache.ErrTooLarge, "the worker's operator raises that with --image-cache"
 	case errors.As(err, new(unusable)), errors.Is(err, layer.ErrMalformed):
-		f.Hint = "use another image, or build this one again"
+		f.Hint = "check that it is the image you mean, and whole; or build it again"
 	case errors.As(err, &refusal): // not wrapped, or the job would count as denied
 		f.Err, f.Hint = errors.New(refusal.Reason), refusal.Hint
 	case !errors.As(err, &answer):
-		f.Lasting, f.Hint = false, "check that the worker can reach the registry and has room on its disk, and then use sbx retry"
+		f.Lasting, f.Hint = false, "check that the worker can reach the registry and has room on its disk; sbx retry runs a batch's job again"
 	case answer.StatusCode == http.StatusNotFound:
 		f.Err, f.Hint = errors.New("the registry does not have it"), "check its name and tag; a local image is named by a path, such as ./image.tar"
 	case answer.StatusCode == http.StatusUnauthorized, answer.StatusCode == http.StatusForbidden:

@@ -127,6 +127,9 @@ func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.E
 	e.Network, e.CallerEnv, e.Stdin, o.ownJobs = o.network, environment(), os.Stdin, true
 	e.Images = o.images(m, func(reference string, bytes int64) { say("[sandbox] %s", describePull(reference, bytes)) })
 	e.Caller = a.caller(m, job, e.CallerEnv)
+	if c := job.Capability; c.Image != "" && c.Filesystem.Mode == capability.ReadWrite && len(c.Filesystem.WritablePaths) == 0 && e.Caller.Dir != "" {
+		a.warn("mode read_write lets the command change " + e.Caller.Dir + " on this machine too; sbx submit shares no folder")
+	}
 	e.Created = func() {
 		say("[sandbox] created  id=%s  tier=%s", e.JobID, job.Capability.Tier)
 		say("[sandbox] running  $ %s", plain(strings.Join(job.Command, " ")))

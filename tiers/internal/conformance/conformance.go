@@ -118,7 +118,9 @@ func Open(t *testing.T, subject Subject, setting Setting) *Suite {
 	}
 	if err == nil {
 		t.Cleanup(func() { must(t, s.Tier.Close()) })
-		_, err = tiers.Probe(t.Context(), s.Tier)
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		_, err = tiers.Probe(ctx, s.Tier)
 	}
 	if err != nil {
 		testbed.Lacking(t, string(subject.Name), err)

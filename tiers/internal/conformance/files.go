@@ -24,6 +24,12 @@ var ownRoot = cases{
 			b.Refuses(`echo > /dev/new`)
 		}
 	},
+	"a job has /dev/tty, and it is not the worker's terminal": func(t *testing.T, s *Suite) {
+		b := s.Create(t, "", nil)
+		if b.Refuses(`: < /dev/tty`); s.Tier.Name() != capability.TierGVisor { // as the manual says
+			b.Want("", `[ -c /dev/tty ]`)
+		}
+	},
 	"no sandbox sees another's files": func(t *testing.T, s *Suite) {
 		s.Create(t, "workdir: /app/src", nil).Want("/app/src", `for d in . /tmp /var/tmp /dev/shm "$HOME"; do echo > $d/mine; done; pwd`)
 		s.Create(t, "workdir: /app/src", nil).Want("", `for d in . /tmp /var/tmp /dev/shm "$HOME"; do ls -A $d; done`)

@@ -28,7 +28,7 @@ func inImage(test func(*testing.T, *Suite)) func(*testing.T, *Suite) {
 
 var images = cases{
 	"an image's environment, folder and user apply, below the capability's": inImage(func(t *testing.T, s *Suite) {
-		s = s.in(s.Pull(t, v1.Config{Env: []string{"PATH=/opt/bin:/usr/bin", "TASK=a=b"}, User: "agent", WorkingDir: "/app"}, []testbed.Entry{
+		s = s.in(s.Pull(t, v1.Config{Env: []string{"PATH=/opt/bin:/usr/bin", "TASK=a=b", "TMPDIR=/scratch"}, User: "agent", WorkingDir: "/app"}, []testbed.Entry{
 			testbed.Dir("app").With(0o755, 1000), testbed.File("app/kept", "kept ").With(0o644, 1000), testbed.File("app/changed", "old"),
 			testbed.File("home/agent/.profile", "home").With(0o600, 1000),
 		}))
@@ -38,6 +38,7 @@ var images = cases{
 		}
 		must(t, b.WriteFile(t.Context(), "changed", 0o644, strings.NewReader("new ")))
 		b.Want("agent /app kept new home", `echo $(whoami) $(pwd) $(cat kept changed "$HOME/.profile") && echo made >> kept`)
+		b.Want("/scratch", `echo > "$TMPDIR/f" && echo > /tmp/f && echo $TMPDIR`)
 		if s.hasManyIDs() {
 			b.Want("1000 50", `id -G`)
 		}
@@ -47,6 +48,12 @@ var images = cases{
 			t.Errorf("got %q, %v", got, err)
 		}
 		s.Create(t, "{user: root, workdir: /srv}", nil).Want("root /srv kept old", `echo $(whoami) $(pwd) $(cat /app/kept /app/changed)`)
+	}),
+	"an image's user that does not exist is no verdict on a job": inImage(func(t *testing.T, s *Suite) {
+		_, err := s.in(s.Pull(t, v1.Config{User: "ghost"})).Try(t, "", nil)
+		if err == nil || errors.As(err, new(*tiers.Refusal)) || !strings.Contains(err.Error(), `its user: "ghost" is not a user`) {
+			t.Errorf("got %v", err)
+		}
 	}),
 	"whiteouts, hard links and owners are the image's": inImage(func(t *testing.T, s *Suite) {
 		s = s.in(s.Pull(t, v1.Config{}, []testbed.Entry{

@@ -2,6 +2,7 @@ package jail
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -27,6 +28,11 @@ type image struct {
 	err error // the first path that led nowhere
 }
 
+// unusable is the error for a fault of the image, which is no verdict on a job.
+func (i *image) unusable(reason, hint string) error {
+	return &tiers.PullError{Reference: i.Digest, Err: errors.New(reason), Hint: hint, Lasting: true}
+}
+
 // real returns the path without links that a path in the sandbox stands for.
 func (i *image) real(p string) string {
 	if i == nil || !path.IsAbs(p) {
@@ -34,7 +40,7 @@ func (i *image) real(p string) string {
 	}
 	joined, err := securejoin.SecureJoin(i.Root, p)
 	if err != nil {
-		i.err = cmp.Or(i.err, fmt.Errorf("the image's links at %s lead nowhere", p))
+		i.err = cmp.Or(i.err, fmt.Errorf("its links at %s lead nowhere", p))
 		return p
 	}
 	return path.Clean("/" + strings.TrimPrefix(joined, i.Root))

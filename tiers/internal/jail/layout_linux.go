@@ -90,6 +90,9 @@ func newLayout(view *hostview.View, spec tiers.Spec, have ids.Map, runtime *Runt
 	}
 	user, workdir, home := l.image.describe(&l.info)
 	if l.user, err = lookUp(cmp.Or(spec.Capability.User, user, "nobody"), l.image.read("/etc/passwd"), l.image.read("/etc/group"), have); err != nil {
+		if spec.Capability.User == "" && l.image != nil {
+			err = l.image.unusable("its "+err.Error(), "name another with the key user")
+		}
 		return nil, err
 	}
 	workdir = cmp.Or(spec.Capability.Workdir, workdir)
@@ -121,7 +124,7 @@ func newLayout(view *hostview.View, spec tiers.Spec, have ids.Map, runtime *Runt
 	}
 	if l.image != nil {
 		if l.layOnImage(); l.image.err != nil {
-			return nil, &tiers.Refusal{Reason: l.image.err.Error(), Hint: "mend the image, or use another"}
+			return nil, l.image.unusable(l.image.err.Error(), "mend the image, or use another")
 		}
 	}
 	if root := l.at("/"); root != nil {
@@ -179,7 +182,7 @@ func (l *layout) addSystem(view *hostview.View) {
 }
 
 func (l *layout) addDevices(more []string) {
-	for _, p := range slices.Concat(hostview.Devices, more) {
+	for _, p := range slices.Concat(hostview.Devices, []string{"/dev/tty"}, more) { // a command has a session of its own
 		l.add(entry{path: p, kind: device, source: linkFree(p), isFile: true})
 	}
 	l.add(entry{path: "/dev/pts", kind: folder})
@@ -285,6 +288,9 @@ func (l *layout) addScratch(caller *tiers.Caller, workdir, imageHome string) err
 		if temp != nil {
 			temp.common, l.info.Temp = true, cmp.Or(l.info.Temp, temp.path)
 		}
+	}
+	if own := l.image.real(path.Clean(l.info.Env["TMPDIR"])); path.IsAbs(own) && (place("image-tmp", own) != nil || l.at(own) != nil && l.at(own).common) {
+		l.at(own).common, l.info.Temp = true, own
 	}
 	for _, home := range homes {
 		if home = l.image.real(path.Clean(home)); home == l.info.Workspace || place(scratch.Home, home) != nil {

@@ -79,7 +79,7 @@ func (l *layout) nest(r *Runtime) error {
 	for _, p := range append([]string{"/etc/ld.so.cache"}, hostview.SystemFolders...) {
 		l.mirror(p)
 	}
-	l.addDevices(append([]string{"/dev/tty"}, r.Devices...))
+	l.addDevices(r.Devices)
 	l.addShares(shares)
 	l.add(entry{path: StateFolder, kind: inMemory})
 	l.add(entry{path: cgroupFolder, kind: folder})
