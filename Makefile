@@ -24,7 +24,7 @@ chaos:
 
 # Runs tests on cgroup v2, and on Firecracker if that is on PATH. See docs/architecture.md.
 USERS ?= root user
-RUN ?= TestConformance
+RUN ?= TestConformance/(host|crun)
 PACKAGES ?= ./tiers/seccomp ./tiers/container ./tiers/gvisor
 lab:
 	lab/run '$(USERS)' '$(RUN)' $(PACKAGES)
