@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"sbx/capability"
 	"sbx/jobs"
 )
 
@@ -26,7 +27,9 @@ func TestALaptopWithATokenRunsABatchOnTheFleet(t *testing.T) {
 		})
 		result := laptop.submit(0, file)[0]
 		equal(w, "output", result.Stdout, "laptop-value-1234//14\n")
-		equal(w, "place", result.Worker+" "+string(result.Tier), worker.name+" seccomp")
+		offered := laptop.worker(worker.name).Tiers
+		strongest := slices.DeleteFunc(capability.Strongest(), func(tier capability.Tier) bool { return !slices.Contains(offered, tier) })[0]
+		equal(w, "place", result.Worker+" "+string(result.Tier), worker.name+" "+string(strongest))
 		equal(w, "logs", laptop.ok("logs", "remote", "a"), result.Stdout)
 		laptop.ok("artifacts", "remote", "a", "--to", "got")
 		equal(w, "artifact", w.read("got/out.txt"), "uploaded")

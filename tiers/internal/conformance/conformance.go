@@ -65,6 +65,16 @@ func Run(t *testing.T, subject Subject) {
 	}
 }
 
+// RunBasics runs what holds for any sandbox with a loopback, less the named cases.
+func RunBasics(t *testing.T, subject Subject, except ...string) {
+	s := Open(t, subject, Setting{NoCgroups: true})
+	for _, all := range []cases{contract, limits, loopback} {
+		some := maps.Clone(all)
+		maps.DeleteFunc(some, func(name string, _ func(*testing.T, *Suite)) bool { return slices.Contains(except, name) })
+		s.run(t, some)
+	}
+}
+
 func (s *Suite) run(t *testing.T, all cases) {
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		t.Run(name, func(t *testing.T) { all[name](t, s) })

@@ -46,7 +46,7 @@ var users = cases{
 			b.Want("1000 50", script)
 		} else {
 			b.Want("0 0", `: > f && chown 1000:50 f && stat -c '%u %g' f`)
-			b.Refuses(script)
+			b.Want("refused", script+" || echo refused")
 		}
 	},
 	"root's processes are capped or counted too": func(t *testing.T, s *Suite) { checkTaskCap(t, s, "user: root") },

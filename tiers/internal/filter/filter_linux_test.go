@@ -72,7 +72,8 @@ func TestVerdicts(t *testing.T) {
 		{"openat", []uint64{0, 0, unix.O_DIRECTORY, 0o4755}, allow, allow}, // the mode is then unused
 		{"openat", []uint64{0, 0, unix.O_TRUNC}, allow, refused},
 		{"fchmod", []uint64{0, 0o4755}, refused, notify},
-		{"kill", []uint64{1}, allow, notify},
+		{"kill", []uint64{1}, refused, notify},
+		{"kill", []uint64{2}, allow, notify},
 		{"shmget", []uint64{0, 1 << 30}, allow, fail(unix.ENOMEM)},
 	} {
 		for i, program := range []Program{own, shared} {

@@ -23,5 +23,9 @@ func (t tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error) 
 }
 
 func TestConformance(t *testing.T) {
-	conformance.Run(t, conformance.Subject{New: func(h *host.Host) (tiers.Tier, error) { return tier{h}, nil }})
+	subject := conformance.Subject{Name: capability.TierProcess, New: func(h *host.Host) (tiers.Tier, error) { return tier{h}, nil }}
+	// These take what only Linux offers, such as following a process whose parent has ended.
+	conformance.RunBasics(t, subject, "Kill finds a detached process", "only the standard streams are open",
+		"CPU time covers short-lived children", "processes are capped or counted", "no file grows far past the disk limit",
+		"disk covers a deleted file that is still open", "disk covers a locked folder while the job runs")
 }
