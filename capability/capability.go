@@ -35,10 +35,10 @@ const (
 
 // The permissions that a capability file may grant.
 const (
-	permReadEnv    = "read_env"
-	permSpawn      = "spawn_subprocess"
-	permListen     = "listen"
-	permExecAsRoot = "exec_as_root"
+	PermReadEnv    = "read_env"
+	PermSpawn      = "spawn_subprocess"
+	PermListen     = "listen"
+	PermExecAsRoot = "exec_as_root"
 )
 
 // Capability is a capability file with every default filled in. In a field that

@@ -21,7 +21,7 @@ var secretName = regexp.MustCompile(strings.Join([]string{
 // cannot bring those back. The result is never nil.
 func (c *Capability) Inherit(callerEnv map[string]string) map[string]string {
 	env := map[string]string{}
-	if !c.permits(permReadEnv) {
+	if !c.Permits(PermReadEnv) {
 		return env
 	}
 	for name, value := range callerEnv {

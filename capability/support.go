@@ -14,18 +14,6 @@ var builtInHosts = map[string]string{"api.openai.com": "openai", "api.anthropic.
 // on. The job runs without it, which is safe, but it may then fail.
 func (c *Capability) Warnings() []string {
 	var warnings []string
-	for _, grant := range []struct {
-		given            bool
-		key, cannot, end string
-	}{
-		{len(c.ToolAllowlist) > 0, "tool_allowlist", "offer tools to a job", "the list grants nothing"},
-		{c.permits(permListen), "permissions", "forward connections into a sandbox", "listen grants nothing"},
-		{c.permits(permExecAsRoot), "permissions", "run a second command in a sandbox", "exec_as_root grants nothing; a job runs as root with `user: root`"},
-	} {
-		if grant.given {
-			warnings = append(warnings, fmt.Sprintf("%s: this version of sbx cannot %s, so %s", grant.key, grant.cannot, grant.end))
-		}
-	}
 	for _, rule := range c.Egress {
 		if !matchable(rule.Domain) || strings.HasSuffix(rule.Domain, ".") {
 			warnings = append(warnings, fmt.Sprintf("network_egress_rules: %s matches no host and grants nothing; %s", input.Quote(rule.Domain), patternHint))
@@ -41,7 +29,8 @@ func (c *Capability) Warnings() []string {
 	return warnings
 }
 
-func (c *Capability) permits(permission string) bool {
+// Permits reports whether c has a permission.
+func (c *Capability) Permits(permission string) bool {
 	return slices.Contains(c.Permissions, permission)
 }
 
@@ -49,36 +38,25 @@ func (c *Capability) permits(permission string) bool {
 // restriction that this version cannot enforce on c's tier, or for a grant that
 // the tier lacks. Such a job must not run.
 func (c *Capability) Refusal() error {
-	files, process, bare := c.Filesystem, c.Process, c.Tier == TierProcess
+	files, bare := c.Filesystem, c.Tier == TierProcess
+	rootless := bare || c.Tier == TierLandlock
 	for _, restriction := range []struct {
-		given     bool
+		lacking   bool
 		key, what string
-		tierOnly  bool
 	}{
-		{len(files.DeniedPaths) > 0, "filesystem_config.denied_paths", "denied paths", false},
-		{!allowed(files.AllowHidden), "filesystem_config.allow_hidden", "the hiding of dot files", false},
-		{!allowed(process.AllowSubprocess), "process_config.allow_subprocess", "a ban on new processes", false},
-		{!allowed(process.AllowShell), "process_config.allow_shell", "a ban on shells", false},
-		{len(process.AllowedCommands) > 0, "process_config.allowed_commands", "a list of allowed commands", false},
-		{len(process.DeniedCommands) > 0, "process_config.denied_commands", "a list of denied commands", false},
-		{len(c.Rules) > 0, "rules", "policy rules", false},
-		{c.DefaultAction != "" && c.DefaultAction != "allow", "default_action", "a default action other than allow", false},
-		{bare && len(c.Egress) > 0, "network_egress_rules", "egress rules", true},
-		{bare && len(c.DeniedHosts) > 0, "denied_hosts", "denied hosts", true},
-		{bare && files.Mode == NoFiles, "filesystem_config.mode", "mode none", true},
+		{rootless && len(files.DeniedPaths) > 0, "filesystem_config.denied_paths", "denied paths"},
+		{rootless && c.HidesDotFiles(), "filesystem_config.allow_hidden", "the hiding of dot files"},
+		{bare && c.ForbidsSubprocess(), "process_config.allow_subprocess", "a ban on new processes"},
+		{bare && len(c.Egress) > 0, "network_egress_rules", "egress rules"},
+		{bare && len(c.DeniedHosts) > 0, "denied_hosts", "denied hosts"},
+		{bare && files.Mode == NoFiles, "filesystem_config.mode", "mode none"},
 	} {
-		if !restriction.given {
-			continue
+		if restriction.lacking {
+			return c.Locate(restriction.key, &input.Error{
+				Msg:  fmt.Sprintf("%s: the %s tier cannot enforce %s", restriction.key, c.Tier, restriction.what),
+				Hint: "use the seccomp tier, or remove " + restriction.key + " if the job may run without it",
+			})
 		}
-		err := &input.Error{
-			Msg:  restriction.key + ": this version of sbx cannot enforce " + restriction.what,
-			Hint: "remove " + restriction.key + " if the job may run without it",
-		}
-		if restriction.tierOnly {
-			err.Msg = restriction.key + ": the process tier cannot enforce " + restriction.what
-			err.Hint = "use the seccomp tier, or " + err.Hint
-		}
-		return c.Locate(restriction.key, err)
 	}
 	closed := c.Tier == TierLandlock
 	for _, grant := range []struct {

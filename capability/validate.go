@@ -32,7 +32,7 @@ var (
 		TierAzure, TierLandlock, TierProcess, TierAuto,
 	}
 	modes       = []Mode{ReadOnly, ReadWrite, NoFiles}
-	permissions = []string{permReadEnv, permSpawn, permListen, permExecAsRoot}
+	permissions = []string{PermReadEnv, PermSpawn, PermListen, PermExecAsRoot}
 	codeScans   = []string{"deny", "warn", "off"}
 	auditLevels = []string{"debug", "info", "warning", "error", "critical", "off"}
 	actions     = []string{"allow", "deny", "audit", "block"}

@@ -28,6 +28,10 @@ type Spec struct {
 	Capability *capability.Capability
 	// Image is set when the capability names one. It must outlast the sandbox.
 	Image *Image
+	// Checkpoint, if set, holds the files that the sandbox starts with.
+	Checkpoint *Checkpoint
+	// Lasting says that it will be used as a Lasting one.
+	Lasting bool
 	// Caller is set when the sandbox runs a command for the operator, who may
 	// share host folders with it. A submitted job has none.
 	Caller *Caller
@@ -129,6 +133,9 @@ type Usage struct {
 	CPU        time.Duration
 	PeakMemory int64 // bytes; never falls
 	Disk       int64 // bytes of scratch space at the last measurement
+	// Memory is the bytes in use now, and MemoryKills counts the processes that the
+	// kernel has killed at the sandbox's own limit.
+	Memory, MemoryKills int64
 	// Tasks counts processes and threads, where the kernel does not cap them.
 	// Counting may stop once it is past the limit.
 	Tasks int64
