@@ -31,8 +31,9 @@ type Exec struct {
 	// Dir is where it starts. A relative one starts at the sandbox's working folder.
 	Dir string
 	// User is USER or USER:GROUP, by name or number. Empty is the sandbox's own.
-	// Another user's command gets that user's HOME, unless Env has one.
 	User string
+	// UsersHome gives another user's command that user's HOME, in place of Env's.
+	UsersHome bool
 	// Terminal, if set, gives it one for all three streams. Its output goes to Stdout.
 	Terminal *Window
 }

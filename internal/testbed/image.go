@@ -90,7 +90,7 @@ func Digest(t testing.TB, image v1.Image) string {
 
 const (
 	tools = `sh cat chmod chown cp cut date dd dirname env grep head id kill ln ls mkdir mv perl printf prlimit
-		readlink rm seq setpriv setsid sleep sort stat touch tr true truncate uname unshare wc whoami yes`
+		mkfifo readlink rm seq setpriv setsid sleep sort stat stty touch tr true truncate uname unshare wc whoami yes`
 	perlFiles = `print "$_\n" for values %INC, @DynaLoader::dl_shared_objects`
 )
 

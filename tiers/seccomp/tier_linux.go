@@ -28,7 +28,7 @@ func (t tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error) 
 	if err != nil {
 		return nil, err
 	}
-	config.Confine = job.Apply
+	config.Confine, config.Users = job.Apply, job.Users(true)
 	return native.New(config)
 }
 

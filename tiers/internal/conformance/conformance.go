@@ -53,6 +53,9 @@ func Run(t *testing.T, subject Subject) {
 			s.claims = claims
 			s.run(t, contract)
 			s.run(t, limits)
+			if s.run(t, lasting); claims.has(rowImage) {
+				s.run(t, lastingOwn)
+			}
 			for _, f := range features {
 				f.check(t, s)
 			}

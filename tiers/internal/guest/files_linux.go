@@ -41,12 +41,20 @@ func (e entry) plausible() bool {
 var errImplausible = errors.New("the agent lists files that cannot be there")
 
 func (c *client) writeFile(ctx context.Context, name string, mode fs.FileMode, content io.Reader) error {
-	stream, err := c.open(ctx, request{Op: opWrite, Name: text(name), Mode: mode})
+	if mode.IsDir() {
+		content = nil
+	}
+	return c.upload(ctx, request{Op: opWrite, Name: text(name), Mode: mode}, content)
+}
+
+// upload is call for a request that content follows, unless that is nil.
+func (c *client) upload(ctx context.Context, r request, content io.Reader) error {
+	stream, err := c.open(ctx, r)
 	if err != nil {
 		return err
 	}
 	defer stream.Reset() //nolint:errcheck // so that a failed read does not pass for the end of the file
-	if content != nil && !mode.IsDir() {
+	if content != nil {
 		out := &lenient{Writer: impatient{stream}}
 		err = during(ctx, stream, func() error {
 			_, err := io.Copy(out, content)

@@ -19,6 +19,7 @@ var killedExit = tiers.Exit{Code: 137, Signal: 9}
 // A process is a command in a guest.
 type process struct {
 	sandbox *Sandbox
+	tree    int // the agent's name for it, if it is one
 	outputs sync.WaitGroup
 	writing atomic.Int32 // how many outputs are held up by their writers
 	exited  chan struct{}
@@ -29,15 +30,20 @@ type process struct {
 
 // Start implements tiers.Sandbox.
 func (b *Sandbox) Start(ctx context.Context, cmd tiers.Command) (tiers.Process, error) {
+	return b.start(ctx, cmd, request{})
+}
+
+func (b *Sandbox) start(ctx context.Context, cmd tiers.Command, r request) (tiers.Tree, error) {
 	if len(cmd.Args) == 0 {
 		return nil, errors.New("command must not be empty")
 	}
 	killed := b.begin()
-	control, started, err := b.client.ask(ctx, request{Op: opStart, Args: convert[text](cmd.Args), Env: convert[text](cmd.Env), Stdin: cmd.Stdin != nil})
+	r.Op, r.Args, r.Env, r.Stdin = opStart, convert[text](cmd.Args), convert[text](cmd.Env), cmd.Stdin != nil
+	control, started, err := b.client.ask(ctx, r)
 	if f := (*fault)(nil); errors.As(err, &f) && f.Start {
 		return nil, &tiers.StartError{Program: cmd.Args[0], Err: f.Errno}
 	}
-	p := &process{sandbox: b, exited: make(chan struct{}), done: make(chan struct{})}
+	p := &process{sandbox: b, tree: started.Tree, exited: make(chan struct{}), done: make(chan struct{})}
 	if err != nil {
 		// A command can be at its limit before the agent has said that it started.
 		if p.err = b.explain(err); p.err != nil {

@@ -185,6 +185,7 @@ func (b *Sandbox) note(usage tiers.Usage) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.inside.PeakMemory = max(b.inside.PeakMemory, usage.PeakMemory)
+	b.inside.MemoryKills = max(b.inside.MemoryKills, usage.MemoryKills)
 	b.inside.OutOfMemory = b.inside.OutOfMemory || usage.OutOfMemory
 	b.inside.TasksRefused = b.inside.TasksRefused || usage.TasksRefused
 }
@@ -228,7 +229,7 @@ func (b *Sandbox) ask(cpu time.Duration) {
 	defer b.mu.Unlock()
 	b.asking, b.asked, b.askedAt, b.rest = false, time.Now(), cpu, askRest*time.Since(start)
 	if err == nil && !start.Before(b.freshest) { // of an error, the command's Wait will tell
-		b.inside.Disk, b.inside.Tasks, b.freshest = answer.Usage.Disk, answer.Usage.Tasks, start
+		b.inside.Disk, b.inside.Tasks, b.inside.Memory, b.freshest = answer.Usage.Disk, answer.Usage.Tasks, answer.Usage.Memory, start
 	}
 }
 

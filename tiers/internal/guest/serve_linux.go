@@ -37,7 +37,7 @@ type server struct {
 
 	mu     sync.Mutex
 	inside Inside
-	held   map[int]any // outputs and listeners, by id
+	held   map[int]any // outputs, trees and listeners, by id
 	lastID int
 }
 
@@ -96,6 +96,10 @@ func (s *server) handle(stream *yamux.Stream, r request) (err error) {
 	case opUsage:
 		usage, err := inside.Usage()
 		return send(stream, reply{Usage: usage, Fault: faultOf(err)})
+	case opMeasure, opResize, opEnd:
+		return serveTree(stream, held, r)
+	case opGet, opPut, opDial:
+		return serveLasting(stream, inside.(lasting), r)
 	case opListen:
 		return s.listen(stream, inside.Loopback(), r)
 	case opAccept:
@@ -145,14 +149,14 @@ func (s *server) start(stream *yamux.Stream, inside Inside, r request) error {
 	if r.Stdin {
 		cmd.Stdin = stream
 	}
-	process, err := inside.Start(context.Background(), cmd)
+	process, tree, err := s.launch(inside, cmd, r)
 	if err != nil {
 		return err
 	}
 	id, release := s.hold(o)
 	defer release()
 	// If the host has gone, so will this process.
-	_ = send(stream, reply{ID: id})
+	_ = send(stream, reply{ID: id, Tree: tree})
 	<-process.Exited()
 	_ = send(stream, reply{})
 	exit, err := process.Wait()

@@ -38,6 +38,11 @@ func accept(stream *yamux.Stream, held any) error {
 	if err != nil {
 		return err
 	}
+	return carry(stream, conn)
+}
+
+// carry replies, and then makes the stream a connection's.
+func carry(stream *yamux.Stream, conn net.Conn) error {
 	defer conn.Close() //nolint:errcheck // the job is told by the kernel
 	if err := send(stream, reply{}); err != nil {
 		return err

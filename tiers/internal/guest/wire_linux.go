@@ -31,6 +31,12 @@ const (
 	opStart   = "start"  // stdin follows; replies: started, exited, and the exit status
 	opOutput  = "output" // no reply; the bytes of a command's stdout or stderr come back
 	opKill    = "kill"
+	opMeasure = "measure" // these three name a tree, which the first reply to its start gave
+	opResize  = "resize"
+	opEnd     = "end"
+	opGet     = "get"  // replies, each followed by data, until one has none
+	opPut     = "put"  // the archive follows
+	opDial    = "dial" // after the reply, the stream is the connection
 	opUsage   = "usage"
 	opListen  = "listen" // the listener lasts as long as the stream, and a byte on that finishes it
 	opAccept  = "accept" // after the reply, the stream is the connection
@@ -53,17 +59,25 @@ type request struct {
 	Name      text            `json:",omitempty"`
 	Mode      fs.FileMode     `json:",omitempty"`
 	Address   netip.AddrPort  `json:",omitzero"`
+	// Apart makes a start that of a tree. The rest is for trees and archives.
+	Apart, UsersHome bool          `json:",omitempty"`
+	Path, User       text          `json:",omitempty"`
+	Window           *tiers.Window `json:",omitempty"`
+	Room             int64         `json:",omitempty"`
 }
 
 type reply struct {
-	Fault   *fault         `json:",omitempty"`
-	Info    tiers.Info     `json:",omitzero"`
-	ID      int            `json:",omitempty"`
-	Exit    tiers.Exit     `json:",omitzero"`
-	Usage   tiers.Usage    `json:",omitzero"`
-	Entries []entry        `json:",omitempty"`
-	Address netip.AddrPort `json:",omitzero"`
-	Data    []byte         `json:",omitempty"`
+	Fault   *fault          `json:",omitempty"`
+	Info    tiers.Info      `json:",omitzero"`
+	ID      int             `json:",omitempty"`
+	Follows int64           `json:",omitempty"` // so many bytes of data come before the next reply
+	Tree    int             `json:",omitempty"`
+	Measure tiers.TreeUsage `json:",omitzero"`
+	Exit    tiers.Exit      `json:",omitzero"`
+	Usage   tiers.Usage     `json:",omitzero"`
+	Entries []entry         `json:",omitempty"`
+	Address netip.AddrPort  `json:",omitzero"`
+	Data    []byte          `json:",omitempty"`
 }
 
 // text is a string that need not be UTF-8.

@@ -1,14 +1,19 @@
 package jail
 
 import (
+	"cmp"
 	"encoding/binary"
+	"fmt"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"sbx/tiers"
 	"sbx/tiers/internal/filter"
+	"sbx/tiers/internal/ids"
 	"sbx/tiers/internal/launch"
 	"sbx/tiers/internal/native"
+	"sbx/tiers/internal/scratch"
 )
 
 // rootKeeps are the capabilities that package managers and servers need. They
@@ -21,6 +26,9 @@ type Confinement struct {
 	User
 	// OneID says that the sandbox has no user but the job's, which its init is too.
 	OneID bool
+	// AnyUser says that a command may be another user than the job's, and IDs which there are.
+	AnyUser bool
+	IDs     ids.Map
 	// MaxTasks is zero where a cgroup caps them.
 	MaxTasks int64
 	Filter   filter.Options
@@ -48,10 +56,48 @@ func (c Confinement) keeps() uint64 {
 
 // CapsTasks reports whether MaxTasks holds. The kernel counts each user's
 // tasks apart, and root can become any.
-func (c Confinement) CapsTasks() bool { return c.UID != 0 }
+func (c Confinement) CapsTasks() bool { return c.UID != 0 && !c.AnyUser }
 
 // Bound adds the steps that keep all commands of an init from gaining more than they may have.
-func (c Confinement) Bound(s *launch.Script) { native.DropBoundingSet(s, c.keeps()) }
+func (c Confinement) Bound(s *launch.Script) {
+	if c.AnyUser {
+		c.UID = 0
+	}
+	native.DropBoundingSet(s, c.keeps())
+}
+
+// Users returns the function of native.Runner. onHost says that the runner is
+// outside the sandbox's user namespace.
+func (c Confinement) Users(onHost bool) func(name, passwd, group string) (native.Identity, error) {
+	return func(name, passwd, group string) (who native.Identity, err error) {
+		other := c
+		if other.User, err = lookUp(name, passwd, group, c.IDs); err != nil {
+			return who, err
+		}
+		switch {
+		case other.UID == c.UID && other.GID == c.GID:
+			other = c
+		case c.OneID:
+			return who, &tiers.Refusal{
+				Reason: fmt.Sprintf("a worker that is not root has one user for each sandbox, and that is not %q", name),
+				Hint:   "create the sandbox with `user: " + name + "`, or run the worker as root",
+			}
+		case c.UID != 0 && !c.AnyUser:
+			return who, &tiers.Refusal{
+				Reason: fmt.Sprintf("the sandbox may not run commands as %q", name),
+				Hint:   "create it with `permissions: [exec_as_root]`, which allows any user",
+			}
+		default:
+			who.Home = cmp.Or(other.home, "/")
+		}
+		if who.Prepare = other.Apply; onHost {
+			who.Owner = (&identity{Map: c.IDs}).owner(other.UID, other.GID)
+		} else if !c.OneID {
+			who.Owner = &scratch.Owner{UID: other.UID, GID: other.GID}
+		}
+		return who, nil
+	}
+}
 
 // Apply adds the steps that each command takes last.
 func (c Confinement) Apply(_ *launch.Stub, s *launch.Script) (*launch.Script, error) {

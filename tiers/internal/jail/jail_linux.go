@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/capability"
 	"sbx/tiers"
 	"sbx/tiers/host"
 	"sbx/tiers/internal/ids"
@@ -52,7 +53,8 @@ func (b *Builder) Build(spec tiers.Spec) (native.Config, Confinement, error) {
 	if err != nil {
 		return native.Config{}, Confinement{}, err
 	}
-	job := Confinement{User: template.user, OneID: b.id.Map == ids.One}
+	job := Confinement{User: template.user, OneID: b.id.Map == ids.One, IDs: b.id.Map}
+	job.AnyUser = spec.Lasting && !job.OneID && spec.Capability.Permits(capability.PermExecAsRoot)
 	job.Filter.SoleRoot = job.OneID && job.UID == 0
 	if b.host.Cgroups == nil {
 		job.MaxTasks, job.Filter.Polled = spec.Capability.Limits.MaxPIDs, true

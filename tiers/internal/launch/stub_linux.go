@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -32,6 +33,7 @@ type Stub struct {
 	mu       sync.Mutex
 	forking  *Exit // belongs to the child that the pending reply will name
 	children map[int]*Exit
+	reaped   time.Duration
 }
 
 type reply struct {
@@ -69,6 +71,13 @@ func (p *Stub) Pid() int { return p.pid }
 
 // Exit returns the record of the stub's end.
 func (p *Stub) Exit() *Exit { return p.exit }
+
+// Reaped returns the CPU time of the stub's children that have ended, adopted ones too.
+func (p *Stub) Reaped() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.reaped
+}
 
 // Script returns an empty script for this stub or any of its relatives.
 func (p *Stub) Script() *Script { return &Script{address: p.dataAddress} }
@@ -209,12 +218,12 @@ func (p *Stub) listen() {
 	}
 }
 
-// record notes births and deaths in the order that the stub saw them. Exits of
-// orphans that the stub adopted are nobody's concern.
+// record notes births and deaths in the order that the stub saw them.
 func (p *Stub) record(m message) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	pid := int(m.value)
+	p.reaped += time.Duration(m.cpu) * time.Microsecond
 	if m.kind == msgReply {
 		if p.forking != nil && m.step < 0 {
 			p.children[pid] = p.forking

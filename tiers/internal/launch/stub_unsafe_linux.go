@@ -293,6 +293,7 @@ func (s *stub) reap(options uintptr) int {
 	}
 	if pid != 0 {
 		s.event.value, s.event.memory = uint64(pid), uint64(s.rusage.Maxrss)
+		s.event.cpu = uint64(s.rusage.Utime.Sec+s.rusage.Stime.Sec)*1e6 + uint64(s.rusage.Utime.Usec+s.rusage.Stime.Usec)
 		s.send(&s.event, -1)
 	}
 	return int(pid)

@@ -52,4 +52,5 @@ type message struct {
 	status uint32 // of a child, as wait4 gives it
 	value  uint64
 	memory uint64 // of a child: its largest resident size, in KiB
+	cpu    uint64 // of a child and those that it waited for, in microseconds
 }

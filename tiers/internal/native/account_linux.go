@@ -123,16 +123,17 @@ func (a *Account) measure(running bool, largest int64) (usage tiers.Usage, err e
 		usage = a.poll(largest)
 	}
 	usage.CPU, usage.PeakMemory = max(usage.CPU-a.base.CPU, 0), max(usage.PeakMemory-a.base.PeakMemory, 0)
-	usage.Tasks = max(usage.Tasks-a.base.Tasks, 0)
+	usage.Tasks, usage.Memory = max(usage.Tasks-a.base.Tasks, 0), max(usage.Memory-a.base.PeakMemory, 0)
 	return usage, err
 }
 
 func (a *Account) askCgroup(running bool, largest int64) (tiers.Usage, error) {
 	// A resident size counts mapped files, so it alone must not put a job over its limit.
 	a.seen = max(a.seen, min(largest, a.base.PeakMemory+a.allowed))
+	var now int64
 	if running || a.config.OwnKernel {
-		now, err := a.group.Memory()
-		if err != nil {
+		var err error
+		if now, err = a.group.Memory(); err != nil {
 			return tiers.Usage{}, err
 		}
 		a.seen = max(a.seen, now)
@@ -153,7 +154,10 @@ func (a *Account) askCgroup(running bool, largest int64) (tiers.Usage, error) {
 	} else if stats.PeakCharge > 0 {
 		peak = min(peak, stats.PeakCharge)
 	}
-	return tiers.Usage{CPU: stats.CPU, PeakMemory: peak, OutOfMemory: stats.HitLimit, TasksRefused: stats.ForksRefused > 0}, nil
+	return tiers.Usage{
+		CPU: stats.CPU, PeakMemory: peak, Memory: now, MemoryKills: stats.OOMKills,
+		OutOfMemory: stats.HitLimit, TasksRefused: stats.ForksRefused > 0,
+	}, nil
 }
 
 func (a *Account) poll(largest int64) tiers.Usage {
@@ -170,7 +174,7 @@ func (a *Account) poll(largest int64) tiers.Usage {
 	}
 	a.mapped = max(a.mapped, sample.Mapped)
 	a.seen = max(a.seen, sample.Memory, largest-a.mapped) // the last finds a peak between polls
-	usage := tiers.Usage{CPU: sample.CPU, PeakMemory: a.seen}
+	usage := tiers.Usage{CPU: sample.CPU, PeakMemory: a.seen, Memory: sample.Memory}
 	if !a.config.CapsTasks {
 		usage.Tasks = sample.Tasks
 	}

@@ -22,13 +22,18 @@ type Runner struct {
 	Init  *launch.Stub
 	Dir   string         // where commands start
 	Owner *scratch.Owner // of their streams; nil for this process's user
-	// Prepare limits and confines a command, by adding to its script. It may run that
-	// script and return another.
+	// Limit, unless nil, adds the steps that put a command under the limits.
+	Limit func(*launch.Script)
+	// Prepare confines a command, by adding to its script. It may run that script and return another.
 	Prepare func(command *launch.Stub, s *launch.Script) (*launch.Script, error)
+	// Users, unless nil, looks a user up, given the text of /etc/passwd and /etc/group.
+	Users func(name, passwd, group string) (Identity, error)
 
 	mu       sync.Mutex
 	commands []*launch.Exit
 	dirty    bool // a command has started since the last Kill
+	kills    int
+	marks    []string // those of trees
 }
 
 // Start implements the method of tiers.Sandbox.
@@ -65,37 +70,66 @@ func (r *Runner) launch(cmd tiers.Command, streams *streams) (*launch.Exit, erro
 	}
 	defer stub.Close()
 
+	s, err := r.Prepare(stub, r.begin(stub, streams))
+	if err != nil {
+		return nil, err
+	}
+	return stub.Exit(), execute(stub, s, cmd)
+}
+
+// begin returns a command's script, up to where it gives up its privileges.
+func (r *Runner) begin(stub *launch.Stub, streams *streams) *launch.Script {
 	s := stub.Script()
 	for fd, file := range streams.theirs {
 		s.Call("attach a standard stream", unix.SYS_DUP3, file, fd, 0)
 	}
 	s.Call("start a session", unix.SYS_SETSID)
-	s.Call("set the umask", unix.SYS_UMASK, 0o022)
 	Sacrifice(s, "/proc")
 	Rlimit(s, unix.RLIMIT_CORE, 0)
-	s.Call("enter "+r.Dir, unix.SYS_CHDIR, r.Dir)
-	if s, err = r.Prepare(stub, s); err != nil {
-		return nil, err
+	if r.enter(s); r.Limit != nil {
+		r.Limit(s)
 	}
+	return s
+}
 
-	err = stub.Exec(s, candidates(cmd), cmd.Args, cmd.Env)
+func (r *Runner) enter(s *launch.Script) {
+	s.Call("set the umask", unix.SYS_UMASK, 0o022)
+	s.Call("enter "+r.Dir, unix.SYS_CHDIR, r.Dir)
+}
+
+func execute(stub *launch.Stub, s *launch.Script, cmd tiers.Command) error {
+	err := stub.Exec(s, candidates(cmd), cmd.Args, cmd.Env)
 	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a wrapped errno is that of an earlier step
-		return nil, &tiers.StartError{Program: cmd.Args[0], Err: errno}
+		return &tiers.StartError{Program: cmd.Args[0], Err: errno}
 	}
-	return stub.Exit(), err
+	return err
 }
 
 // Kill implements the method of tiers.Sandbox.
 func (r *Runner) Kill() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.kill()
+}
+
+// killUnless is Kill, unless there has been one since their count was as given.
+func (r *Runner) killUnless(kills int) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.kills != kills {
+		return nil
+	}
+	return r.kill()
+}
+
+func (r *Runner) kill() error {
 	if !r.dirty {
 		return nil
 	}
 	if err := r.Init.KillAll(); err != nil {
 		return fmt.Errorf("%w: %w", tiers.ErrLost, err)
 	}
-	r.dirty = false
+	r.dirty, r.kills = false, r.kills+1
 	return nil
 }
 
@@ -141,8 +175,12 @@ func (p *process) Exited() <-chan struct{} { return p.exit.Done }
 func (p *process) Wait() (tiers.Exit, error) {
 	<-p.exit.Done
 	p.streams.finish()
-	switch status := p.exit.Status; {
-	case p.exit.Lost:
+	return exitOf(p.exit)
+}
+
+func exitOf(exit *launch.Exit) (tiers.Exit, error) {
+	switch status := exit.Status; {
+	case exit.Lost:
 		return tiers.Exit{}, fmt.Errorf("%w: %w", tiers.ErrLost, launch.ErrGone)
 	case status.Signaled():
 		return tiers.Exit{Code: 128 + int(status.Signal()), Signal: int(status.Signal())}, nil

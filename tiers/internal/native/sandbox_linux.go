@@ -32,6 +32,8 @@ type Config struct {
 	// Confine takes a command's privileges away, by adding to its script. It may
 	// run that script and return another. It may be nil.
 	Confine func(command *launch.Stub, s *launch.Script) (*launch.Script, error)
+	// Users is as in Runner.
+	Users func(name, passwd, group string) (Identity, error)
 	// Loopback is as in tiers.Sandbox.
 	Loopback tiers.Loopback
 	// CapsTasks says that the tier refuses forks at the cap where no cgroup does.
@@ -55,16 +57,14 @@ func New(config Config) (tiers.Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.Prepare = func(command *launch.Stub, s *launch.Script) (*launch.Script, error) {
-		if b.Account.Bounds().Apply(s); config.Confine == nil {
-			return s, nil
-		}
-		return config.Confine(command, s)
+	b.Limit, b.Prepare, b.Users = b.Account.Bounds().Apply, config.Confine, config.Users
+	if b.Prepare == nil {
+		b.Prepare = func(_ *launch.Stub, s *launch.Script) (*launch.Script, error) { return s, nil }
 	}
 	return b, nil
 }
 
-// Open is New for a caller that sets Prepare itself, which alone puts a command under the limits.
+// Open is New for a caller that sets Prepare itself, and Limit if a command is to be under the limits.
 func Open(config Config) (*Sandbox, error) {
 	account, err := newAccount(config)
 	if err != nil {

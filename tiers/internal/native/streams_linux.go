@@ -15,11 +15,19 @@ import (
 )
 
 // streams are a command's stdin, stdout and stderr. A command only ever gets
-// pipes, never the worker's own terminal or files.
+// pipes or a terminal of its sandbox, never the worker's own terminal or files.
 type streams struct {
 	ours, theirs [3]*os.File
 	outputs      sync.WaitGroup
+	// lasting keeps the pipes open for the processes that outlive the command.
+	lasting  bool
+	terminal bool
 }
+
+const (
+	endOfInput    = 4 // Ctrl-D
+	terminalHolds = 256 << 10
+)
 
 var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
@@ -75,6 +83,19 @@ func ownedPipe(owner *scratch.Owner) (ends [2]int, err error) {
 	return ends, err
 }
 
+// attach puts a terminal in the place of the pipes.
+func (s *streams) attach(terminal *os.File) error {
+	s.closeOurs()
+	s.ours, s.terminal = [3]*os.File{1: terminal}, true
+	return control(terminal, func(fd int) error {
+		input, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		if err == nil {
+			s.ours[0] = os.NewFile(uintptr(input), "terminal")
+		}
+		return err
+	})
+}
+
 func (s *streams) closeTheirs() { closeAll(s.theirs) }
 func (s *streams) closeOurs()   { closeAll(s.ours) }
 
@@ -88,11 +109,16 @@ func (s *streams) start(cmd tiers.Command) {
 	if cmd.Stdin != nil {
 		go func() {
 			_, _ = io.Copy(s.ours[0], cmd.Stdin) // a command need not read its input
+			if s.terminal {
+				_, _ = s.ours[0].Write([]byte{endOfInput})
+			}
 			_ = s.ours[0].Close()
 		}()
 	}
-	s.outputs.Go(func() { deliver(cmd.Stdout, s.ours[1]) })
-	s.outputs.Go(func() { deliver(cmd.Stderr, s.ours[2]) })
+	s.outputs.Go(func() { s.deliver(cmd.Stdout, s.ours[1]) })
+	if !s.terminal {
+		s.outputs.Go(func() { s.deliver(cmd.Stderr, s.ours[2]) })
+	}
 }
 
 // finish delivers the output that is waiting in the pipes, and no more.
@@ -104,27 +130,41 @@ func (s *streams) finish() {
 	s.outputs.Wait()
 }
 
-func deliver(to io.Writer, pipe *os.File) {
-	defer pipe.Close()
+func (s *streams) deliver(to io.Writer, pipe *os.File) {
 	buf := buffers.Get().(*[32 << 10]byte)
 	defer buffers.Put(buf)
-
 	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{pipe}, buf[:])
-	raw, rawErr := pipe.SyscallConn()
-	if !errors.Is(err, os.ErrDeadlineExceeded) || rawErr != nil {
-		return
-	}
-	_ = raw.Control(func(fd uintptr) {
-		left, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
-		for left > 0 {
-			n, _ := unix.Read(int(fd), buf[:min(left, len(buf))])
-			if n <= 0 {
-				return
-			}
-			if _, err := to.Write(buf[:n]); err != nil {
-				return
-			}
-			left -= n
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = control(pipe, func(fd int) error { return s.deliverRest(to, fd, buf[:]) })
+		if s.lasting && !s.terminal { // a daemon would die of a closed pipe
+			go discard(pipe)
+			return
 		}
-	})
+	}
+	_ = pipe.Close()
+}
+
+func (s *streams) deliverRest(to io.Writer, fd int, buf []byte) error {
+	left, _ := unix.IoctlGetInt(fd, unix.TIOCINQ)
+	if s.terminal { // which counts only a part of what it holds
+		left = terminalHolds
+	}
+	for left > 0 {
+		n, err := unix.Read(fd, buf[:min(left, len(buf))])
+		if n <= 0 {
+			return err
+		}
+		if _, err := to.Write(buf[:n]); err != nil {
+			return err
+		}
+		left -= n
+	}
+	return nil
+}
+
+// discard reads a pipe until its last writer has gone.
+func discard(pipe *os.File) {
+	defer pipe.Close()
+	_ = pipe.SetReadDeadline(time.Time{})
+	_, _ = io.Copy(io.Discard, pipe)
 }

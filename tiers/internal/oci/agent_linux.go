@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"syscall"
 
@@ -104,10 +105,7 @@ func openInside(message []byte) (guest.Inside, error) {
 	if !in.Job.OneID {
 		in.Owner = &scratch.Owner{UID: in.Job.UID, GID: in.Job.GID}
 	}
-	in.Prepare = func(command *launch.Stub, s *launch.Script) (*launch.Script, error) {
-		in.Bounds.Apply(s)
-		return in.Job.Apply(command, s)
-	}
+	in.Limit, in.Prepare, in.Users = in.Bounds.Apply, in.Job.Apply, in.Job.Users(false)
 	if in.Init, err = launcher.Fork(unix.CLONE_NEWPID); err != nil {
 		return nil, err
 	}
@@ -144,6 +142,10 @@ func sealDevices() {
 func (*inside) Info() tiers.Info { return tiers.Info{} }
 
 func (in *inside) Loopback() tiers.Loopback { return native.Loopback(in.sockets) }
+
+func (in *inside) Dial(ctx context.Context, port uint16) (net.Conn, error) {
+	return native.Dial(ctx, in.sockets, port)
+}
 
 // Usage gives what the host cannot see from outside.
 func (in *inside) Usage() (usage tiers.Usage, _ error) {

@@ -13,11 +13,11 @@ import (
 const bundleFolder = "/bundle"
 
 // The agent's capabilities hold only in the jail's user namespace. It needs them
-// to give the job namespaces and a user of its own; commands keep none of them
+// to give the job namespaces and a user of its own, and to see its processes; commands keep none of them
 // but what jail.Confinement leaves to root.
 var agentCapabilities = []string{
 	"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_NET_BIND_SERVICE",
-	"CAP_SETPCAP", "CAP_SETFCAP", "CAP_SYS_ADMIN",
+	"CAP_SETPCAP", "CAP_SETFCAP", "CAP_SYS_ADMIN", "CAP_SYS_PTRACE",
 }
 
 // bundle returns config.json. It is the same for every job with these mounts:
@@ -28,7 +28,7 @@ func bundle(agent guest.Binary, writable bool, mounts []jail.Mount, ownKernel bo
 	dev := []string{"nosuid", "noexec", "mode=755", "size=64k", "ro"}
 	if ownKernel {
 		dev = dev[:len(dev)-1] // the agent sees to that
-		capabilities = append(slices.Clip(capabilities), "CAP_NET_ADMIN", "CAP_SYS_PTRACE")
+		capabilities = append(slices.Clip(capabilities), "CAP_NET_ADMIN")
 	}
 	// The jail has sealed the root. crun would undo that unless told, and runsc fails if told.
 	readOnly := !writable && !ownKernel

@@ -34,6 +34,8 @@ const (
 	// spareMemoryMB then covers the host's page tables and the like. The monitor
 	// ends a job that stays in it.
 	spareMemoryMB = 32
+	// A lasting sandbox gets more, so that the monitor ends one command before the host ends all.
+	lastingSpareMB = 384
 	// One of the job's tasks can take many of the host's.
 	ownTasks, tasksEach = 1024, 64
 )
@@ -155,7 +157,11 @@ func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, erro
 	}
 	base, err := outer.Account.Rebase()
 	if err == nil && t.OwnKernel {
-		err = outer.Account.Tighten(runtimeLimits(limits, base>>20+spareMemoryMB), limits.MaxMemoryMB)
+		spare := int64(spareMemoryMB)
+		if spec.Lasting {
+			spare = lastingSpareMB
+		}
+		err = outer.Account.Tighten(runtimeLimits(limits, base>>20+spare), limits.MaxMemoryMB)
 	}
 	if err != nil {
 		return nil, errors.Join(err, sandbox.Close())

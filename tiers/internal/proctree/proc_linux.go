@@ -139,21 +139,29 @@ func inspect(pid int) (stat, bool) {
 	if f == nil {
 		return stat{}, false
 	}
+	return statOf(f), true
+}
+
+func statOf(f []string) stat {
 	return stat{
 		own:     time.Duration(number(f, fieldUser)+number(f, fieldSystem)) * tick,
 		reaped:  time.Duration(number(f, fieldReapedUser)+number(f, fieldReapedSystem)) * tick,
 		threads: number(f, fieldThreads),
-	}, true
+	}
 }
 
 // statFields returns the fields after the process's name, which may hold anything.
 func statFields(pid int) []string {
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+	fields := splitStat(text)
 	if err != nil || len(fields) < fieldThreads {
 		return nil
 	}
 	return fields
+}
+
+func splitStat(text []byte) []string {
+	return strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
 }
 
 func number(fields []string, position int) int64 {
