@@ -25,7 +25,7 @@ func TestBadInputIsExplainedAndSubmitsNothing(t *testing.T) {
 		"missing upload":   {good + "  - shell: 'true'\n    upload: [absent.py]\n", "b.yaml, line 4", "no such file or folder: absent.py"},
 		"missing data set": {"dataset: absent.csv\njob: {shell: 'true'}", "b.yaml, line 1", "absent.csv"},
 		"tier":             {good + "  - shell: 'true'\n    capability: {sandbox_tier: firecracker}\n", "b.yaml, line 4", "firecracker tier is not available"},
-		"restriction":      {good + "capability:\n  filesystem_config: {denied_paths: [/x]}\n", "b.yaml, line 4", "cannot enforce"},
+		"restriction":      {good + "capability:\n  filesystem_config: {denied_paths: [/x]}\n  sandbox_tier: process\n", "b.yaml, line 4", "cannot enforce"},
 		"layout":           {good + "capability:\n  workdir: /usr/src/x\n", "b.yaml, line 4", "read-only"},
 		"small budget":     {good + "budget: {max_cost_usd: 0.01}\n", "b.yaml, line 3", "budget"},
 	} {

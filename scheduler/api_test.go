@@ -146,7 +146,7 @@ func TestTheServerChecksWhatAnyClientSends(t *testing.T) {
 		"unknown field":   {lines: strings.Replace(good, `{"id"`, `{"grader":{},"id"`, 1)},
 		"capability":      {lines: line(func(j *jobs.Job) { j.Capability = nil })},
 		"max_memory_mb":   {lines: line(func(j *jobs.Job) { j.Capability.Limits.MaxMemoryMB = 0 })},
-		"cannot enforce":  {lines: strings.Replace(good, `"capability":{`, `"capability":{"default_action":"deny",`, 1)},
+		"cannot enforce":  {lines: line(func(j *jobs.Job) { j.Capability.Tier, j.Capability.DeniedHosts = "process", []string{"a"} })},
 		"/etc was not":    {lines: line(func(j *jobs.Job) { j.Capability.Image = "/etc" })},
 		"image sha256:":   {lines: line(func(j *jobs.Job) { j.Capability.Image = "sha256:" + digest("x") })},
 		"files":           {lines: line(func(j *jobs.Job) { j.Files = map[string]string{"../x": ""} })},
