@@ -1,33 +1,22 @@
 package capability
 
 import (
+	"path"
 	"regexp"
+	"strconv"
 	"strings"
-	"sync"
+	"unicode"
+
+	"sbx/internal/input"
 )
 
-// mostGlobs bounds the patterns that are kept compiled.
-const mostGlobs = 4096
-
-var globs = struct {
-	sync.Mutex
-	known map[string]*regexp.Regexp
-}{known: map[string]*regexp.Regexp{}}
+var globs = cache[*regexp.Regexp]{most: 4096, compile: compileGlob}
 
 // match reports whether a glob matches all of a text, as Python's fnmatch does:
 // * also crosses / and dots, [!a] is any sign but a, and nothing escapes.
 func match(pattern, text string) bool {
-	globs.Lock()
-	compiled, known := globs.known[pattern]
-	if !known {
-		if len(globs.known) == mostGlobs {
-			clear(globs.known)
-		}
-		compiled, _ = compileGlob(pattern) // Validate refuses those that do not compile
-		globs.known[pattern] = compiled
-	}
-	globs.Unlock()
-	return compiled != nil && compiled.MatchString(text)
+	compiled, err := globs.get(pattern) // Validate refuses those that do not compile
+	return err == nil && compiled.MatchString(text)
 }
 
 var globPart = regexp.MustCompile(`(?s)\[!\]?[^\]]*\]|\[\]?[^\]]*\]|.`)
@@ -48,4 +37,52 @@ func compileGlob(pattern string) (*regexp.Regexp, error) {
 		}
 		return "[" + regexp.QuoteMeta(set) + "]"
 	}) + `$`)
+}
+
+// globs checks a list of patterns. One that is dead would silently deny nothing.
+func (k *checker) globs(key string, list []string, fault func(pattern string) (why, hint string)) {
+	k.names(key, list)
+	for i, pattern := range list {
+		if why, hint := fault(pattern); why != "" {
+			k.check(key+"."+strconv.Itoa(i), &input.Error{Msg: input.Quote(pattern) + " would match nothing: " + why, Hint: hint})
+		}
+	}
+}
+
+var (
+	leadingVariable = regexp.MustCompile(`^\$(\w+|\{\w+\})(/|$)`)
+	alternatives    = regexp.MustCompile(`\{[^{}]*,[^{}]*\}`)
+)
+
+// globFault says why a glob cannot match the clean paths that it is meant for.
+func globFault(pattern string) (why, hint string) {
+	_, err := globs.get(pattern)
+	switch {
+	case err != nil:
+		return "it is not a valid glob", "write a range from low to high, as in [a-z], and the text in UTF-8"
+	case strings.HasPrefix(pattern, "~"), leadingVariable.MatchString(pattern):
+		return "~ and variables are not expanded", "write the whole path, or only its last part, such as .ssh"
+	case strings.Contains(pattern, `\`):
+		return "a backslash neither escapes nor separates", "separate folders with /, and write a plain * as [*]"
+	case alternatives.MatchString(pattern):
+		return "braces are not expanded", "give each choice an entry of its own"
+	case pattern != path.Clean(pattern), pattern == ".", strings.HasPrefix(pattern+"/", "../"):
+		return "it is not a clean path", "write a name or a whole path, with no ., .. or empty part"
+	}
+	return "", ""
+}
+
+func pathFault(pattern string) (why, hint string) {
+	if pattern = strings.TrimRight(strings.TrimPrefix(pattern, "./"), "/"); pattern == "" {
+		return "the root or the current folder cannot be denied", "name what lies in it, or set `mode: none`"
+	}
+	return globFault(pattern)
+}
+
+func commandFault(pattern string) (why, hint string) {
+	if strings.ContainsFunc(pattern, unicode.IsSpace) {
+		return "it is compared with the program alone, not its arguments",
+			"name only the program, with ? for a space in its path; a rule on the field `code` sees the arguments"
+	}
+	return globFault(pattern)
 }

@@ -2,6 +2,7 @@ package capability
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math"
 	"path"
@@ -22,6 +23,7 @@ const (
 	mostPIDs   = 1 << 22 // the kernel's own bound
 	mostOutput = 64 << 20
 
+	leastCPUs    = 0.01
 	leastSeconds = 0.001
 	secondsHint  = "write seconds, such as 120 or 1.5, or a time with a unit, such as 90s, 5m or 1h30m"
 )
@@ -82,8 +84,8 @@ func (c *Capability) Validate() error {
 	k.filesystem()
 	k.names("model_providers", c.ModelProviders)
 	k.names("env_allowlist", c.EnvAllowlist)
-	k.names("process_config.allowed_commands", c.Process.AllowedCommands)
-	k.names("process_config.denied_commands", c.Process.DeniedCommands)
+	k.globs("process_config.allowed_commands", c.Process.AllowedCommands, commandFault)
+	k.globs("process_config.denied_commands", c.Process.DeniedCommands, commandFault)
 	k.names("tool_allowlist", c.ToolAllowlist)
 	k.check("code_scan", oneOf("value", cmp.Or(c.CodeScan, "deny"), codeScans))
 	k.check("audit_level", oneOf("level", cmp.Or(c.AuditLevel, "info"), auditLevels))
@@ -93,6 +95,9 @@ func (c *Capability) Validate() error {
 		k.check(key+".name", notBlank("name", rule.Name))
 		k.check(key+".condition.field", notBlank("field", rule.Condition.Field))
 		k.check(key+".condition.operator", oneOf("operator", rule.Condition.Operator, operators))
+		if !json.Valid(rule.Condition.Value) {
+			k.check(key+".condition.value", &input.Error{Msg: "is required", Hint: "give the value that the field is compared with"})
+		}
 		k.check(key+".action", oneOf("action", rule.Action, actions))
 	}
 	return k.first
@@ -124,7 +129,7 @@ func (k *checker) limits() {
 	k.check("resource_limits.cpu_shares", within(l.CPUShares, 1, 10_000))
 	// Zero means "not given" for these two, so a file may not state it.
 	if key := "resource_limits.max_cpus"; l.MaxCPUs != 0 || k.c.Stated(key) {
-		k.check(key, within(l.MaxCPUs, 0.01, mostCPUs))
+		k.check(key, within(l.MaxCPUs, leastCPUs, mostCPUs))
 	}
 	if key := "resource_limits.reserve_memory_mb"; l.ReserveMemoryMB != 0 || k.c.Stated(key) {
 		k.check(key, within(l.ReserveMemoryMB, 1, unlimited))
@@ -163,7 +168,7 @@ func (k *checker) filesystem() {
 		})
 	}
 	k.names("filesystem_config.writable_paths", f.WritablePaths)
-	k.names("filesystem_config.denied_paths", f.DeniedPaths)
+	k.globs("filesystem_config.denied_paths", f.DeniedPaths, pathFault)
 	k.mounts()
 }
 
