@@ -63,6 +63,10 @@ type Capability struct {
 	ToolAllowlist  []string `json:"tool_allowlist,omitempty"`
 	Rules          []Rule   `json:"rules,omitempty"`
 	DefaultAction  string   `json:"default_action,omitempty"` // empty means allow
+	// Policy is the name of the last policy document that went into it, or empty if none did.
+	Policy string `json:"policy,omitempty"`
+
+	remarks []string // warnings about those documents; they do not survive JSON
 
 	// stated maps the dotted keys that were given to their places. Copies of a
 	// Capability share it, so it is never changed once it is handed out.

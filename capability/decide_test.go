@@ -58,9 +58,9 @@ func TestGrantsWarnAndDoNotRefuse(t *testing.T) {
 
 		"network_egress_rules: [{domain: 'https://a'}]":    `network_egress_rules: "https://a" matches no host and grants nothing; ` + patternHint,
 		"network_egress_rules: [{domain: api.openai.com}]": "network_egress_rules: calls to api.openai.com get no key and are not metered; for both, add `model_providers: [openai]`",
-		"tool_allowlist: [a]":                              "tool_allowlist: this version of sbx cannot offer tools to a job, so the list grants nothing",
-		"permissions: [listen]":                            "permissions: this version of sbx cannot forward connections into a sandbox, so listen grants nothing",
-		"permissions: [exec_as_root]":                      "permissions: this version of sbx cannot run a second command in a sandbox, so exec_as_root grants nothing; a job runs as root with `user: root`",
+		"tool_allowlist: [a]":                              "",
+		"permissions: [listen]":                            "",
+		"permissions: [exec_as_root]":                      "",
 		"user: root\nimage: alpine":                        "",
 		"permissions: [readenv]":                           `permissions: "readenv" is unknown and grants nothing; the nearest is read_env`,
 	} {
@@ -72,25 +72,18 @@ func TestGrantsWarnAndDoNotRefuse(t *testing.T) {
 }
 
 func TestRestrictionsRefuse(t *testing.T) {
-	const cannot = ": this version of sbx cannot enforce "
 	for text, want := range map[string]string{
-		"image: alpine\nsandbox_tier: landlock":                  "image: the landlock tier cannot run a job in an image",
-		"user: root\nsandbox_tier: process":                      "user: the process tier cannot run a job as another user",
-		"filesystem_config: {denied_paths: [a]}":                 "filesystem_config.denied_paths" + cannot + "denied paths",
-		"filesystem_config: {allow_hidden: false}":               "filesystem_config.allow_hidden" + cannot + "the hiding of dot files",
-		"process_config: {allow_subprocess: false}":              "process_config.allow_subprocess" + cannot + "a ban on new processes",
-		"process_config: {allow_shell: no}":                      "process_config.allow_shell" + cannot + "a ban on shells",
-		"process_config: {allowed_commands: [a]}":                "process_config.allowed_commands" + cannot + "a list of allowed commands",
-		"process_config: {denied_commands: [a]}":                 "process_config.denied_commands" + cannot + "a list of denied commands",
-		"default_action: deny":                                   "default_action" + cannot + "a default action other than allow",
-		"denied_hosts: [a]\nsandbox_tier: process":               "denied_hosts: the process tier cannot enforce denied hosts",
-		"filesystem_config: {mode: none}\nsandbox_tier: process": "filesystem_config.mode: the process tier cannot enforce mode none",
+		"image: alpine\nsandbox_tier: landlock":                            "image: the landlock tier cannot run a job in an image",
+		"user: root\nsandbox_tier: process":                                "user: the process tier cannot run a job as another user",
+		"filesystem_config: {denied_paths: [a]}\nsandbox_tier: landlock":   "filesystem_config.denied_paths: the landlock tier cannot enforce denied paths",
+		"filesystem_config: {allow_hidden: false}\nsandbox_tier: process":  "filesystem_config.allow_hidden: the process tier cannot enforce the hiding of dot files",
+		"process_config: {allow_subprocess: false}\nsandbox_tier: process": "process_config.allow_subprocess: the process tier cannot enforce a ban on new processes",
+		"denied_hosts: [a]\nsandbox_tier: process":                         "denied_hosts: the process tier cannot enforce denied hosts",
+		"filesystem_config: {mode: none}\nsandbox_tier: process":           "filesystem_config.mode: the process tier cannot enforce mode none",
 
 		"network_egress_rules: [{domain: a}]\nsandbox_tier: process":  "network_egress_rules: the process tier cannot enforce egress rules",
 		"network_egress_rules: [{domain: a}]\nsandbox_tier: landlock": "network_egress_rules: the landlock tier cannot give a job a network",
 		"model_providers: [a]\nsandbox_tier: landlock":                "model_providers: the landlock tier cannot give a job a network",
-
-		"rules: [{name: r, action: deny, condition: {field: f, operator: eq, value: 1}}]": "rules" + cannot + "policy rules",
 	} {
 		err := parse(t, text).Refusal()
 		if err == nil || err.Error() != "cap.yaml, line 1: "+want || input.HintOf(err) == "" {
@@ -103,20 +96,34 @@ func TestInherit(t *testing.T) {
 	plain := strings.Fields("HOME KEYBOARD LANG MAX_TOKENS MONKEY OLDPWD PATH PWD TOKENIZERS_PARALLELISM")
 	withheld := append(strings.Fields(`OPENAI_API_KEY DB_SECRET GITHUB_TOKEN DB_PASSWORD SERVICE_CREDENTIAL AWS_REGION
 		AZURE_X GCP_X OPENAI_API_BASE ANTHROPIC_X api_key Github_Token TOKEN APIKEY PGPASSWORD MYSQL_PWD GH_PAT
-		GOOGLE_APPLICATION_CREDENTIALS SERVICE_KEY_2 npm_config__authToken SBX_SERVER`), "", "A B")
+		GOOGLE_APPLICATION_CREDENTIALS SERVICE_KEY_2 npm_config__authToken SBX_SERVER
+		PYTHONPATH ld_preload NODE_OPTIONS BASH_ENV`), "", "A B")
 	caller := map[string]string{}
 	for _, name := range slices.Concat(plain, withheld) {
 		caller[name] = "value of " + name
 	}
 	for text, want := range map[string][]string{
-		"env_allowlist: [PATH]":                      nil,
-		"permissions: [read_env]":                    plain,
-		"permissions: [read_env]\nenv_allowlist: []": nil,
+		"env_allowlist: [PATH]":                                                       nil,
+		"permissions: [read_env]":                                                     plain,
+		"permissions: [read_env]\nenv_allowlist: []":                                  nil,
+		"permissions: [read_env]\nenv_allowlist: [PATH, PYTHONPATH, LD_PRELOAD]":      {"PATH", "PYTHONPATH"},
 		"permissions: [read_env]\nenv_allowlist: [OPENAI_API_KEY, PATH, lang, UNSET]": {"PATH"},
 	} {
 		env := parse(t, text).Inherit(caller)
 		if got := slices.Sorted(maps.Keys(env)); !slices.Equal(got, want) || want != nil && env["PATH"] != "value of PATH" {
 			t.Errorf("%q: got %v", text, env)
+		}
+	}
+}
+
+func TestSettable(t *testing.T) {
+	for text, want := range map[string]bool{
+		"": true, "process_config: {allow_subprocess: false}": true, "default_action: deny": true,
+		"name: p": false, "process_config: {denied_commands: [rm]}": false, "process_config: {allow_shell: false}": false,
+	} {
+		c := parse(t, text)
+		if got := c.Settable("Node_Options"); got.Allowed != want || got.Reason == "" || !c.Settable("API_KEY").Allowed {
+			t.Errorf("%q: got %+v", text, got)
 		}
 	}
 }

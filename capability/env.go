@@ -15,23 +15,57 @@ var secretName = regexp.MustCompile(strings.Join([]string{
 	`(TOKEN|(^|_)(KEYS?|PASS|PAT|AUTH|AUTHORIZATION|CREDS|COOKIE|JWT|DSN)|_PWD)[_\d]*$`,
 }, "|"))
 
-// Inherit returns the variables of the caller's environment that a job gets:
-// none without the read_env permission; else those in the allowlist, if there is
-// one, less sbx's own and any whose name looks like a secret's. The allowlist
-// cannot bring those back. The result is never nil.
+// hookNames are the variables by which a loader or an interpreter runs code that
+// is not in the command.
+var hookNames = strings.Fields(`LD_PRELOAD LD_LIBRARY_PATH LD_AUDIT LD_DEBUG LD_PROFILE LD_SHOW_AUXV LD_DYNAMIC_WEAK
+	BASH_ENV ENV PYTHONSTARTUP PYTHONPATH PYTHONHOME NODE_OPTIONS RUBYOPT PERL5LIB PERL5OPT JAVA_TOOL_OPTIONS _JAVA_OPTIONS`)
+
+func isHook(name string) bool { return slices.Contains(hookNames, strings.ToUpper(name)) }
+
+// Inherit returns the variables of the caller's environment that Inherits allows.
+// The result is never nil.
 func (c *Capability) Inherit(callerEnv map[string]string) map[string]string {
 	env := map[string]string{}
-	if !c.Permits(PermReadEnv) {
-		return env
-	}
 	for name, value := range callerEnv {
-		upper := strings.ToUpper(name)
-		withheld := !ValidEnvName(name) || strings.HasPrefix(upper, "SBX_") || secretName.MatchString(strings.ReplaceAll(upper, "-", "_"))
-		if !withheld && (c.EnvAllowlist == nil || slices.Contains(c.EnvAllowlist, name)) {
+		if c.Inherits(name).Allowed {
 			env[name] = value
 		}
 	}
 	return env
+}
+
+// Inherits decides whether a job gets a variable of its caller's. The allowlist
+// can bring back a name that loads code, but not sbx's own or a secret's.
+func (c *Capability) Inherits(name string) Verdict {
+	upper, listed := strings.ToUpper(name), slices.Contains(c.EnvAllowlist, name)
+	switch {
+	case !ValidEnvName(name):
+		return Verdict{Reason: "that is not a variable's name"}
+	case !c.Permits(PermReadEnv):
+		return Verdict{Reason: "permissions lacks read_env, so nothing is inherited; a job has a PATH, HOME, LANG and TMPDIR of its own"}
+	case strings.HasPrefix(upper, "SBX_"):
+		return Verdict{Reason: "the variables of sbx itself are never inherited"}
+	case secretName.MatchString(strings.ReplaceAll(upper, "-", "_")):
+		return Verdict{Reason: "a name that looks like a secret's is never inherited"}
+	case !listed && c.EnvAllowlist != nil:
+		return Verdict{Reason: "env_allowlist does not name it"}
+	case !listed && isHook(name):
+		return Verdict{Reason: "it can load code into a program, so it is inherited only if env_allowlist names it"}
+	case MachineBound(name):
+		return Verdict{Allowed: true, Reason: "read_env passes it to sbx run without an image; it describes this machine, so a submitted job does not get it"}
+	}
+	return Verdict{Allowed: true, Reason: "read_env passes it"}
+}
+
+// Settable decides whether a job's own env may set a variable.
+func (c *Capability) Settable(name string) Verdict {
+	switch {
+	case isHook(name) && c.Policy != "":
+		return Verdict{Reason: name + " can load code into a program, which a policy document forbids"}
+	case isHook(name) && c.RestrictsCommands():
+		return Verdict{Reason: name + " can load code into a program, which would get round process_config"}
+	}
+	return Verdict{Allowed: true, Reason: "nothing keeps a job from setting it"}
 }
 
 // ValidEnvName reports whether a job may have a variable of this name: one that

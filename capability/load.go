@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"maps"
-	"slices"
 	"strings"
 
 	"sbx/internal/input"
@@ -15,7 +14,7 @@ const (
 	invalidPrefix = "capability validation error"
 )
 
-// Load reads and checks a capability file, in YAML or JSON.
+// Load reads and checks a capability file or a policy document, in YAML or JSON.
 func Load(path string) (*Capability, error) { return Default().MergeFile(path) }
 
 // Parse is Load for a file's content. Errors call the file name.
@@ -69,32 +68,20 @@ func typeName(v *input.Value) string {
 }
 
 // Merge returns a checked copy of c with the keys of the mapping v over it.
-// Sections merge key by key, and a list replaces the one below it.
+// Sections merge key by key, and a list replaces the one below it. The mapping
+// may be a policy document, which stands for the keys that it maps to.
 func (c *Capability) Merge(v *input.Value) (*Capability, error) {
+	merged, read := c.clone(), (*Capability).read
 	if isPolicy(v) {
-		return nil, &input.Error{
-			Prefix: invalidPrefix, File: v.File, Line: v.Line,
-			Msg:  "this is an Agent Governance Toolkit policy, which this version of sbx cannot enforce",
-			Hint: "state the limits in a capability file instead, with keys such as sandbox_tier and resource_limits",
-		}
+		read = (*Capability).readPolicy
 	}
-	merged := c.clone()
-	if err := merged.read(v); err != nil {
+	if err := read(merged, v); err != nil {
 		return nil, input.WithPrefix(invalidPrefix, err)
 	}
 	if err := merged.Validate(); err != nil {
 		return nil, err
 	}
 	return merged, nil
-}
-
-// isPolicy reports whether v has keys that only a policy document has, and none
-// that only a capability file or a batch file has.
-func isPolicy(v *input.Value) bool {
-	has := func(key string) bool { return v.Get(key) != nil }
-	ours := func(key string) bool { return has(key) && key != "rules" && key != "tool_allowlist" }
-	return slices.ContainsFunc([]string{"version", "name", "description", "defaults", "network_allowlist"}, has) &&
-		!slices.ContainsFunc(keysOf(Default().fields()), ours) && !has("job") && !has("jobs")
 }
 
 // WithTier returns a copy of c on the tier that the --tier flag states.

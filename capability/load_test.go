@@ -71,7 +71,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 }
 
 func TestJSONRoundTrip(t *testing.T) {
-	for _, text := range []string{"", everyKey} {
+	for _, text := range []string{"", everyKey, everyPolicyKey} {
 		c := parse(t, text)
 		wire, err := json.Marshal(c)
 		var back Capability
@@ -139,7 +139,13 @@ func TestInvalidFiles(t *testing.T) {
 		{"workdir: /a/../b", one + `workdir: must be a clean absolute path other than /, got "/a/../b"`},
 		{"workdir: app", one + `workdir: must be a clean absolute path other than /, got "app"`},
 		{"rules:\n- {name: r, action: deny, condition: {field: f, operator: equ, value: 1}}", two + `rules.0.condition.operator: unknown operator "equ"; the nearest is eq`},
-		{"name: p\nrules: []", one + "this is an Agent Governance Toolkit policy, which this version of sbx cannot enforce"},
+		{"filesystem_config:\n  mode: append", two + `filesystem_config.mode: unknown mode "append"; the nearest is read_only`},
+		{limit("max_cpu_seconds: 0"), two + "resource_limits.max_cpu_seconds: must be at least 0.001, got 0"},
+		{limit("max_tokens: 0"), two + "resource_limits.max_tokens: must be at least 1, got 0"},
+		{"network_egress_rules:\n- {domain: a, ports: [0]}", two + "network_egress_rules.0.ports: port 0 is outside the valid range 1-65535"},
+		{"network_egress_rules:\n- {domain: a, ports: [-1]}", two + "network_egress_rules.0.ports: port -1 is outside the valid range 1-65535"},
+		{"filesystem_config:\n  writable_paths: [a]\n  mode: none", two + "filesystem_config.writable_paths: writable_paths must be empty when mode is 'none'"},
+		{"rules:\n- {name: r, action: deny, condition: {field: f, operator: eq, value: }}", two + "rules.0.condition.value: is required"},
 		{"sandbox_tier: auto\nname: p", two + "name: unknown key; the nearest known key is image"},
 	} {
 		_, err := Parse("cap.yaml", []byte(c[0]))
@@ -149,9 +155,18 @@ func TestInvalidFiles(t *testing.T) {
 	}
 }
 
+func TestTheLeastThatIsValid(t *testing.T) {
+	want := values(Default())
+	want.Limits.MaxTokens, want.Filesystem.Mode = 1, ReadWrite
+	if got := values(parse(t, "resource_limits: {max_tokens: 1}\nfilesystem_config: {mode: read_write}")); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestMisplacedKeysGetAHint(t *testing.T) {
 	for text, want := range map[string]string{
 		"max_memory_mb: 1": "indent max_memory_mb under resource_limits",
+		"user: a\nname: p": "name is a key of a policy document, and a file cannot mix those with the keys of a capability file",
 		"name: b\njob: {}": "this looks like a batch file; run it with `sbx submit`",
 	} {
 		if _, err := Parse("cap.yaml", []byte(text)); input.HintOf(err) != want {
@@ -233,6 +248,7 @@ func TestParseTier(t *testing.T) {
 // the report that it gives.
 func FuzzParse(f *testing.F) {
 	f.Add(everyKey)
+	f.Add(everyPolicyKey)
 	f.Add("a: &a {<<: *a}")
 	f.Fuzz(func(t *testing.T, text string) {
 		c, err := Parse("cap.yaml", []byte(text))

@@ -71,6 +71,11 @@ func (c *Capability) misplacedHint(v *input.Value) string {
 			return "indent " + key + " under resource_limits"
 		}
 	}
+	for _, key := range policyKeys {
+		if v.Get(key) != nil {
+			return key + " is a key of a policy document, and a file cannot mix those with the keys of a capability file"
+		}
+	}
 	return ""
 }
 
@@ -151,25 +156,53 @@ func readEgressRule(v *input.Value) (EgressRule, error) {
 	return rule, err
 }
 
+func (r *Rule) fields() []field {
+	return []field{
+		into("name", &r.Name, readText),
+		into("condition", &r.Condition, readCondition),
+		into("action", &r.Action, readWord[string]),
+		into("priority", &r.Priority, (*input.Value).Int),
+		into("message", &r.Message, readText),
+		into("override", &r.Override, (*input.Value).Bool),
+	}
+}
+
 func readRule(v *input.Value) (rule Rule, err error) {
-	err = readFields(v, []field{
-		into("name", &rule.Name, readText),
-		into("condition", &rule.Condition, readCondition),
-		into("action", &rule.Action, readWord[string]),
-		into("priority", &rule.Priority, (*input.Value).Int),
-		into("message", &rule.Message, readText),
-		into("override", &rule.Override, (*input.Value).Bool),
-	}, "name", "condition", "action")
+	err = readFields(v, rule.fields(), "name", "condition", "action")
 	return rule, err
 }
 
 func readCondition(v *input.Value) (condition Condition, err error) {
+	required := []string{"field", "operator", "value"}
+	if value := v.Get("value"); value != nil && value.Text != "" {
+		required = required[:2] // `ne` with a spelt-out null asks whether a fact is there
+	}
 	err = readFields(v, []field{
 		into("field", &condition.Field, readText),
 		into("operator", &condition.Operator, readWord[string]),
-		into("value", &condition.Value, func(v *input.Value) (json.RawMessage, error) { return json.Marshal(v.Data()) }),
-	}, "field", "operator", "value")
+		into("value", &condition.Value, func(v *input.Value) (json.RawMessage, error) { return json.Marshal(operandOf(v)) }),
+	}, required...)
 	return condition, err
+}
+
+// operandOf is v.Data, but keeps numbers such as 10_000, +1 and .5 from becoming text.
+func operandOf(v *input.Value) any {
+	switch v.Kind {
+	case input.List:
+		list := make([]any, len(v.Items))
+		for i, item := range v.Items {
+			list[i] = operandOf(item)
+		}
+		return list
+	case input.Number:
+		text := strings.TrimPrefix(strings.ReplaceAll(v.Text, "_", ""), "+")
+		if json.Valid([]byte(text)) {
+			return json.Number(text)
+		} else if f, ok := input.ParseFloat(text); ok && strings.Contains(text, ".") && !math.IsInf(f, 0) {
+			return f
+		}
+	}
+	return v.Data()
 }
 
 // optional makes a key with no value give the zero value.

@@ -10,11 +10,12 @@ import (
 )
 
 // Summary returns the text block that `sbx validate` prints for a valid file,
-// ending in a newline. Its form is that of aumai-sandbox.
+// ending in a newline. Its form is that of aumai-sandbox, with two more lines
+// where there are rules.
 func (c *Capability) Summary() string {
 	var b strings.Builder
 	b.WriteString("VALID\n")
-	for _, line := range (object{
+	lines := object{
 		{"sandbox_tier", c.Tier},
 		{"filesystem_mode", c.Filesystem.Mode},
 		{"max_memory_mb", c.Limits.MaxMemoryMB},
@@ -23,7 +24,11 @@ func (c *Capability) Summary() string {
 		{"max_tokens", c.Limits.MaxTokens},
 		{"egress_rules", len(c.Egress)},
 		{"permissions", cmp.Or(strings.Join(c.Permissions, ", "), "(none)")},
-	}) {
+	}
+	if c.HasRules() {
+		lines = append(lines, object{{"rules", len(c.Rules)}, {"default_action", cmp.Or(c.DefaultAction, "allow")}}...)
+	}
+	for _, line := range lines {
 		fmt.Fprintf(&b, "  %-19s: %v\n", line.key, line.value)
 	}
 	return b.String()
@@ -76,6 +81,9 @@ func (c *Capability) Report() ([]byte, error) {
 		{"rules", orEmpty(c.Rules)},
 		{"default_action", cmp.Or(c.DefaultAction, "allow")},
 	}}}
+	if c.Policy != "" {
+		report = append(report, object{{"policy", c.Policy}}...)
+	}
 	text, err := json.MarshalIndent(report, "", "  ")
 	if err != nil {
 		return nil, err

@@ -10,10 +10,11 @@ import (
 
 var builtInHosts = map[string]string{"api.openai.com": "openai", "api.anthropic.com": "anthropic", "generativelanguage.googleapis.com": "gemini"}
 
-// Warnings returns a line for each grant in c that this version does not act
-// on. The job runs without it, which is safe, but it may then fail.
+// Warnings returns a line for each part of c that will not do what it says: a
+// grant that gives nothing, a rule that cannot be evaluated, and the unused keys
+// of a policy document. None of them lets a job do more.
 func (c *Capability) Warnings() []string {
-	var warnings []string
+	warnings := slices.Concat(c.remarks, c.ruleWarnings())
 	for _, rule := range c.Egress {
 		if !matchable(rule.Domain) || strings.HasSuffix(rule.Domain, ".") {
 			warnings = append(warnings, fmt.Sprintf("network_egress_rules: %s matches no host and grants nothing; %s", input.Quote(rule.Domain), patternHint))
