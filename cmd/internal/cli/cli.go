@@ -112,7 +112,7 @@ func (a *app) rootCommand() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run jobs:", []*cobra.Command{a.runCommand(), a.submitCommand(), a.retryCommand(), a.validateCommand(), a.doctorCommand(), a.prepareCommand()}},
+		{"Run jobs:", []*cobra.Command{a.runCommand(), a.submitCommand(), a.retryCommand(), a.validateCommand(), a.checkCommand(), a.doctorCommand(), a.prepareCommand()}},
 		{"Read and steer batches:", []*cobra.Command{a.statusCommand(), a.resultsCommand(), a.logsCommand(), a.artifactsCommand(), a.usageCommand(), a.cancelCommand(), a.rmCommand()}},
 		{"Run a fleet:", []*cobra.Command{a.serveCommand(), a.schedulerCommand(), a.workerCommand(), a.workersCommand(), a.tokenCommand()}},
 	} {

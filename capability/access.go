@@ -1,0 +1,164 @@
+package capability
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+)
+
+// What the tiers lay out, as globs. The tiers import this package, so an
+// end-to-end test keeps the two in step.
+var (
+	scratchFolders = strings.Fields("/tmp /var/tmp /dev/shm")
+	systemFolders  = strings.Fields("/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store")
+	devices        = strings.Fields("/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/ptmx /dev/pts /dev/fd /dev/stdin /dev/stdout /dev/stderr")
+	kernelFolders  = strings.Fields("/proc /sys /dev")
+	landlockFacts  = strings.Fields("/proc/self /proc/cpuinfo /proc/meminfo /proc/stat /proc/loadavg /proc/uptime /sys/devices/system/cpu")
+	tooWideToMount = strings.Fields("/ /etc /var /var/lib /home /run /run/user /dev")
+
+	etcAccounts = strings.Fields("passwd group nsswitch.conf")
+	etcNames    = strings.Fields("hosts hostname resolv.conf")
+	etcToStart  = strings.Fields(`ld.so.cache ld-musl-* alternatives java java-* .java python python[23]* localtime
+		ssl/openssl.cnf pki/tls/openssl.cnf crypto-policies`)
+	etcToConnect = strings.Fields("ssl/certs ssl/cert.pem ca-certificates pki/tls/certs pki/tls/cert.pem pki/ca-trust pki/java")
+	etcToWork    = strings.Fields(`ld.so.conf ld.so.conf.d os-release lsb-release debian_version timezone locale.alias
+		mime.types protocols services shells magic inputrc terminfo fonts perl R texmf matplotlibrc ImageMagick-*
+		maven/m2.conf maven/logging`)
+)
+
+// Access decides on reading or writing a path in the sandbox of a submitted job,
+// and says where sbx run, the machine or the image could change the answer. A
+// relative path starts in the workspace, and ~ is HOME. It follows no link.
+func (c *Capability) Access(name string, write bool) Verdict {
+	if c.Tier == TierProcess {
+		return Verdict{Allowed: true, Reason: "the process tier keeps a job from no file that the worker's user may use"}
+	}
+	p, mode := c.inside(name), c.Filesystem.Mode
+	if pattern, denied := c.DeniesPath(p); denied {
+		return Verdict{Reason: "filesystem_config.denied_paths has " + pattern}
+	}
+	if i := slices.IndexFunc(c.Filesystem.Mounts, func(m Mount) bool { return beneath(m.Path, p) }); i >= 0 {
+		return c.accessMount(c.Filesystem.Mounts[i], p, write)
+	}
+	switch {
+	case beneathAny(devices, p):
+		return Verdict{Allowed: true, Reason: "every sandbox has this device"}
+	case write && mode == NoFiles:
+		return Verdict{Reason: "nothing is writable in mode none"}
+	case c.Tier == TierLandlock && path.IsAbs(name) && c.isScratch(p):
+		return Verdict{Reason: "on the landlock tier this is the host's; a job's own folders are $SBX_WORKSPACE, $TMPDIR and $HOME"}
+	case c.isScratch(p):
+		return Verdict{Allowed: true, Reason: "it is in the sandbox's private scratch space, not the host's" + c.underRun(name, p, write)}
+	}
+	if grant, ok := c.writableGrant(p); ok && grant != "/" {
+		return Verdict{Allowed: true, Reason: "filesystem_config.writable_paths has " + grant + ", which is private to a submitted job and the host's under sbx run"}
+	} else if !write {
+		return c.accessReadOnly(p)
+	} else if ok {
+		return Verdict{Allowed: true, Reason: "mode read_write gives a submitted job a private, writable root, which needs an image or a worker that is root; " +
+			"on the host, sbx run writes only to the folder that it starts in"}
+	}
+	if mode == ReadOnly {
+		return Verdict{Reason: "in mode read_only, only scratch space and writable mounts can be written"}
+	}
+	return Verdict{Reason: p + " is not under any writable_paths, scratch space or writable mount"}
+}
+
+func (c *Capability) workspace() string { return cmp.Or(c.Workdir, "/workspace") }
+
+func (c *Capability) home() string {
+	if user, _, _ := strings.Cut(c.User, ":"); user == "root" || user == "0" {
+		return "/root"
+	}
+	return "/home/nobody"
+}
+
+// inside returns the clean absolute path that a name stands for in a sandbox.
+func (c *Capability) inside(name string) string {
+	switch {
+	case path.IsAbs(name):
+		return path.Clean(name)
+	case beneath("~", name):
+		return path.Join(c.home(), name[1:])
+	}
+	return path.Join(c.workspace(), name)
+}
+
+func (c *Capability) isScratch(p string) bool {
+	return beneath(c.workspace(), p) || beneath(c.home(), p) || beneathAny(scratchFolders, p)
+}
+
+// writableGrant returns the entry of writable_paths that holds a path, or / if the whole root is writable.
+func (c *Capability) writableGrant(p string) (string, bool) {
+	f := c.Filesystem
+	if f.Mode != ReadWrite || beneathAny(kernelFolders, p) {
+		return "", false
+	}
+	if i := slices.IndexFunc(f.WritablePaths, func(grant string) bool { return beneath(c.inside(grant), p) }); i >= 0 {
+		return f.WritablePaths[i], true
+	}
+	return "/", len(f.WritablePaths) == 0
+}
+
+// underRun says how a relative path differs for a command that starts in its caller's folder.
+func (c *Capability) underRun(name, p string, write bool) string {
+	if path.IsAbs(name) || beneath("~", name) {
+		return ""
+	}
+	const lead = "; under sbx run a relative path is in the caller's folder, where this is "
+	if _, granted := c.writableGrant(p); c.Filesystem.Mode == NoFiles || write && !granted {
+		return lead + "denied"
+	} else if c.HidesDotFiles() && strings.Contains(p, "/.") {
+		return lead + "subject to allow_hidden"
+	}
+	return lead + "allowed too"
+}
+
+func (c *Capability) accessMount(m Mount, p string, write bool) Verdict {
+	switch {
+	case slices.Contains(tooWideToMount, m.Host) || beneath("/proc", m.Host) || beneath("/sys", m.Host):
+		return Verdict{Reason: "the mount of " + m.Host + " is refused, as it holds too much of the host"}
+	case c.HidesDotFiles() && strings.Contains(strings.TrimPrefix(p, m.Path), "/."):
+		return Verdict{Reason: "filesystem_config.allow_hidden is false, which hides dot files in the mount at " + m.Path}
+	case write && !m.Writable:
+		return Verdict{Reason: "the mount at " + m.Path + " is not writable"}
+	}
+	return Verdict{Allowed: true, Reason: "filesystem_config.mounts has " + m.Host + " at " + m.Path + ", if the worker has that path and allows it"}
+}
+
+// accessReadOnly decides on reading what the capability itself does not grant.
+func (c *Capability) accessReadOnly(p string) Verdict {
+	sealed, networked := c.Filesystem.Mode == NoFiles, len(c.Egress)+len(c.ModelProviders) > 0
+	etc, inEtc := strings.CutPrefix(p, "/etc/")
+	switch {
+	case c.Tier == TierLandlock && (beneath("/proc", p) || beneath("/sys", p)):
+		return Verdict{Allowed: beneathAny(landlockFacts, p), Reason: "the landlock tier shows only a command's own entry in /proc, and a few facts about the machine"}
+	case beneath("/proc", p):
+		return Verdict{Allowed: true, Reason: "the sandbox has a /proc of its own, with only its processes"}
+	case p == "/dev" || p == "/" || p == "/etc":
+		return Verdict{Allowed: c.Tier != TierLandlock, Reason: "a sandbox with a root of its own can list this folder, which holds only what it may see"}
+	case beneathAny(kernelFolders, p):
+		return Verdict{Reason: "a sandbox has only basic devices, and not the host's /sys"}
+	case c.Image != "":
+		return Verdict{Allowed: true, Reason: "it is the image's, not the host's, if the image has it and lets the job's user read it"}
+	case beneathAny(systemFolders, p):
+		return Verdict{Allowed: true, Reason: "the system folders are readable, if the worker has the path"}
+	case inEtc && !sealed && c.Tier == TierLandlock && beneathAny(etcAccounts, etc):
+		return Verdict{Allowed: true, Reason: "the landlock tier shows the host's accounts"}
+	case inEtc && !sealed && c.Tier != TierLandlock && (beneathAny(etcAccounts, etc) || beneathAny(etcNames, etc)):
+		return Verdict{Allowed: true, Reason: "the sandbox has one of its own, not the host's"}
+	case inEtc && (beneathAny(etcToStart, etc) || (!sealed || networked) && beneathAny(etcToConnect, etc) || !sealed && beneathAny(etcToWork, etc)):
+		return Verdict{Allowed: true, Reason: "it is among the host's settings that programs need, if the worker has it"}
+	case sealed:
+		return Verdict{Reason: "mode none shows only the job's own files, the system folders and the toolchains on the worker's PATH"}
+	}
+	return Verdict{Reason: "a sandbox does not see this part of the host, unless it is in a toolchain on the worker's PATH or in the folder that sbx run starts in"}
+}
+
+// beneath reports whether a path is a folder or lies in it.
+func beneath(dir, p string) bool { return dir == "/" || strings.HasPrefix(p+"/", dir+"/") }
+
+func beneathAny(globs []string, p string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool { return match(glob, p) || match(glob+"/*", p) })
+}
