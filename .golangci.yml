@@ -30,7 +30,7 @@ linters:
         jobs:
           files: ["**/jobs/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/internal/access, sbx/internal/imagefile, sbx/internal/input, sbx/internal/spool, sbx/jobs, sbx/telemetry]
+          allow: [sbx/capability, sbx/internal/access, sbx/internal/imagefile, sbx/internal/input, sbx/internal/snippet, sbx/internal/spool, sbx/jobs, sbx/telemetry]
           deny: [{pkg: sbx/, desc: jobs knows only capabilities}]
         tiers:
           files: ["**/tiers/**", "!$test"]

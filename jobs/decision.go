@@ -4,7 +4,7 @@ package jobs
 // answer was the same.
 type Decision struct {
 	Kind DecisionKind `json:"kind"`
-	// Target is the host, route or subject that the job named. It is the job's own text.
+	// Target is the host, route, subject or tool that the job named. It is the job's own text.
 	Target string `json:"target"`
 	Reason string `json:"reason"`
 	Hint   string `json:"hint,omitempty"`
@@ -19,4 +19,5 @@ const (
 	OnEgress DecisionKind = "egress" // to look a name up, or to reach a host
 	OnModel  DecisionKind = "model"  // to call a model
 	OnUsage  DecisionKind = "usage"  // to report usage
+	OnTool   DecisionKind = "tool"   // to call a tool
 )

@@ -15,9 +15,17 @@ type Job struct {
 	Sample int               `json:"sample"`
 	Labels map[string]string `json:"labels,omitempty"`
 
-	// Exactly one of Command and Shell is set.
-	Command []string `json:"command,omitempty"`
-	Shell   string   `json:"shell,omitempty"`
+	// Exactly one of Command, Shell and Code is set. Code needs its Language.
+	Command  []string `json:"command,omitempty"`
+	Shell    string   `json:"shell,omitempty"`
+	Code     string   `json:"code,omitempty"`
+	Language string   `json:"language,omitempty"`
+	// Context holds more facts for the capability's rules.
+	Context map[string]any `json:"context,omitempty"`
+
+	// From names a checkpoint whose files the job, or else its Setup, starts with.
+	From  string `json:"from,omitempty"`
+	Setup *Setup `json:"setup,omitempty"`
 
 	Env   map[string]string `json:"env,omitempty"`
 	Stdin string            `json:"stdin,omitempty"`

@@ -21,8 +21,6 @@ const (
 	maxIDBytes   = 4096
 	maxNameBytes = 255
 	maxPathBytes = 4095
-	// maxArgBytes is the longest argument or NAME=value that Linux gives a program.
-	maxArgBytes = 128<<10 - 1
 
 	maxPriority     = 1_000_000
 	maxRunning      = 1_000_000
@@ -47,19 +45,11 @@ func fault(key, hint, format string, args ...any) error {
 	return &FieldError{Key: key, Msg: fmt.Sprintf(format, args...), Hint: hint}
 }
 
-// Argv returns the program and arguments that run the job.
-func (j *Job) Argv() []string {
-	if j.Shell != "" {
-		return []string{"sh", "-c", j.Shell}
-	}
-	return j.Command
-}
-
 // Validate returns the first fault in a job from any source: a *FieldError, or
 // the error of its capability. Every path of a valid job is lexically inside
 // the working folder. It does not ask whether the capability can be enforced.
 func (j *Job) Validate() error {
-	for _, check := range []func() error{j.checkNames, j.checkCommand, j.checkEnv, j.checkFiles, j.checkUploads, j.checkArtifacts, j.checkRequires} {
+	for _, check := range []func() error{j.checkNames, j.CheckCommand, j.checkEnv, j.checkFiles, j.checkUploads, j.checkArtifacts, j.checkRequires} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -67,7 +57,10 @@ func (j *Job) Validate() error {
 	if j.Capability == nil {
 		return fault("capability", "send the job's whole capability, with its defaults filled in", "is required")
 	}
-	return j.Capability.Validate()
+	if err := j.Capability.Validate(); err != nil {
+		return err
+	}
+	return j.checkStart()
 }
 
 func (j *Job) checkNames() error {
@@ -82,42 +75,6 @@ func (j *Job) checkNames() error {
 		return fault("sample", "number samples from 0", "must not be negative")
 	}
 	return nil
-}
-
-func (j *Job) checkCommand() error {
-	const hint = "give either `command: [program, argument]` or `shell: TEXT`"
-	key := "command"
-	switch {
-	case len(j.Command) > 0 && j.Shell != "":
-		return fault("shell", hint, "cannot be given together with command")
-	case j.Shell != "":
-		key = "shell"
-	case len(j.Command) == 0:
-		return fault(key, hint, "a job needs a command or a shell text")
-	case j.Command[0] == "":
-		return fault(key, hint, "the program's name is empty")
-	}
-	for _, arg := range j.Argv() {
-		if problem := argProblem(arg); problem != "" {
-			return fault(key, argHint, "an argument %s", problem)
-		}
-	}
-	return nil
-}
-
-const argHint = "pass such text through `files` or `stdin`"
-
-// argProblem says why a program cannot be given this text, or returns "".
-func argProblem(text string) string {
-	switch {
-	case strings.Contains(text, "\x00"):
-		return "holds a NUL character"
-	case len(text) > maxArgBytes:
-		return "is longer than the 128 KiB that a program can be given"
-	case !utf8.ValidString(text):
-		return "is not UTF-8 text"
-	}
-	return ""
 }
 
 func (j *Job) checkEnv() error {

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,23 +18,30 @@ type Needs struct {
 	MemoryMB  int64             `json:"memory_mb"`
 	Labels    map[string]string `json:"labels,omitempty"` // as in Job.Requires
 	Providers []string          `json:"providers,omitempty"`
+	Tools     []string          `json:"tools,omitempty"`
 	Paths     []string          `json:"paths,omitempty"` // host paths that the job mounts
 }
 
-// Needs returns what the job asks of a worker.
+// Needs returns what the job and its set-up ask of a worker.
 func (j *Job) Needs() Needs {
-	c := j.Capability
-	needs := Needs{Tier: c.Tier, MemoryMB: c.Limits.MaxMemoryMB, Labels: j.Requires, Providers: slices.Clone(c.ModelProviders)}
-	if c.Limits.ReserveMemoryMB > 0 {
-		needs.MemoryMB = c.Limits.ReserveMemoryMB
+	needs := Needs{Tier: j.Capability.Tier, Labels: j.Requires}
+	needs.add(j.Capability)
+	if j.Setup != nil {
+		needs.add(j.Setup.Capability)
 	}
-	for _, mount := range c.Filesystem.Mounts {
-		needs.Paths = append(needs.Paths, mount.Host)
+	for _, list := range []*[]string{&needs.Providers, &needs.Tools, &needs.Paths} {
+		slices.Sort(*list)
+		*list = slices.Compact(*list)
 	}
-	slices.Sort(needs.Providers)
-	slices.Sort(needs.Paths)
-	needs.Providers, needs.Paths = slices.Compact(needs.Providers), slices.Compact(needs.Paths)
 	return needs
+}
+
+func (n *Needs) add(c *capability.Capability) {
+	n.MemoryMB = max(n.MemoryMB, cmp.Or(c.Limits.ReserveMemoryMB, c.Limits.MaxMemoryMB))
+	n.Providers, n.Tools = append(n.Providers, c.ModelProviders...), append(n.Tools, c.ToolAllowlist...)
+	for _, mount := range c.Filesystem.Mounts {
+		n.Paths = append(n.Paths, mount.Host)
+	}
 }
 
 // Offer is what a worker has for jobs.
@@ -43,6 +51,7 @@ type Offer struct {
 	Slots     int               `json:"slots"`
 	MemoryMB  int64             `json:"memory_mb"`
 	Providers []string          `json:"providers"`
+	Tools     []string          `json:"tools,omitempty"`
 	Labels    map[string]string `json:"labels"`
 	// Paths are the host paths within which jobs may mount.
 	Paths []string `json:"paths"`
@@ -65,10 +74,14 @@ type Worker struct {
 	Platform string      `json:"platform"` // such as linux/amd64
 	Offer
 	Running    int   `json:"running"`
+	Sandboxes  int   `json:"sandboxes"` // persistent ones, which take memory and no slot
 	ReservedMB int64 `json:"reserved_memory_mb"`
 	// Batch is set if the worker belongs to the command that submitted that
 	// batch, and runs nothing else.
 	Batch string `json:"batch,omitempty"`
+	// Home is set if it works in the background for the commands and programs of the
+	// data directory's owner, and takes only what names this.
+	Home string `json:"home,omitempty"`
 	// Trouble says why it has withdrawn a tier for now.
 	Trouble   string    `json:"trouble,omitempty"`
 	StartedAt time.Time `json:"started_at"`
@@ -103,6 +116,11 @@ func (o Offer) Lacks(n Needs) []Lack {
 	for _, name := range n.Providers {
 		if !slices.Contains(o.Providers, name) {
 			lacks = append(lacks, Lack{"the provider " + name, "set its key in a worker's environment, or name it in --providers"})
+		}
+	}
+	for _, name := range n.Tools {
+		if !slices.Contains(o.Tools, name) {
+			lacks = append(lacks, Lack{"the tool " + name, "name it in a worker's --tools file, or take it out of tool_allowlist"})
 		}
 	}
 	for _, path := range n.Paths {

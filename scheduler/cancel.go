@@ -19,7 +19,7 @@ func (s *Scheduler) cancel(w *response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	s.note(r, "cancelling", batch.ID, "job", r.URL.Query().Get("job"))
+	s.note(r, "cancelled", batch, map[string]any{"job": r.URL.Query().Get("job")})
 	if r.URL.Query().Has("job") {
 		return s.cancelJob(w, r, before)
 	}

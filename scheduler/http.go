@@ -34,6 +34,28 @@ func (s *Scheduler) routes() []route {
 		{pattern: "GET /v1/batches/{batch}/samples", handle: s.samples},
 		{pattern: "GET /v1/jobs/{job}/logs", handle: s.logs},
 		{pattern: "GET /v1/jobs/{job}/artifacts/{n}", handle: s.artifact},
+		{pattern: "GET /v1/sandboxes", handle: s.listSandboxes},
+		{pattern: "PUT /v1/sandboxes/{sandbox}", handle: s.createSandbox},
+		{pattern: "GET /v1/sandboxes/{sandbox}", handle: s.getSandbox},
+		{pattern: "DELETE /v1/sandboxes/{sandbox}", handle: s.destroySandbox},
+		{pattern: "POST /v1/sandboxes/{sandbox}/exec", handle: s.relay},
+		{pattern: "POST /v1/sandboxes/{sandbox}/execs/{exec}/window", handle: s.relay},
+		{pattern: "GET /v1/sandboxes/{sandbox}/file", handle: s.relay},
+		{pattern: "PUT /v1/sandboxes/{sandbox}/file", handle: s.relay},
+		{pattern: "GET /v1/sandboxes/{sandbox}/archive", handle: s.relay},
+		{pattern: "PUT /v1/sandboxes/{sandbox}/archive", handle: s.relay},
+		{pattern: "POST /v1/sandboxes/{sandbox}/ports/{port}", handle: s.relay},
+		{pattern: "POST /v1/sandboxes/{sandbox}/restore", handle: s.restoreSandbox},
+		{pattern: "GET /v1/checkpoints", handle: s.listCheckpoints},
+		{pattern: "PUT /v1/checkpoints/{checkpoint}", handle: s.saveCheckpoint},
+		{pattern: "GET /v1/checkpoints/{checkpoint}", handle: s.getCheckpoint},
+		{pattern: "DELETE /v1/checkpoints/{checkpoint}", handle: s.removeCheckpoint},
+		{pattern: "GET /v1/uploads/{sha256}", handle: s.getUpload},
+		{pattern: "PUT /v1/uploads/{sha256}", handle: s.putUpload},
+		{pattern: "GET /v1/toolboxes/{toolbox}/calls", handle: s.toolCalls},
+		{pattern: "PUT /v1/calls/{call}", handle: s.answerTool},
+		{pattern: "GET /v1/audit", handle: s.readAudit},
+		{pattern: "DELETE /v1/audit", handle: s.clearAudit, private: true},
 		{pattern: "GET /v1/workers", handle: s.listWorkers},
 		{pattern: "GET /metrics", handle: s.metrics},
 		{pattern: "GET /v1/tokens", handle: s.listTokens, private: true},
@@ -100,7 +122,7 @@ func (s *Scheduler) authorize(r *http.Request, route route) (*http.Request, erro
 	case grant.Role != access.User:
 		return nil, fail(http.StatusForbidden, hint, "a %s token cannot use the API, which needs a user token", grant.Role)
 	case route.private:
-		return nil, fail(http.StatusForbidden, "run the command on the server, as its user and with its --data-dir", "only the operator may manage tokens")
+		return nil, fail(http.StatusForbidden, "run the command on the server, as its user and with its --data-dir", "only the operator may manage tokens or clear the audit log")
 	}
 	return r.WithContext(context.WithValue(r.Context(), userKey{}, grant.Name)), nil
 }
@@ -109,6 +131,7 @@ func (s *Scheduler) authorize(r *http.Request, route route) (*http.Request, erro
 func decodeStrictly(r io.Reader, value any) error {
 	decoder := json.NewDecoder(r)
 	decoder.DisallowUnknownFields()
+	decoder.UseNumber()
 	if err := decoder.Decode(value); err != nil {
 		return err
 	}

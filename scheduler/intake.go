@@ -25,10 +25,10 @@ const (
 	// mostClasses and largestClasses bound a batch's distinct needs, in number and as JSON.
 	mostClasses    = 256
 	largestClasses = 256 << 10
+	// mostStarts bounds the checkpoints that it names.
+	mostStarts = 1000
 	// exactClasses is how many are made before memory is rounded.
 	exactClasses = 32
-	// roomCheckBytes is how much is stored between two looks at the free space.
-	roomCheckBytes = 1 << 20
 )
 
 // An intake checks the content of one submission and stores it in a draft.
@@ -39,25 +39,26 @@ type intake struct {
 	batch *queue.Batch
 
 	uploads    map[string]bool
+	saved      map[string]*queue.Saved
 	order      order
 	classes    map[string]int // by the JSON of their needs
 	classBytes int
 	offered    []capability.Tier // those that auto may mean; nil until a job asks
 
-	part      io.Reader
-	unchecked int // bytes read since the last look at the free space
-	noRoom    error
+	part *roomReader
 }
 
 // store saves the uploads and the jobs, and fills in the batch's total and classes.
 func (in *intake) store(parts *multipart.Reader) error {
 	in.uploads, in.classes = map[string]bool{}, map[string]int{}
+	in.part = in.whileRoom(in.ctx, nil)
+	in.saved, in.batch.Starts = map[string]*queue.Saved{}, map[string]queue.Start{}
 	for {
 		part, err := parts.NextPart()
 		if err != nil {
 			return invalid("the part %q is missing: %w", api.PartJobs, err)
 		}
-		if in.part = part; part.FormName() == api.PartJobs {
+		if in.part.from = part; part.FormName() == api.PartJobs {
 			if err := in.storeJobs(); err != nil {
 				return err
 			}
@@ -70,7 +71,7 @@ func (in *intake) store(parts *multipart.Reader) error {
 		if part.FormName() != api.PartUpload || !digest.MatchString(name) || in.uploads[name] {
 			return invalid("unexpected part %q with file name %q", part.FormName(), name)
 		}
-		if err := in.draft.PutUpload(in.ctx, name, io.TeeReader(in, sum)); err != nil {
+		if err := in.draft.PutUpload(in.ctx, name, io.TeeReader(in.part, sum)); err != nil {
 			return err
 		}
 		if hex.EncodeToString(sum.Sum(nil)) != name {
@@ -80,26 +81,14 @@ func (in *intake) store(parts *multipart.Reader) error {
 	}
 }
 
-// Read reads the present part, and fails once the store is short of space.
-func (in *intake) Read(p []byte) (int, error) {
-	if in.unchecked >= roomCheckBytes {
-		if in.unchecked, in.noRoom = 0, in.room(in.ctx); in.noRoom != nil {
-			return 0, in.noRoom
-		}
-	}
-	n, err := in.part.Read(p)
-	in.unchecked += n
-	return n, err
-}
-
 func (in *intake) storeJobs() error {
-	lines := bufio.NewScanner(in)
+	lines := bufio.NewScanner(in.part)
 	lines.Buffer(nil, jobs.MaxJobBytes+1)
 	return in.draft.PutManifest(in.ctx, func() (line []byte, class int, err error) {
 		more := lines.Scan()
 		switch {
-		case in.noRoom != nil:
-			return nil, 0, in.noRoom
+		case in.part.noRoom != nil:
+			return nil, 0, in.part.noRoom
 		case lines.Err() != nil:
 			return nil, 0, invalid("job %d: %s", in.batch.Total+1, lines.Err().Error())
 		case !more && in.batch.Total == 0:
@@ -130,21 +119,26 @@ func (in *intake) check(line []byte) (int, error) {
 	if err := in.order.add(job, in.batch.Total); err != nil {
 		return 0, err
 	}
-	if err := job.Capability.Refusal(); err != nil {
+	for _, step := range job.Steps() {
+		if err := step.Capability.Refusal(); err != nil {
+			return 0, err
+		}
+		for _, upload := range step.Uploads {
+			if !in.uploads[upload.SHA256] {
+				return 0, fmt.Errorf("the upload %s was not sent", upload.SHA256)
+			}
+		}
+	}
+	if err := in.checkStart(job); err != nil {
 		return 0, err
 	}
 	if !in.batch.Settings.Budget.Covers(job.Cap()) {
 		return 0, errors.New("its max_cost_usd or max_tokens is above the batch's budget")
 	}
-	for _, upload := range job.Uploads {
-		if !in.uploads[upload.SHA256] {
-			return 0, fmt.Errorf("the upload %s was not sent", upload.SHA256)
-		}
-	}
 	if c := job.Capability; c.LocalImage() || c.SentImage() && !in.uploads[strings.TrimPrefix(c.Image, "sha256:")] {
 		return 0, fmt.Errorf("the image %s was not sent", c.Image)
 	}
-	needs := job.Needs()
+	needs := in.batch.Toolbox.Less(job.Needs())
 	if needs.Tier == capability.TierAuto {
 		needs.Tier = in.strongestTier(job.Capability)
 	}
@@ -184,15 +178,44 @@ func (in *intake) classify(needs jobs.Needs) (int, error) {
 func (in *intake) strongestTier(c *capability.Capability) capability.Tier {
 	if in.offered == nil {
 		_ = in.roster.Settle(in.ctx) // storing fails anyway if the request has ended
-		workers := serving(in.batch, in.roster.Workers())
-		in.offered = slices.DeleteFunc(capability.Strongest(), func(tier capability.Tier) bool {
-			return !slices.ContainsFunc(workers, func(w jobs.Worker) bool { return slices.Contains(w.Tiers, tier) })
-		})
+		in.offered = offered(serving(in.batch, in.roster.Workers()))
 	}
-	for _, tier := range in.offered {
+	return strongest(c, in.offered)
+}
+
+// offered returns those of the tiers that auto may mean which some worker has.
+func offered(workers []jobs.Worker) []capability.Tier {
+	return slices.DeleteFunc(capability.Strongest(), func(tier capability.Tier) bool {
+		return !slices.ContainsFunc(workers, func(w jobs.Worker) bool { return slices.Contains(w.Tiers, tier) })
+	})
+}
+
+func strongest(c *capability.Capability, offered []capability.Tier) capability.Tier {
+	for _, tier := range offered {
 		if c.WithTier(tier).Refusal() == nil {
 			return tier
 		}
 	}
 	return capability.TierSeccomp
+}
+
+// checkStart ties the batch to the checkpoint that a job names, as that is now.
+func (in *intake) checkStart(job *jobs.Job) (err error) {
+	if job.From == "" {
+		return nil
+	}
+	saved := in.saved[job.From]
+	if saved == nil {
+		if len(in.saved) == mostStarts {
+			return fmt.Errorf("the batch starts from more than %d checkpoints; split it", mostStarts)
+		}
+		if saved, err = in.findSaved(in.ctx, job.From); err == nil {
+			_, err = in.hold(in.ctx, saved.Object)
+		}
+		if err != nil {
+			return err
+		}
+		in.saved[job.From], in.batch.Starts[job.From] = saved, saved.Start()
+	}
+	return sameImage(saved, job.Capability)
 }

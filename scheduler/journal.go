@@ -3,11 +3,15 @@ package scheduler
 import (
 	"cmp"
 	"net/http"
+
+	"sbx/jobs"
+	"sbx/jobs/queue"
 )
 
-// note logs what a request did to a batch, and who sent it.
-func (s *Scheduler) note(r *http.Request, what, batch string, more ...any) {
-	s.Log.Info(what, append([]any{"batch", batch, "user", cmp.Or(userOf(r), "(operator)")}, more...)...)
+// note logs and audits what a request did to a batch, and who sent it.
+func (s *Scheduler) note(r *http.Request, action string, batch *queue.Batch, details map[string]any) {
+	s.Log.Info("a batch was "+action, "batch", batch.ID, "name", batch.Settings.Name, "user", cmp.Or(userOf(r), "(operator)"), "details", details)
+	s.audit(r.Context(), jobs.Event{Category: jobs.AboutBatch, Action: action, Target: batch.Settings.Name, Batch: batch.ID, User: userOf(r), Allowed: true, Details: details})
 }
 
 // noteWorkers logs who has come and gone since it returned before.

@@ -32,7 +32,7 @@ func (s *Scheduler) remove(w *response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	s.note(r, "removed a batch", batch.ID)
+	s.note(r, "removed", batch, nil)
 	return w.json(s.view(l))
 }
 

@@ -22,6 +22,14 @@ func (w *response) Write(p []byte) (int, error) {
 	return w.ResponseWriter.Write(p)
 }
 
+// Unwrap is for http.ResponseController.
+func (w *response) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *response) flush() {
+	w.begun = true
+	_ = http.NewResponseController(w.ResponseWriter).Flush() // the next write fails too
+}
+
 func (w *response) json(value any) error {
 	w.Header().Set("Content-Type", "application/json")
 	return json.NewEncoder(w).Encode(value)
@@ -33,13 +41,11 @@ func (w *response) fail(r *http.Request, err error) {
 	if w.begun || r.Context().Err() != nil {
 		panic(http.ErrAbortHandler)
 	}
-	status := statusOf(err)
-	if status == http.StatusUnauthorized {
+	fault := api.FaultOf(err, statusOf(err))
+	if fault.Status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = w.json(api.Problem{Error: err.Error(), Hint: input.HintOf(err)})
+	fault.Write(w)
 }
 
 // A failure is an error with a status of its own.

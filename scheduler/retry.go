@@ -33,7 +33,7 @@ func (s *Scheduler) retry(w *response, r *http.Request) error {
 			l, err = s.ledgerOf(ctx, l.batch)
 		}
 		if err == nil {
-			s.note(r, "retrying", batch.ID, "round", l.Round)
+			s.note(r, "retried", batch, map[string]any{"round": l.Round})
 			return w.json(s.view(l))
 		} else if !errors.Is(err, queue.ErrConflict) {
 			return err
@@ -47,10 +47,10 @@ func (s *Scheduler) beginRound(ctx context.Context, l ledger, request api.Retry)
 	budget := jobs.Budget{MaxCostUSD: cmp.Or(asked.MaxCostUSD, batch.Settings.Budget.MaxCostUSD), MaxTokens: cmp.Or(asked.MaxTokens, batch.Settings.Budget.MaxTokens)}
 	switch {
 	case !l.finished() && l.Round > 0 && budget == batch.Settings.Budget: // the caller joins the retry that is under way
-		if !batch.Local || request.Local {
+		if !batch.Local || request.Local || request.Home != "" {
 			return nil
 		}
-		batch.Local, batch.Path = false, ""
+		batch.Local, batch.Path, batch.Home = false, "", ""
 		return s.Queue.SaveBatch(ctx, batch)
 	case !l.finished():
 		return fail(http.StatusConflict, "wait for it, resume it with the same sbx submit, or end it with sbx cancel "+batch.ID, "batch %s is unfinished", batch.ID)
@@ -82,7 +82,10 @@ func (s *Scheduler) beginRound(ctx context.Context, l ledger, request api.Retry)
 		return err
 	}
 	// A batch of the fleet never becomes local: that would vouch for its mounts and tiers.
-	batch.Round, batch.Cancelled, batch.Local = round, false, batch.Local && request.Local
+	batch.Round, batch.Cancelled, batch.Local = round, false, batch.Local && (request.Local || request.Home != "")
+	if batch.Home = request.Home; !batch.Local {
+		batch.Home = ""
+	}
 	return s.Queue.SaveBatch(ctx, batch)
 }
 

@@ -21,6 +21,7 @@ import (
 
 	"sbx/internal/access"
 	"sbx/internal/pace"
+	"sbx/jobs"
 	"sbx/jobs/queue"
 )
 
@@ -42,6 +43,10 @@ type Config struct {
 	Log   *slog.Logger
 	// Room returns an error while the store has no space to spare for new batches.
 	Room func(context.Context) error
+	// Inbox, unless nil, hands over the events that commands have left for the audit log.
+	Inbox func(take func([]jobs.Event) error) error
+	// AuditMB is the size to which that is trimmed. Zero means DefaultAuditMB.
+	AuditMB int64
 	// Fleet is nil in a command that hosts a data directory while it runs.
 	Fleet *Fleet
 }
@@ -68,6 +73,8 @@ type Scheduler struct {
 	roster *queue.Roster
 	// sealing makes two submissions of the same content arrive at one batch.
 	sealing sync.Mutex
+	naming  sync.Mutex // does the same for two sandboxes of one name
+	links   *http.Transport
 
 	drivers map[string]*driver // for Run's goroutine only
 	depths  sync.Map           // of each driver
@@ -80,7 +87,7 @@ type Scheduler struct {
 func New(config Config) (*Scheduler, error) {
 	roster, err := config.Queue.Roster()
 	s := &Scheduler{Config: config, self: queue.Peer{Name: rand.Text(), StartedAt: time.Now().Round(0)}, roster: roster}
-	s.drivers, s.faults = map[string]*driver{}, map[string]error{}
+	s.drivers, s.faults, s.links = map[string]*driver{}, map[string]error{}, s.newLinks()
 	return s, err
 }
 
@@ -99,11 +106,18 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		return err
 	}
 	defer stopTurns()
+	ended, stopEnded, err := s.Queue.ListenForEndedBoxes()
+	if err != nil {
+		return err
+	}
+	defer stopEnded()
+	defer s.links.CloseIdleConnections()
 	defer s.watchFleet()()
 	var background sync.WaitGroup
 	defer background.Wait()
 	running, cancel := context.WithCancel(ctx)
 	defer cancel()
+	background.Go(func() { s.keepOrder(running, ended) })
 	if s.Fleet != nil {
 		announcer, err := s.Queue.AnnounceScheduler(s.describe)
 		if err != nil {

@@ -1,11 +1,14 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"mime/multipart"
 	"net/http"
+	"reflect"
 	"regexp"
 	"slices"
 
@@ -33,7 +36,7 @@ func (s *Scheduler) submit(w *response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	s.note(r, "a batch was submitted", batch.ID, "name", batch.Settings.Name, "jobs", batch.Total)
+	s.note(r, "submitted", batch, map[string]any{"jobs": batch.Total, "key": batch.Key, "resumed": batch.ID != r.PathValue("batch")})
 	l, err := s.caughtUp(r.Context(), batch)
 	if err != nil {
 		return err
@@ -71,6 +74,7 @@ func (s *Scheduler) accept(r *http.Request) (*queue.Batch, error) {
 	batch := &queue.Batch{
 		ID: id, Settings: submission.Settings, Key: submission.Key, Env: submission.Env,
 		Local: submission.Local, Path: submission.Path, Submitter: userOf(r), Trace: telemetry.TraceParent(ctx),
+		Toolbox: submission.Toolbox, Home: submission.Home,
 	}
 	err = (&intake{Scheduler: s, ctx: ctx, draft: draft, batch: batch}).store(parts)
 	var other *queue.Batch
@@ -109,15 +113,23 @@ func readSubmission(parts *multipart.Reader) (*api.Submission, error) {
 	if !digest.MatchString(submission.Key) {
 		return nil, invalid("the key must be a SHA-256 in hexadecimal")
 	}
-	for name, value := range submission.Env {
-		if !capability.ValidEnvName(name) || slices.Contains([]byte(value), 0) {
-			return nil, invalid("env: %q cannot be a variable", name)
-		}
+	submission.Local = submission.Local || submission.Home != ""
+	if err := cmp.Or(checkEnv(submission.Env), submission.Toolbox.Validate()); err != nil {
+		return nil, invalid("%w", err)
 	}
 	if err := submission.Settings.Validate(); err != nil {
 		return nil, invalid("%w", err)
 	}
 	return submission, nil
+}
+
+func checkEnv(env map[string]string) error {
+	for name, value := range env {
+		if !capability.ValidEnvName(name) || slices.Contains([]byte(value), 0) {
+			return fmt.Errorf("env: %q cannot be a variable", name)
+		}
+	}
+	return nil
 }
 
 // existing returns the batch that a submission repeats or resumes, if any. A
@@ -132,10 +144,19 @@ func (s *Scheduler) existing(ctx context.Context, id string, submission *api.Sub
 	case submission.New:
 		return nil, nil
 	}
-	if batch, err = s.resumable(ctx, submission.Key); batch != nil && batch.Local && !submission.Local {
-		return s.Queue.ChangeBatch(ctx, batch.ID, func(b *queue.Batch) { b.Local, b.Path = false, "" })
+	if batch, err = s.resumable(ctx, submission.Key); batch == nil {
+		return nil, err
 	}
-	return batch, err
+	take := func(b *queue.Batch) {
+		if b.Toolbox, b.Home = cmp.Or(submission.Toolbox, b.Toolbox), submission.Home; !b.Local || !submission.Local {
+			b.Local, b.Path, b.Home = false, "", ""
+		}
+	}
+	taken := *batch
+	if take(&taken); reflect.DeepEqual(&taken, batch) {
+		return batch, nil
+	}
+	return s.Queue.ChangeBatch(ctx, batch.ID, take)
 }
 
 // resumable returns the newest unfinished batch that has some content, if any.

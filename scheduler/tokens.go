@@ -12,6 +12,7 @@ import (
 
 	"sbx/internal/access"
 	"sbx/internal/api"
+	"sbx/jobs"
 )
 
 func (s *Scheduler) listTokens(w *response, r *http.Request) error {
@@ -46,6 +47,7 @@ func (s *Scheduler) issueToken(w *response, r *http.Request) error {
 		return err
 	}
 	s.Log.Info("issued a token", "name", request.Name, "role", request.Role)
+	s.audit(r.Context(), jobs.Event{Category: jobs.AboutAccess, Action: "token_issued", Target: request.Name, Allowed: true, Details: map[string]any{"role": request.Role}})
 	issued := api.IssuedToken{Token: token.Encode(), URLs: endpoint.URLs}
 	if request.Role == access.Usage {
 		address, err := url.Parse(endpoint.URLs[0])
@@ -116,6 +118,7 @@ func (s *Scheduler) revokeToken(w *response, r *http.Request) error {
 		return fail(http.StatusNotFound, "sbx token list shows the names", "no token has the name %q", name)
 	}
 	s.Log.Info("revoked tokens", "name", name, "count", reply.Revoked)
+	s.audit(ctx, jobs.Event{Category: jobs.AboutAccess, Action: "token_revoked", Target: name, Allowed: true})
 	return w.json(reply)
 }
 

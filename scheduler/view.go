@@ -18,7 +18,7 @@ const (
 // serving returns the workers that would take a batch's jobs, if they fit.
 func serving(batch *queue.Batch, workers []jobs.Worker) []jobs.Worker {
 	return slices.DeleteFunc(slices.Clone(workers), func(w jobs.Worker) bool {
-		return w.State != jobs.WorkerReady || w.Batch != batch.ID && (w.Batch != "" || batch.Local)
+		return w.State != jobs.WorkerReady || !batch.RunsOn(&w)
 	})
 }
 
@@ -120,11 +120,14 @@ func (l ledger) heldBack(onOffer bool) jobs.Wait {
 
 // noWorker explains the wait of jobs that none of the workers fits.
 func (l ledger) noWorker(needs jobs.Needs, workers []jobs.Worker) jobs.Wait {
-	wait := jobs.Wait{NoWorker: true}
 	if len(workers) == 0 && l.batch.Local {
-		wait.Reason, wait.Hint = "the command that ran them has ended", "the same command resumes the batch"
-		return wait
+		return jobs.Wait{NoWorker: true, Reason: "the command that ran them has ended", Hint: "the same command resumes the batch"}
 	}
+	return noWorker(needs, workers)
+}
+
+func noWorker(needs jobs.Needs, workers []jobs.Worker) jobs.Wait {
+	wait := jobs.Wait{NoWorker: true}
 	if len(workers) == 0 {
 		wait.Reason = "no worker is taking jobs; they need " + describe(jobs.Offer{MemoryMB: needs.MemoryMB}.Lacks(needs))
 		wait.Hint = "start one with sbx worker; sbx workers lists those there are"

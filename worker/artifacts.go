@@ -62,6 +62,9 @@ func (e *Execution) collect(ctx context.Context, sandbox tiers.Sandbox, result *
 		}
 		return c.visit(name, entry)
 	})
+	for _, artifact := range result.Artifacts {
+		e.trail.Fold(fileEvent("download", artifact.Name, e.Submitter, artifact.Size))
+	}
 	if len(result.Artifacts)+c.notes == 0 {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("no file matches the artifacts %q", c.globs))
 	}

@@ -11,6 +11,7 @@ import (
 	"sbx/jobs"
 	"sbx/jobs/queue"
 	"sbx/tiers"
+	"sbx/worker/internal/gateway"
 )
 
 const (
@@ -91,9 +92,13 @@ func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier) (*jobs.Re
 	if job.Capability.Tier == capability.TierAuto {
 		job.Capability.Tier = tier
 	}
-	e.Job, e.Tier, e.CallerEnv, e.AllowedPaths = job, w.tier(job.Capability.Tier), attempt.CallerEnv(), w.AllowedPaths
+	e.Job, e.Tier, e.CallerEnv, e.AllowedPaths = job, w.tier(job.Capability.Tier), attempt.Batch().Env, w.AllowedPaths
 	e.LiveStdout, e.LiveStderr = attempt.LiveLog(jobs.Stdout), attempt.LiveLog(jobs.Stderr)
 	e.OpenUpload, e.SaveArtifact, e.Images, e.Pin = attempt.OpenUpload, attempt.PutArtifact, w.Images, attempt.Pin
+	e.Audit, e.Submitter, e.Setups, e.toolbox = w.auditor.Add, attempt.Batch().Submitter, attempt, w.toolbox(attempt.Batch().Toolbox)
+	if job.From != "" {
+		e.startFrom(ctx, w.Queue, attempt.Batch().Starts[job.From])
+	}
 	if attempt.Number() > 1 {
 		w.Log.InfoContext(ctx, "starting a job again", "job_id", e.JobID, "attempt", e.Attempt)
 	}
@@ -102,4 +107,10 @@ func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier) (*jobs.Re
 		result.Hint += "; this was on the worker " + w.name + ", and `requires` can keep a job to those that have a --label"
 	}
 	return result, err
+}
+
+func (w *worker) toolbox(box *jobs.Toolbox) gateway.Toolbox {
+	return gateway.Toolbox{Toolbox: box, Call: func(ctx context.Context, call jobs.ToolCall) (jobs.ToolAnswer, error) {
+		return w.Queue.CallTool(ctx, box.ID, call)
+	}}
 }

@@ -17,14 +17,21 @@ import (
 	"sbx/tiers"
 )
 
-// An inputError is a fault in a job's files that every attempt would meet.
+// An inputError is a fault in a job's files or set-up that every attempt would meet.
 type inputError struct{ error }
 
 // deliver puts a job's uploads and files into its workspace.
 func (e *Execution) deliver(ctx context.Context, sandbox tiers.Sandbox) error {
 	for _, upload := range e.Job.Uploads {
-		if err := e.unpack(ctx, sandbox, upload); err != nil {
+		archive := &counter{Reader: e.OpenUpload(upload.SHA256)}
+		if err := e.unpack(ctx, sandbox, tar.NewReader(archive), upload); err != nil {
 			return classify(fmt.Errorf("upload %s: %w", upload.To, err))
+		}
+		e.trail.Fold(fileEvent("upload", upload.To, e.Submitter, archive.bytes))
+	}
+	if name := e.Job.CodeFile(); name != "" {
+		if err := sandbox.WriteFile(ctx, name, 0o644, strings.NewReader(e.Job.Code)); err != nil {
+			return classify(fmt.Errorf("write the snippet: %w", err))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Job.Files)) {
@@ -49,8 +56,7 @@ func classify(err error) error {
 	return err
 }
 
-func (e *Execution) unpack(ctx context.Context, sandbox tiers.Sandbox, upload jobs.Upload) error {
-	archive := tar.NewReader(e.OpenUpload(upload.SHA256))
+func (e *Execution) unpack(ctx context.Context, sandbox tiers.Sandbox, archive *tar.Reader, upload jobs.Upload) error {
 	room := e.Job.Capability.Limits.MaxDiskMB * mebibyte
 	for {
 		header, err := archive.Next()
@@ -74,4 +80,23 @@ func (e *Execution) unpack(ctx context.Context, sandbox tiers.Sandbox, upload jo
 			return err
 		}
 	}
+}
+
+// A counter counts what is read or written through it.
+type counter struct {
+	io.Reader
+	io.Writer
+	bytes int64
+}
+
+func (c *counter) Read(p []byte) (int, error) {
+	n, err := c.Reader.Read(p)
+	c.bytes += int64(n)
+	return n, err
+}
+
+func (c *counter) Write(p []byte) (int, error) {
+	n, err := c.Writer.Write(p)
+	c.bytes += int64(n)
+	return n, err
 }

@@ -72,7 +72,7 @@ func (d *dispatcher) run(ctx, taking context.Context) error {
 		abort()
 	}
 	d.announcer.Now()
-	for d.load.slots > 0 { // only this goroutine writes the load
+	for d.load.slots > 0 { // only this goroutine writes that
 		if failure := d.finish(<-d.done); failure != nil && err == nil {
 			err = failure
 			abort()
@@ -152,7 +152,7 @@ func (d *dispatcher) next(ctx context.Context) (*task, error) {
 	for _, f := range d.feeds {
 		switch {
 		case !slices.Contains(offer.Tiers, f.Needs.Tier):
-		case d.load.memoryMB+f.Needs.MemoryMB > offer.MemoryMB:
+		case !d.fits(f.Needs.MemoryMB):
 			tooLarge = append(tooLarge, f)
 		case f.Due():
 			// Small jobs would take each gap as it opens, and a large one never fit.
@@ -160,7 +160,7 @@ func (d *dispatcher) next(ctx context.Context) (*task, error) {
 				return nil, err
 			}
 			tooLarge = nil
-			if delivery, err := f.Next(ctx); err != nil {
+			if delivery, err := d.fetch(ctx, f); err != nil {
 				return nil, err
 			} else if delivery != nil {
 				f.start(passed, time.Now())
@@ -179,6 +179,24 @@ func (d *dispatcher) next(ctx context.Context) (*task, error) {
 		passed = append(passed, f.lane)
 	}
 	return nil, nil
+}
+
+func (d *dispatcher) fits(memoryMB int64) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.load.memoryMB+memoryMB <= d.Offer.MemoryMB
+}
+
+// fetch returns a delivery with its memory set aside, which a persistent sandbox may have been quicker to.
+func (d *dispatcher) fetch(ctx context.Context, f *feed) (*queue.Delivery, error) {
+	if !d.reserve(f.Needs.MemoryMB) {
+		return nil, nil
+	}
+	delivery, err := f.Next(ctx)
+	if delivery == nil {
+		d.reserve(-f.Needs.MemoryMB)
+	}
+	return delivery, err
 }
 
 func anyWaiting(ctx context.Context, feeds []*feed) (bool, error) {
@@ -210,6 +228,7 @@ func (d *dispatcher) nextSuspect(ctx context.Context) *task {
 	t := d.suspects[0]
 	d.suspects, t.alone = d.suspects[1:], true
 	t.feed.start(nil, time.Now())
+	d.carry(0, t.feed.Needs.MemoryMB)
 	return t
 }
 
@@ -225,7 +244,7 @@ func (d *dispatcher) refeed() {
 	d.feeds = nil
 	for _, source := range d.board.Sources() {
 		batch, f := source.Batch(), known[source]
-		if batch.Local && d.Batch == "" || !offer.Meets(source.Needs) {
+		if !batch.RunsOn(&jobs.Worker{Batch: d.Batch, Home: d.Home}) || !offer.Meets(source.Needs) {
 			continue
 		}
 		if accounts[batch.ID] == nil {
@@ -241,7 +260,7 @@ func (d *dispatcher) refeed() {
 
 func (d *dispatcher) start(ctx context.Context, t *task) {
 	d.alone = t.alone
-	d.carry(1, t.feed.Needs.MemoryMB)
+	d.carry(1, 0)
 	go func() {
 		t.err = d.handle(ctx, t)
 		d.done <- t

@@ -20,6 +20,7 @@ import (
 	"sbx/jobs"
 	"sbx/telemetry"
 	"sbx/tiers"
+	"sbx/worker/internal/audit"
 	"sbx/worker/internal/gateway"
 )
 
@@ -39,6 +40,13 @@ type Execution struct {
 	// These name the attempt in its result and environment.
 	Batch, JobID, Worker string
 	Attempt              int
+
+	// Audit, if set, gets the attempt's events, which name Submitter. It must not block.
+	Audit     func(jobs.Event)
+	Submitter string
+	// Checkpoint, if set, is what the job or its set-up starts from. Setups must be set if it has one.
+	Checkpoint *tiers.Checkpoint
+	Setups     Setups
 
 	// Caller is set for a local command.
 	Caller *tiers.Caller
@@ -60,6 +68,13 @@ type Execution struct {
 	// OpenUpload and SaveArtifact must be set if the job has uploads or artifacts.
 	OpenUpload   func(sha256 string) io.Reader
 	SaveArtifact func(n int, content io.Reader) error
+
+	toolbox gateway.Toolbox
+	trail   *audit.Trail
+	lasting bool
+	// step names the part of a job that this is, and archive gets its checkpoint if it completes.
+	step    string
+	archive io.Writer
 }
 
 // Execute runs a job in a fresh sandbox and removes the sandbox. There is always
@@ -69,18 +84,39 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 	result := e.newResult()
 	ctx, span := e.startSpan(ctx)
 	defer endSpan(span, result)
-	g, err := e.Network.shared.Open(ctx, gateway.Job{ID: e.JobID, Attempt: e.Attempt, Job: e.Job, Account: e.Account, Log: e.Log})
+	e.openTrail(ctx)
+	defer e.trail.Close()
+	gate := admission{trail: e.trail, agent: cmp.Or(e.Job.ID, e.JobID), user: e.Submitter, scan: "deny"}
+	if e.Batch != "" { // where a false alarm would change a score
+		gate.scan = "warn"
+	}
+	var err error
+	if result.Warnings, err = gate.admit(e.Job); err != nil {
+		result.Decide(jobs.Denied, err.Error()).Hint = input.HintOf(err)
+		return result, nil
+	}
+	g, err := e.openGateway(ctx, gate.agent)
 	if err == nil {
 		err = e.run(ctx, g, result)
 	}
 	g.Close()
-	defer itemize(g, result)
-
+	defer func() {
+		itemize(g, result)
+		end := *result
+		if end.Status == jobs.Error && ctx.Err() != nil {
+			end.Decide(jobs.Cancelled, context.Cause(ctx).Error())
+		}
+		e.trail.Close()
+		e.trail.Note(endEvent(&end, e.Submitter, map[string]any{"attempt": e.Attempt, "step": e.step}))
+	}()
+	var lasting inputError
 	var refusal *tiers.Refusal
 	var start *tiers.StartError
 	var pull *tiers.PullError
 	switch {
 	case err == nil:
+	case errors.As(err, &lasting):
+		result.Decide(jobs.Error, err.Error()).Hint = input.HintOf(lasting.error)
 	case errors.As(err, &refusal):
 		result.Decide(jobs.Denied, refusal.Reason)
 		result.Hint = refusal.Hint
@@ -91,12 +127,19 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 		if result.Decide(jobs.Error, pull.Error()).Hint = pull.Hint; !pull.Lasting {
 			return result, err
 		}
-	case errors.As(err, new(inputError)):
-		result.Decide(jobs.Error, err.Error())
 	default:
 		return result.Decide(jobs.Error, err.Error()), err
 	}
 	return result, nil
+}
+
+func (e *Execution) openTrail(ctx context.Context) {
+	e.trail = audit.New(ctx, audit.Config{Log: e.Log.With("job_id", e.JobID), Level: e.Job.Capability.AuditLevel, Batch: e.Batch, Sandbox: e.JobID, Emit: e.Audit})
+}
+
+// openGateway returns one that must be closed, even with an error.
+func (e *Execution) openGateway(ctx context.Context, agent string) (*gateway.Gateway, error) {
+	return e.Network.shared.Open(ctx, gateway.Job{ID: e.JobID, Attempt: e.Attempt, Job: e.Job, Account: e.Account, Trail: e.trail, Agent: agent, Toolbox: e.toolbox})
 }
 
 func (e *Execution) newResult() *jobs.Result {
@@ -107,7 +150,7 @@ func (e *Execution) newResult() *jobs.Result {
 
 func (e *Execution) startHint(start *tiers.StartError) string {
 	switch {
-	case strings.ContainsAny(start.Program, " ;|&$`\n"):
+	case strings.Contains(start.Program, " "):
 		return "no shell reads the command; for shell syntax run it as sh -c '...', or use the key shell in a batch"
 	case start.NotFound() && strings.Contains(start.Program, "/") && !path.IsAbs(start.Program):
 		if e.Caller != nil && e.Job.Capability.Image != "" {
@@ -124,26 +167,17 @@ func (e *Execution) startHint(start *tiers.StartError) string {
 
 // run fills in the result, or returns why the job has no verdict of its own.
 func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Result) error {
-	if err := e.Job.Capability.Refusal(); err != nil {
-		return &tiers.Refusal{Reason: err.Error(), Hint: input.HintOf(err)}
+	if e.Job.Setup != nil {
+		var err error
+		if e.Checkpoint, err = e.setUp(ctx); err != nil {
+			return err
+		}
 	}
-	if e.Tier == nil {
-		return fmt.Errorf("this worker does not offer the %s tier", e.Job.Capability.Tier)
-	}
-	image, release, err := e.openImage(ctx)
+	sandbox, remove, err := e.open(ctx, g)
 	if err != nil {
 		return err
 	}
-	defer release()
-	sandbox, err := e.create(ctx, g, image)
-	if err != nil {
-		return fmt.Errorf("create the sandbox: %w", err)
-	}
-	defer func() {
-		if err := sandbox.Close(); err != nil { // the verdict stands
-			e.Log.WarnContext(ctx, "cannot remove a sandbox", "job_id", e.JobID, "error", err)
-		}
-	}()
+	defer remove()
 	result.Enforcement, result.Image = sandbox.Info().Enforcement, sandbox.Info().Image
 	if e.Created != nil {
 		e.Created()
@@ -155,7 +189,35 @@ func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Re
 	if g.Close(); err != nil {
 		return err
 	}
-	return cmp.Or(judgeSpending(g, result), e.collect(ctx, sandbox, result))
+	if err = cmp.Or(judgeSpending(g, result), e.collect(ctx, sandbox, result)); err == nil && e.archive != nil && result.Status == jobs.Completed {
+		err = save(ctx, sandbox, e.archive)
+	}
+	return err
+}
+
+// open makes the job's sandbox, which lasts until remove is called.
+func (e *Execution) open(ctx context.Context, g *gateway.Gateway) (_ tiers.Sandbox, remove func(), _ error) {
+	if err := e.Job.Capability.Refusal(); err != nil {
+		return nil, nil, &tiers.Refusal{Reason: err.Error(), Hint: input.HintOf(err)}
+	}
+	if e.Tier == nil {
+		return nil, nil, fmt.Errorf("this worker does not offer the %s tier", e.Job.Capability.Tier)
+	}
+	image, release, err := e.openImage(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	sandbox, err := e.create(ctx, g, image)
+	if err != nil {
+		release()
+		return nil, nil, fmt.Errorf("create the sandbox: %w", err)
+	}
+	return sandbox, func() {
+		defer release()
+		if err := sandbox.Close(); err != nil { // the verdict stands
+			e.Log.WarnContext(ctx, "cannot remove a sandbox", "job_id", e.JobID, "error", err)
+		}
+	}, nil
 }
 
 func (e *Execution) create(ctx context.Context, g *gateway.Gateway, image *tiers.Image) (sandbox tiers.Sandbox, err error) {
@@ -164,7 +226,7 @@ func (e *Execution) create(ctx context.Context, g *gateway.Gateway, image *tiers
 		telemetry.End(span, err)
 		startTime.Record(ctx, time.Since(start).Seconds(), telemetry.Tier.String(string(e.Tier.Name())))
 	}(time.Now())
-	spec := tiers.Spec{Capability: e.Job.Capability, Image: image, Caller: e.Caller, AllowedPaths: e.AllowedPaths}
+	spec := tiers.Spec{Capability: e.Job.Capability, Image: image, Checkpoint: e.Checkpoint, Lasting: e.lasting, Caller: e.Caller, AllowedPaths: e.AllowedPaths}
 	if spec.Provided, err = g.Provided(); err != nil {
 		return nil, err
 	}
@@ -194,6 +256,10 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 		command.Stdin = strings.NewReader(e.Job.Stdin)
 	}
 
+	if name := e.Job.CodeFile(); name != "" { // a local command does not start in the workspace
+		command.Args[len(command.Args)-1] = path.Join(sandbox.Info().Workspace, name)
+	}
+	e.trail.Note(startEvent(e.Job, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt, "step": e.step}))
 	over := make(chan struct{})
 	defer close(over)
 	end, err := supervise(ctx, sandbox, command, limits, doomed(g, over))

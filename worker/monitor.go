@@ -95,7 +95,7 @@ func watch(ctx context.Context, sandbox tiers.Sandbox, process tiers.Process, li
 		case <-doomed:
 			over = true
 		case <-deadline.C:
-			over, found.breach = true, &breach{message: fmt.Sprintf("wall-clock timeout of %ss exceeded", seconds(limits.TimeoutSeconds))}
+			over, found.breach = true, timeoutBreach(limits)
 		}
 		stalled = stalled || time.Since(awake) > longestStall
 	}
@@ -147,13 +147,21 @@ func check(usage tiers.Usage, limits capability.Limits) *breach {
 	case usage.CPU.Seconds() > limits.MaxCPUSeconds:
 		return &breach{jobs.LimitCPU, fmt.Sprintf("CPU limit exceeded: %.2fs used, limit is %.2fs", usage.CPU.Seconds(), limits.MaxCPUSeconds)}
 	case usage.OutOfMemory || usage.PeakMemory > limits.MaxMemoryMB*mebibyte:
-		return &breach{jobs.LimitMemory, fmt.Sprintf("Memory limit exceeded: %.1f MiB used, limit is %d MiB", float64(usage.PeakMemory)/mebibyte, limits.MaxMemoryMB)}
+		return memoryBreach(usage.PeakMemory, limits)
 	case usage.Disk > limits.MaxDiskMB*mebibyte:
 		return diskBreach(usage.Disk, limits)
 	case usage.Tasks > limits.MaxPIDs:
 		return &breach{jobs.LimitPIDs, fmt.Sprintf("Process limit exceeded: %d processes and threads used, limit is %d", usage.Tasks, limits.MaxPIDs)}
 	}
 	return nil
+}
+
+func timeoutBreach(limits capability.Limits) *breach {
+	return &breach{message: fmt.Sprintf("wall-clock timeout of %ss exceeded", seconds(limits.TimeoutSeconds))}
+}
+
+func memoryBreach(used int64, limits capability.Limits) *breach {
+	return &breach{jobs.LimitMemory, fmt.Sprintf("Memory limit exceeded: %.1f MiB used, limit is %d MiB", float64(used)/mebibyte, limits.MaxMemoryMB)}
 }
 
 func diskBreach(used int64, limits capability.Limits) *breach {

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"sbx/internal/provider"
+	"sbx/internal/tool"
 	"sbx/tiers"
 	"sbx/worker/internal/egress"
 	"sbx/worker/internal/gateway"
@@ -21,6 +22,7 @@ type Network struct {
 // NetworkConfig is the operator's part of a Network.
 type NetworkConfig struct {
 	Providers []provider.Provider
+	Tools     []*tool.Tool
 	// AllowNet holds the addresses that egress may reach though they are not public.
 	AllowNet []netip.Prefix
 	// Resolve replaces DNS for some names, which are in lower case.
@@ -30,7 +32,7 @@ type NetworkConfig struct {
 // NewNetwork returns one for all jobs of a worker to share.
 func NewNetwork(config NetworkConfig) (*Network, error) {
 	routes := egress.Routes{AllowNet: config.AllowNet, Resolve: config.Resolve}
-	shared, err := gateway.NewShared(config.Providers, routes)
+	shared, err := gateway.NewShared(config.Providers, config.Tools, routes)
 	return &Network{shared, routes}, err
 }
 

@@ -39,6 +39,10 @@ type Config struct {
 	// belongs to a command with a user at it, so it ends on a fault of the store
 	// where a fleet's waits.
 	Batch string
+	// Home is as in jobs.Worker. Idle, unless nil, is told whether the worker has
+	// nothing in hand, each time that it announces itself.
+	Home string
+	Idle func(bool)
 	// Drain, once closed, makes the worker finish what it has and take no more.
 	Drain   <-chan struct{}
 	Version string
@@ -51,6 +55,8 @@ type worker struct {
 	started   time.Time
 	claimant  *queue.Claimant
 	announcer *queue.Announcer
+	auditor   *queue.Auditor
+	boxes     boxes
 
 	mu       sync.Mutex // which also guards Tiers
 	load     load
@@ -60,7 +66,18 @@ type worker struct {
 // load is what jobs take up of a worker.
 type load struct {
 	slots    int
-	memoryMB int64
+	memoryMB int64 // with that of persistent sandboxes
+}
+
+// reserve sets memory aside if there is room. A negative amount gives it back.
+func (w *worker) reserve(memoryMB int64) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	fits := memoryMB <= 0 || w.load.memoryMB+memoryMB <= w.Offer.MemoryMB
+	if fits {
+		w.load.memoryMB += memoryMB
+	}
+	return fits
 }
 
 // Run runs jobs until the worker has drained or ctx ends. It then kills those
@@ -68,7 +85,7 @@ type load struct {
 // nil. An error means that the store has failed, or refuses this worker.
 func Run(ctx context.Context, config Config) (err error) {
 	w := &worker{Config: config, name: NewName(), started: time.Now(), troubles: map[capability.Tier]string{}}
-	w.Tiers = maps.Collect(maps.All(w.Tiers))
+	w.Tiers, w.boxes.byID = maps.Collect(maps.All(w.Tiers)), map[string]*box{}
 	guarded, stop := w.Queue.Guard(ctx)
 	defer stop()
 	if w.Batch == "" {
@@ -110,6 +127,14 @@ func (w *worker) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer w.claimant.Close()
+	if w.auditor, err = w.Queue.NewAuditor(w.name); err != nil {
+		return err
+	}
+	defer func() {
+		if err := w.auditor.Close(); err != nil {
+			w.Log.Warn("the store did not take the last audit events", "error", err)
+		}
+	}()
 	board, err := w.Queue.Board(w.Batch)
 	if err != nil {
 		return err
@@ -121,10 +146,18 @@ func (w *worker) run(ctx context.Context) (err error) {
 	defer w.announcer.Close()
 	defer slotsGauge.Watch(w.slots)()
 	if w.Batch == "" {
+		stop, err := w.serveBoxes(ctx)
+		if err != nil {
+			return err
+		}
+		defer stop()
 		offer := w.offer()
 		w.Log.Info("taking jobs", "worker", w.name, "tiers", offer.Tiers, "slots", offer.Slots, "memory_mb", offer.MemoryMB)
 	}
-	return newDispatcher(w, board).run(ctx, taking)
+	if err = newDispatcher(w, board).run(ctx, taking); err == nil {
+		w.boxes.drain(ctx)
+	}
+	return err
 }
 
 // awaitStore waits until a scheduler has set the store up, and checks its format.
@@ -175,13 +208,17 @@ func (w *worker) offer() jobs.Offer {
 func (w *worker) describe() jobs.Worker {
 	about := jobs.Worker{
 		Name: w.name, State: jobs.WorkerReady, Version: w.Version, Platform: runtime.GOOS + "/" + runtime.GOARCH,
-		Offer: w.offer(), Batch: w.Batch, StartedAt: w.started,
+		Offer: w.offer(), Batch: w.Batch, Home: w.Home, StartedAt: w.started,
 	}
 	if w.draining() {
 		about.State = jobs.WorkerDraining
 	}
+	live, all := w.boxes.count()
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if about.Sandboxes = live; w.Idle != nil {
+		w.Idle(all == 0 && w.load.slots == 0)
+	}
 	about.Running, about.ReservedMB = w.load.slots, w.load.memoryMB
 	about.Trouble = strings.Join(slices.Sorted(maps.Values(w.troubles)), "; ")
 	return about

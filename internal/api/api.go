@@ -23,6 +23,9 @@ type Submission struct {
 	New bool   `json:"new,omitempty"`
 	// Env is what the jobs' read_env permission draws on.
 	Env map[string]string `json:"env,omitempty"`
+	// Toolbox and Home are as in Creation. Home makes the batch local.
+	Toolbox *jobs.Toolbox `json:"toolbox,omitempty"`
+	Home    string        `json:"home,omitempty"`
 	// These are as in jobs.Batch.
 	Local bool   `json:"local,omitempty"`
 	Path  string `json:"path,omitempty"`
@@ -36,6 +39,7 @@ type Retry struct {
 	// Budget replaces those of the batch's caps that it sets.
 	Budget jobs.Budget `json:"budget,omitzero"`
 	Local  bool        `json:"local,omitempty"` // as in jobs.Batch
+	Home   string      `json:"home,omitempty"`  // as in Submission
 }
 
 // TokenRequest asks for a new token.
@@ -81,4 +85,5 @@ type LogPage struct {
 type Problem struct {
 	Error string `json:"error"`
 	Hint  string `json:"hint,omitempty"`
+	Code  string `json:"code,omitempty"`
 }

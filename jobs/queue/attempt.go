@@ -24,6 +24,7 @@ const largestOutcome = 16 << 10
 // Release. These take a context of their own, so they work during a shutdown.
 type Attempt struct {
 	Ref Ref
+	Reporter
 
 	claimant *Claimant
 	delivery *Delivery
@@ -57,6 +58,7 @@ func (a *Attempt) Job() (*jobs.Job, error) {
 	job := &jobs.Job{}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields() // one could be a restriction that a later version added
+	decoder.UseNumber()
 	if err := decoder.Decode(job); err != nil {
 		return nil, err
 	}
@@ -71,8 +73,8 @@ func (a *Attempt) Origin() (traceParent string, offered time.Time) {
 	return a.delivery.msg.Headers().Get(telemetry.Header), offered
 }
 
-// CallerEnv returns what the read_env permission draws on.
-func (a *Attempt) CallerEnv() map[string]string { return a.delivery.post.Batch.Env }
+// Batch returns the job's.
+func (a *Attempt) Batch() *Batch { return a.delivery.post.Batch }
 
 // OpenUpload reads an upload of the job's batch.
 func (a *Attempt) OpenUpload(sha256 string) io.Reader {

@@ -27,6 +27,11 @@ type Batch struct {
 	// Env is what the read_env permission draws on.
 	Env map[string]string `json:"env,omitempty"`
 
+	// Starts are the checkpoints that its jobs name, and Toolbox is its submitter's.
+	Starts  map[string]Start `json:"starts,omitempty"`
+	Toolbox *jobs.Toolbox    `json:"toolbox,omitempty"`
+	// Home, in a local batch, names the worker in the background that runs it.
+	Home string `json:"home,omitempty"`
 	// Trace names the span of its submission, to which its jobs' traces link.
 	Trace string `json:"trace,omitempty"`
 
@@ -43,6 +48,11 @@ type Batch struct {
 
 	// Revision changes with each write.
 	Revision uint64 `json:"-"`
+}
+
+// RunsOn reports whether a worker takes those of the batch's jobs that fit it.
+func (b *Batch) RunsOn(w *jobs.Worker) bool {
+	return w.Batch == b.ID || w.Batch == "" && w.Home == b.Home && (!b.Local || b.Home != "")
 }
 
 // Round is one pass over a batch. Round 0 runs every job, and each retry begins

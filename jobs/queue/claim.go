@@ -59,6 +59,7 @@ func (c *Claimant) Close() { _ = c.sub.Unsubscribe() }
 // would not. The attempt's context ends with ctx.
 func (c *Claimant) Claim(ctx context.Context, d *Delivery, alone bool) (*Attempt, error) {
 	a := &Attempt{Ref: d.ref, claimant: c, delivery: d, started: Record{Phase: Started, Class: d.class, Worker: c.worker, Nonce: rand.Text()}}
+	a.Reporter = Reporter{c.q, a.Ref.String(), a.started.Nonce}
 	a.ctx, a.stop = context.WithCancelCause(ctx)
 	c.live.Store(a.started.Nonce, a) // before anyone can read of it and ask
 	claimed, err := c.claim(ctx, a, alone)

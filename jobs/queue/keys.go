@@ -62,6 +62,23 @@ func entries[T any](ctx context.Context, q *Queue, t table, pattern string) iter
 	}
 }
 
+// values lists those of the control table whose keys match a pattern, oldest write first.
+func values[T any](ctx context.Context, q *Queue, pattern string, note func(value *T, revision uint64)) ([]*T, error) {
+	list, places := []*T{}, map[string]int{}
+	for e, err := range entries[T](ctx, q, control, pattern) {
+		if err != nil {
+			return nil, err
+		}
+		note(&e.value, e.revision)
+		if i, again := places[e.key]; again {
+			list[i] = &e.value
+		} else {
+			places[e.key], list = len(list), append(list, &e.value)
+		}
+	}
+	return list, nil
+}
+
 func decode(what string, data []byte, value any) error {
 	if err := json.Unmarshal(data, value); err != nil {
 		return fmt.Errorf("the stored %s is damaged: %w", what, err)

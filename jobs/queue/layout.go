@@ -23,6 +23,7 @@ const (
 	streamState = "SBX_STATE" // sbx.job.<batch>.<index>: what became of each
 	streamBlobs = "SBX_BLOBS" // sbx.blob.<batch>.(in|out).<owner>.<name>.<chunk>: content, large results, artifacts
 	streamLogs  = "SBX_LOGS"  // sbx.log.<batch>.<index>.<nonce>: output of running jobs
+	streamAudit = "SBX_AUDIT" // sbx.audit.<batch or sandbox>: events
 
 	// mostConsumers leaves room beyond MaxQueues for those that are being replaced.
 	mostConsumers = 10 * MaxQueues
@@ -31,7 +32,8 @@ const (
 )
 
 var (
-	// control holds format, batch.<batch>, ckpt.<batch>, open.<batch>.<round> and draft.<batch>.<name>.
+	// control holds format, batch.<batch>, ckpt.<batch>, open.<batch>.<round> and draft.<batch>.<name>;
+	// and box.<sandbox>, gone.<sandbox>, saved.<checkpoint in hex> and object.<name>.
 	control = table{"SBX_CONTROL", "sbx.key."}
 	// secrets holds authority and token.<digest>. Workers cannot read it.
 	secrets = table{"SBX_SECRETS", "sbx.secret."}
@@ -50,6 +52,7 @@ func streams() []jetstream.StreamConfig {
 		{Name: streamState, Subjects: []string{"sbx.job.>"}, Discard: jetstream.DiscardNew, DenyDelete: true, MaxMsgSize: 64 << 10, MaxConsumers: mostConsumers},
 		{Name: streamBlobs, Subjects: []string{"sbx.blob.>"}, Discard: jetstream.DiscardNew},
 		{Name: streamLogs, Subjects: []string{"sbx.log.>"}, MaxAge: 24 * time.Hour},
+		{Name: streamAudit, Subjects: []string{"sbx.audit.*"}, DenyDelete: true, MaxConsumers: mostConsumers},
 		{Name: control.stream, Subjects: []string{control.prefix + ">"}, MaxMsgsPerSubject: 1},
 		// Written once, so that no misdirected reply can replace a secret.
 		{Name: secrets.stream, Subjects: []string{secrets.prefix + ">"}, MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true},
@@ -109,7 +112,7 @@ func (q *Queue) Usage(ctx context.Context) (used, limit int64, err error) {
 		}
 		// The account's figure reaches a node only every few seconds.
 		var own uint64
-		for _, name := range []string{streamBlobs, streamState, streamLogs} {
+		for _, name := range []string{streamBlobs, streamState, streamLogs, streamAudit} {
 			stream, err := q.js.Stream(ctx, name)
 			if err != nil {
 				return err
@@ -134,7 +137,11 @@ func (q *Queue) checkStreams(ctx context.Context) error {
 	return nil
 }
 
-var batchID = regexp.MustCompile(`^[0-9a-f]{12}$`)
+var (
+	batchID = regexp.MustCompile(`^[0-9a-f]{12}$`)
+	// token matches what is safe as one part of a subject.
+	token = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
+)
 
 // ValidBatchID reports whether id is twelve hexadecimal digits. Only such an id
 // may be passed to this package, which puts it in subjects and keys.

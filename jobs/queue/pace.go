@@ -22,11 +22,11 @@ type paceRequest struct {
 
 // Turn asks a scheduler how long a call to a provider must wait, so that the
 // fleet's calls to it are a gap apart. It waits for as long as none answers.
-func (a *Attempt) Turn(ctx context.Context, provider string, gap time.Duration) (wait time.Duration, _ error) {
+func (r Reporter) Turn(ctx context.Context, provider string, gap time.Duration) (wait time.Duration, _ error) {
 	request, _ := json.Marshal(paceRequest{provider, gap}) // plain fields cannot fail
 	for {
 		asking, cancel := context.WithTimeout(ctx, paceTimeout)
-		reply, err := a.claimant.q.nc.RequestWithContext(asking, subjectPace, request)
+		reply, err := r.q.nc.RequestWithContext(asking, subjectPace, request)
 		cancel()
 		if err == nil && json.Unmarshal(reply.Data, &wait) == nil {
 			return wait, nil
@@ -37,7 +37,7 @@ func (a *Attempt) Turn(ctx context.Context, provider string, gap time.Duration) 
 	}
 }
 
-// ServeTurns answers Attempt.Turn. Every scheduler hears every request, so they agree
+// ServeTurns answers Reporter.Turn. Every scheduler hears every request, so they agree
 // without a leader, and only lengths of time pass between clocks.
 func (q *Queue) ServeTurns(turn func(provider string, gap time.Duration) time.Duration) (stop func(), _ error) {
 	sub, err := q.nc.Subscribe(subjectPace, func(msg *nats.Msg) {

@@ -16,6 +16,7 @@ func PermissionsOf(role access.Role) Permissions {
 				"$JS.API.CONSUMER.INFO." + streamWork + ".*", "$JS.API.CONSUMER.MSG.NEXT." + streamWork + ".*",
 				"$JS.ACK." + streamWork + ".>", "$JS.ACK.*.*." + streamWork + ".>",
 				"sbx.job.*.*", "sbx.log.>", "sbx.blob.*.out.>", "usage.*", stockInbox + ">", subjectPace,
+				"sbx.audit.*", "sbx.link.>", toolSubject("*"),
 				subjectWorkerHere, subjectWake, workerSubject("*", "ping"), AsWorker.inbox() + ".>",
 			},
 			Subscribe: []string{subjectPosted, subjectRetired, subjectWake, subjectRollCall, "usage.*", workerSubject("*", "*"), AsWorker.inbox() + ".>"},

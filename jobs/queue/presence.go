@@ -110,11 +110,16 @@ type Roster struct {
 	changed    signal
 	subs       []*nats.Subscription
 	opened     time.Time
+	nc         *nats.Conn
+
+	mu         sync.Mutex
+	steady     time.Time
+	reconnects uint64
 }
 
 // Roster starts to listen, and calls the roll.
 func (q *Queue) Roster() (*Roster, error) {
-	r := &Roster{changed: newSignal(), opened: time.Now()}
+	r := &Roster{changed: newSignal(), opened: time.Now(), nc: q.nc, steady: time.Now()}
 	for subject, hear := range map[string]func([]byte) bool{subjectWorkerHere: r.workers.hear, subjectSchedulerHere: r.schedulers.hear} {
 		sub, err := q.nc.Subscribe(subject, func(msg *nats.Msg) {
 			if hear(msg.Data) {
@@ -141,6 +146,16 @@ func (r *Roster) Close() {
 // Settle waits until those who are alive have had time to say so.
 func (r *Roster) Settle(ctx context.Context) error {
 	return pause(ctx, time.Until(r.opened.Add(rollCallWait)))
+}
+
+// Age returns for how long the roster is known to have been listening without a break.
+func (r *Roster) Age() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if reconnects := r.nc.Stats().Reconnects; reconnects != r.reconnects || !r.nc.IsConnected() {
+		r.reconnects, r.steady = reconnects, time.Now()
+	}
+	return time.Since(r.steady)
 }
 
 // Changed signals when a process has joined or said goodbye.

@@ -33,12 +33,21 @@ func (a *Attempt) Hold(ctx context.Context, bill jobs.Bill, more jobs.Spend) err
 	return a.write(ctx, record)
 }
 
+// A Reporter is the place in the fleet of a job's attempt, or of a persistent sandbox.
+type Reporter struct {
+	q         *Queue
+	id, nonce string
+}
+
+// NewReporter returns that of a persistent sandbox.
+func (q *Queue) NewReporter(id string) Reporter { return Reporter{q, id, id} }
+
 // HearUsage passes on the reports that others publish on the job's usage subject,
 // and sends what hear returns to those that ask for a reply. When stop returns,
 // all that the broker had received until then has been heard, unless it is away.
-func (a *Attempt) HearUsage(hear func(report []byte) (reply []byte)) (stop func(), _ error) {
-	nc := a.claimant.q.nc
-	sub, err := nc.Subscribe(jobs.UsageSubject(a.Ref.String()), func(msg *nats.Msg) {
+func (r Reporter) HearUsage(hear func(report []byte) (reply []byte)) (stop func(), _ error) {
+	nc := r.q.nc
+	sub, err := nc.Subscribe(jobs.UsageSubject(r.id), func(msg *nats.Msg) {
 		if msg.Header.Get(headerAttempt) != "" {
 			return
 		}
@@ -49,7 +58,7 @@ func (a *Attempt) HearUsage(hear func(report []byte) (reply []byte)) (stop func(
 	})
 	return func() {
 		heard := make(chan struct{})
-		if a.claimant.q.responsive(context.Background(), lastReportsWait) && nc.Barrier(func() { close(heard) }) == nil {
+		if r.q.responsive(context.Background(), lastReportsWait) && nc.Barrier(func() { close(heard) }) == nil {
 			select {
 			case <-heard:
 			case <-time.After(lastReportsWait):
@@ -60,7 +69,7 @@ func (a *Attempt) HearUsage(hear func(report []byte) (reply []byte)) (stop func(
 }
 
 // PublishUsage tells whoever listens on the job's usage subject. Nothing is counted by it.
-func (a *Attempt) PublishUsage(ctx context.Context, event []byte) {
-	header := nats.Header{headerAttempt: {a.started.Nonce}, telemetry.Header: {telemetry.TraceParent(ctx)}}
-	_ = a.claimant.q.nc.PublishMsg(&nats.Msg{Subject: jobs.UsageSubject(a.Ref.String()), Header: header, Data: event})
+func (r Reporter) PublishUsage(ctx context.Context, event []byte) {
+	header := nats.Header{headerAttempt: {r.nonce}, telemetry.Header: {telemetry.TraceParent(ctx)}}
+	_ = r.q.nc.PublishMsg(&nats.Msg{Subject: jobs.UsageSubject(r.id), Header: header, Data: event})
 }

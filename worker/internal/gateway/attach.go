@@ -67,7 +67,7 @@ func (g *Gateway) Attach(ctx context.Context, sandbox tiers.Sandbox) (map[string
 		return nil, err
 	}
 	origin := "http://" + webListener.Addr().String()
-	env["SBX_USAGE_URL"] = origin + d.root + usagePath
+	env["SBX_USAGE_URL"], env["SBX_TOOLS_URL"] = origin+d.root+usagePath, origin+d.root+toolsPath
 	env["SBX_NATS_URL"] = "nats://" + strings.TrimPrefix(secret+"@", "@") + busListener.Addr().String()
 	for _, upstream := range slices.Backward(g.upstreams) { // so the first of each API wins
 		base := origin + d.baseOf(upstream)

@@ -44,6 +44,10 @@ func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		d.desk.ServeHTTP(w, r)
 		return
 	}
+	if name, ok := strings.CutPrefix(r.URL.Path+"/", d.root+toolsPath+"/"); ok {
+		d.bench.serve(w, r, strings.Trim(name, "/"))
+		return
+	}
 	for _, upstream := range d.upstreams {
 		if strings.HasPrefix(r.URL.Path, d.root+"/providers/"+upstream.Name+"/") {
 			d.meter.Handler(upstream, d.baseOf(upstream)).ServeHTTP(w, r)

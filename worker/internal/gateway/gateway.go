@@ -1,13 +1,14 @@
 // Package gateway is all that a job can reach beyond its sandbox: egress, the
-// model meter and the usage endpoints, served on the sandbox's loopback.
+// model meter, tools and the usage endpoints, served on the sandbox's loopback.
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -45,7 +46,10 @@ type Job struct {
 	*jobs.Job
 	// Account is nil for a local command.
 	Account Account
-	Log     *slog.Logger
+	Trail   *audit.Trail
+	// Agent is the rules' agent_id.
+	Agent   string
+	Toolbox Toolbox
 }
 
 // Gateway serves one attempt.
@@ -58,6 +62,7 @@ type Gateway struct {
 	ctx       context.Context
 	upstreams []*meter.Upstream
 	desk      *report.Desk
+	bench     *workbench
 	meter     *meter.Meter // nil until Attach, or without providers
 	server    *server      // nil until Attach
 
@@ -70,11 +75,14 @@ type Gateway struct {
 func (s *Shared) Open(ctx context.Context, job Job) (g *Gateway, err error) {
 	g = &Gateway{shared: s, job: job, ctx: ctx, endCalls: func() {}, stopHearing: func() {}}
 	g.Purse = purse.New(ctx, job.Cap(), job.Account)
-	g.Trail = audit.New(ctx, job.Log.With("job_id", job.ID), job.Capability.AuditLevel)
+	g.Trail = job.Trail
 	g.desk = &report.Desk{
 		Subject: jobs.UsageSubject(job.ID), Purse: g.Purse, Trail: g.Trail,
 		Price:   func(model string) (*price.Model, bool) { return s.priceOf(model, g.upstreams) },
 		Counted: func(line purse.Line) { g.publish(ctx, line) },
+	}
+	if g.bench, err = newWorkbench(g); err != nil {
+		return g, err
 	}
 	for _, name := range job.Capability.ModelProviders {
 		i := slices.IndexFunc(s.upstreams, func(u *meter.Upstream) bool { return u.Name == name })
@@ -117,7 +125,13 @@ type event struct {
 }
 
 func (g *Gateway) publish(ctx context.Context, line purse.Line) {
-	if g.job.Account == nil {
+	e := jobs.Event{Category: jobs.AboutModel, Action: "call", Target: strings.TrimPrefix(line.Provider+"/"+line.Model, "/"), Allowed: true, Details: map[string]any{
+		"input_tokens": float64(line.InputTokens), "output_tokens": float64(line.OutputTokens), "tokens": float64(line.Tokens), "cost_usd": float64(line.Cost) / 1e9,
+	}}
+	if line.Source != jobs.Metered {
+		e.Category, e.Action = jobs.AboutUsage, "report"
+	}
+	if g.Trail.Fold(e); g.job.Account == nil {
 		return
 	}
 	text, _ := json.Marshal(event{ // plain fields cannot fail
@@ -127,16 +141,17 @@ func (g *Gateway) publish(ctx context.Context, line purse.Line) {
 	g.job.Account.PublishUsage(ctx, text)
 }
 
-// Findings returns what the meter has seen that bears on the verdict.
-func (g *Gateway) Findings() meter.Findings {
-	if g.meter == nil {
-		return meter.Findings{}
+// Findings returns what the meter and the tools have seen that bears on the verdict.
+func (g *Gateway) Findings() (findings meter.Findings) {
+	if g.meter != nil {
+		findings = g.meter.Findings()
 	}
-	return g.meter.Findings()
+	findings.Hindered = cmp.Or(findings.Hindered, g.bench.hindrance())
+	return findings
 }
 
 // Close counts all that the job sent before its processes were killed, and
-// settles its calls. The purse and the trail are then final. It may be called again.
+// settles its calls. The purse is then final, and the trail gets no more from it. It may be called again.
 func (g *Gateway) Close() {
 	g.closing.Do(func() {
 		g.Purse.Shut()

@@ -11,6 +11,7 @@ import (
 	"sbx/internal/pace"
 	"sbx/internal/price"
 	"sbx/internal/provider"
+	"sbx/internal/tool"
 	"sbx/worker/internal/egress"
 	"sbx/worker/internal/meter"
 )
@@ -28,6 +29,7 @@ var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls
 type Shared struct {
 	routes    egress.Routes
 	upstreams []*meter.Upstream
+	tools     map[string]*tool.Tool
 	turns     pace.Book // for jobs that have no fleet
 
 	// authority lives only in this process's memory, and only sandboxes are told to trust it.
@@ -37,9 +39,12 @@ type Shared struct {
 }
 
 // NewShared does no work until a job needs it.
-func NewShared(providers []provider.Provider, routes egress.Routes) (*Shared, error) {
-	s := &Shared{routes: routes, authority: sync.OnceValues(access.NewAuthority)}
+func NewShared(providers []provider.Provider, tools []*tool.Tool, routes egress.Routes) (*Shared, error) {
+	s := &Shared{routes: routes, tools: map[string]*tool.Tool{}, authority: sync.OnceValues(access.NewAuthority)}
 	s.provided = sync.OnceValues(s.trustFiles)
+	for _, t := range tools {
+		s.tools[t.Name] = t
+	}
 	for _, p := range providers {
 		upstream, err := meter.NewUpstream(p, routes)
 		if err != nil {

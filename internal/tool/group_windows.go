@@ -1,0 +1,5 @@
+package tool
+
+import "os/exec"
+
+func killAsGroup(*exec.Cmd) {}

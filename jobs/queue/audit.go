@@ -1,0 +1,196 @@
+package queue
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"sbx/jobs"
+)
+
+// A message of the audit stream is some events of one scope, as lines of JSON.
+const (
+	// auditDelay gathers the events of many short jobs into one write.
+	auditDelay   = 200 * time.Millisecond
+	auditMessage = 256 << 10
+	// auditBacklog is how many bytes a worker keeps while the store does not answer.
+	auditBacklog = 32 << 20
+	flushWait    = 2 * time.Second
+)
+
+// auditSubject returns that of a batch's events, or of a sandbox's that has no batch.
+func auditSubject(scope string) string {
+	if !token.MatchString(scope) {
+		scope = "server"
+	}
+	return "sbx.audit." + scope
+}
+
+type auditPage struct {
+	subject string
+	lines   []byte
+}
+
+// auditPages gathers events into messages.
+type auditPages struct {
+	pages []*auditPage
+	last  map[string]*auditPage
+}
+
+// add returns the size of the event.
+func (p *auditPages) add(e jobs.Event) int {
+	line, _ := json.Marshal(e) // plain fields cannot fail
+	subject := auditSubject(cmp.Or(e.Batch, e.Sandbox))
+	page := p.last[subject]
+	if page == nil || len(page.lines) > auditMessage {
+		if page = (&auditPage{subject: subject}); p.last == nil {
+			p.last = map[string]*auditPage{}
+		}
+		p.pages, p.last[subject] = append(p.pages, page), page
+	}
+	page.lines = append(append(page.lines, line...), '\n')
+	return len(line)
+}
+
+func (q *Queue) putPages(ctx context.Context, pages []*auditPage) error {
+	id := rand.Text()
+	return q.do(ctx, func(ctx context.Context) (err error) {
+		acks := make([]jetstream.PubAckFuture, len(pages))
+		for i, page := range pages { // the id keeps a second try from storing one twice
+			if acks[i], err = q.js.PublishAsync(page.subject, page.lines, jetstream.WithMsgID(id+strconv.Itoa(i))); err != nil {
+				return err
+			}
+		}
+		for _, ack := range acks {
+			select {
+			case <-ack.Ok():
+			case err := <-ack.Err():
+				return err
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		return nil
+	})
+}
+
+// PutEvents returns once they are in the audit log.
+func (q *Queue) PutEvents(ctx context.Context, events ...jobs.Event) error {
+	var p auditPages
+	for _, e := range events {
+		p.add(e)
+	}
+	return q.putPages(ctx, p.pages)
+}
+
+// An Auditor writes a worker's events to the audit log in the background.
+type Auditor struct {
+	q      *Queue
+	worker string
+	sub    *nats.Subscription
+	due    signal
+	turn   chan struct{} // held while it writes
+	stop   func()
+
+	mu      sync.Mutex
+	waiting auditPages
+	size    int
+	dropped int64
+}
+
+// NewAuditor returns the auditor of a worker. Close it.
+func (q *Queue) NewAuditor(worker string) (_ *Auditor, err error) {
+	ctx, stop := context.WithCancel(context.Background())
+	a := &Auditor{q: q, worker: worker, due: newSignal(), turn: make(chan struct{}, 1), stop: stop}
+	a.sub, err = q.nc.Subscribe(workerSubject(worker, "flush"), func(msg *nats.Msg) {
+		if a.flush(ctx) == nil {
+			_ = msg.Respond(nil) // the scheduler does not wait for long
+		}
+	})
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	go func() {
+		for ctx.Err() == nil {
+			select {
+			case <-a.due:
+				_ = pause(ctx, auditDelay)
+				_ = a.flush(ctx) // what it could not write is counted
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return a, nil
+}
+
+// Add never blocks. Past the backlog, events are only counted.
+func (a *Auditor) Add(e jobs.Event) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if e.Worker = a.worker; a.size > auditBacklog {
+		a.dropped += e.Count
+		return
+	}
+	a.size += a.waiting.add(e)
+	a.due.raise()
+}
+
+func (a *Auditor) flush(ctx context.Context) error {
+	select {
+	case a.turn <- struct{}{}:
+		defer func() { <-a.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	a.mu.Lock()
+	if a.dropped > 0 {
+		a.waiting.add(jobs.Event{
+			Level: jobs.LevelCritical, Category: jobs.AboutAccess, Action: "events_lost", Worker: a.worker, Allowed: true,
+			Details: map[string]any{"events": a.dropped, "reason": "the store did not take them"},
+		}.Stamped())
+	}
+	pages := a.waiting.pages
+	a.waiting, a.size, a.dropped = auditPages{}, 0, 0
+	a.mu.Unlock()
+	if len(pages) == 0 {
+		return nil
+	}
+	err := a.q.putPages(ctx, pages)
+	if err != nil {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		for _, page := range pages {
+			a.dropped += int64(bytes.Count(page.lines, []byte("\n")))
+		}
+	}
+	return err
+}
+
+// Close writes what is left, if the store takes it in time.
+func (a *Auditor) Close() error {
+	defer a.stop()
+	_ = a.sub.Unsubscribe()
+	ctx, cancel := context.WithTimeout(context.Background(), flushWait)
+	defer cancel()
+	return a.flush(ctx)
+}
+
+// FlushAuditors has workers write what they hold, and waits a little for that.
+func (q *Queue) FlushAuditors(ctx context.Context, workers []jobs.Worker) {
+	ctx, cancel := context.WithTimeout(ctx, flushWait)
+	defer cancel()
+	var all sync.WaitGroup
+	defer all.Wait()
+	for _, w := range workers {
+		all.Go(func() { _ = q.askWorker(ctx, w.Name, "flush", "") }) // its events then come later
+	}
+}

@@ -1,0 +1,88 @@
+package queue
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"sbx/jobs"
+)
+
+// ErrNoToolbox means that the program which serves a toolbox is not connected.
+var ErrNoToolbox = errors.New("the program that serves it is not connected")
+
+var answerPrefix = AsWorker.inbox() + ".tool."
+
+func toolSubject(toolbox string) string { return "sbx.tool." + toolbox }
+
+// CallTool sends a call to the program that serves a toolbox, once, and waits for its answer.
+func (q *Queue) CallTool(ctx context.Context, toolbox string, call jobs.ToolCall) (answer jobs.ToolAnswer, _ error) {
+	data, err := plainJSON(call)
+	if err != nil {
+		return answer, err
+	}
+	// On a subject of its own: the program learns it, and must not learn how to answer for the store.
+	sub, err := q.nc.SubscribeSync(answerPrefix + rand.Text())
+	if err != nil {
+		return answer, err
+	}
+	defer sub.Unsubscribe() //nolint:errcheck // it ends with the connection too
+	var reply *nats.Msg
+	if err = q.nc.PublishRequest(toolSubject(toolbox), sub.Subject, data); err == nil {
+		reply, err = sub.NextMsgWithContext(ctx)
+	}
+	if errors.Is(err, nats.ErrNoResponders) {
+		err = ErrNoToolbox
+	}
+	if err != nil {
+		return answer, err
+	}
+	return answer, decode("answer", reply.Data, &answer)
+}
+
+// plainJSON escapes no HTML, which could take a message past its largest size.
+func plainJSON(value any) ([]byte, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return []byte(text.String()), err
+}
+
+// ServeToolbox passes on the calls for a toolbox until ctx ends or pass fails. Of
+// several that serve one toolbox, each call goes to one. ready is called once calls arrive.
+func (q *Queue) ServeToolbox(ctx context.Context, toolbox string, ready func() error, pass func(jobs.ToolCall) error) error {
+	sub, err := q.nc.QueueSubscribeSync(toolSubject(toolbox), "serving")
+	if err != nil {
+		return err
+	}
+	defer sub.Unsubscribe() //nolint:errcheck // it ends with the connection too
+	if err = q.do(ctx, q.nc.FlushWithContext); err == nil {
+		err = ready()
+	}
+	for err == nil {
+		var msg *nats.Msg
+		var call jobs.ToolCall
+		if msg, err = sub.NextMsgWithContext(ctx); err == nil && json.Unmarshal(msg.Data, &call) == nil {
+			call.ID = strings.TrimPrefix(msg.Reply, answerPrefix)
+			err = pass(call)
+		}
+	}
+	return err
+}
+
+// AnswerTool answers a call, or returns ErrNotFound for an id that no call can have.
+func (q *Queue) AnswerTool(call string, answer jobs.ToolAnswer) error {
+	if !token.MatchString(call) {
+		return ErrNotFound
+	}
+	data, err := plainJSON(answer)
+	if err != nil {
+		return err
+	}
+	return q.nc.Publish(answerPrefix+call, data)
+}

@@ -1,0 +1,140 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"sbx/internal/api"
+	"sbx/jobs"
+)
+
+// remembered is how long a worker keeps the end of a sandbox, if no scheduler asks.
+const remembered = time.Hour
+
+// boxes are the persistent sandboxes of a worker.
+type boxes struct {
+	mu      sync.Mutex
+	byID    map[string]*box
+	closing bool
+}
+
+func (s *boxes) all() []*box {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.byID))
+}
+
+func (s *boxes) find(id string) (*box, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if b := s.byID[id]; b != nil {
+		return b, nil
+	}
+	return nil, api.NewFault(http.StatusNotFound, api.CodeNoSandbox, "its worker does not know it", "")
+}
+
+func (s *boxes) forget(b *box) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byID[b.base.JobID] == b {
+		delete(s.byID, b.base.JobID)
+	}
+}
+
+// count returns how many are live, and how many it knows of.
+func (s *boxes) count() (live, known int) {
+	for _, b := range s.all() {
+		b.mu.Lock()
+		status, ended := b.about.Status, b.about.EndedAt
+		b.mu.Unlock()
+		if known++; status.Live() {
+			live++
+		} else if !ended.IsZero() && time.Since(ended) > remembered {
+			s.forget(b)
+		}
+	}
+	return live, known
+}
+
+// createBox makes one, or returns the one that an earlier request has made.
+func (w *worker) createBox(ctx context.Context, id, creator string, spec api.Placement) (*box, error) {
+	b, needs := w.newBox(id, creator, spec), spec.Toolbox.Less(spec.Job().Needs())
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	w.boxes.mu.Lock()
+	earlier, closing := w.boxes.byID[id], w.boxes.closing
+	if earlier == nil && !closing {
+		w.boxes.byID[id] = b
+	}
+	w.boxes.mu.Unlock()
+	if earlier != nil {
+		earlier.changing.Lock()
+		made := earlier.view().Status != ""
+		earlier.changing.Unlock()
+		if made {
+			return earlier, nil
+		}
+		return w.createBox(ctx, id, creator, spec)
+	}
+	if closing || w.draining() || !w.offer().Meets(needs) || !w.reserve(needs.MemoryMB) {
+		w.boxes.forget(b)
+		return nil, api.NewFault(http.StatusTooManyRequests, api.CodeNoRoom, fmt.Sprintf("%s has no room for %d MB", w.name, needs.MemoryMB), "")
+	}
+	if err := b.start(ctx, spec.Start); err != nil {
+		if w.boxes.forget(b); b.view().Status == "" {
+			w.reserve(-needs.MemoryMB)
+		}
+		return nil, err
+	}
+	b.base.trail.Note(jobs.Event{Category: jobs.AboutSandbox, Action: "created", Target: spec.Name, User: creator, Allowed: true, Details: map[string]any{
+		"tier": spec.Capability.Tier, "image": spec.Capability.Image, "from": spec.From,
+	}})
+	w.announcer.Now()
+	return b, nil
+}
+
+// drain waits for the commands that are running.
+func (s *boxes) drain(ctx context.Context) {
+	for ctx.Err() == nil && slices.ContainsFunc(s.all(), func(b *box) bool { return b.view().Running > 0 }) {
+		time.Sleep(pollInterval)
+	}
+}
+
+// serveBoxes serves schedulers until stop is called, which ends every sandbox.
+func (w *worker) serveBoxes(ctx context.Context) (stop func(), _ error) {
+	listener, err := w.Queue.ListenForLinks(w.name)
+	if err != nil {
+		return nil, err
+	}
+	server := &http.Server{Handler: w.boxHandler(), Protocols: new(http.Protocols), HTTP2: api.Multiplexing(), ReadHeaderTimeout: api.LinkPatience}
+	server.HTTP2.SendPingTimeout, server.HTTP2.PingTimeout, server.HTTP2.MaxConcurrentStreams = api.LinkPing, api.LinkPatience, 1000
+	server.Protocols.SetUnencryptedHTTP2(true)
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			w.Log.ErrorContext(ctx, "cannot serve persistent sandboxes", "error", err)
+		}
+	}()
+	return func() {
+		w.boxes.mu.Lock()
+		w.boxes.closing = true
+		w.boxes.mu.Unlock()
+		var ending sync.WaitGroup
+		for _, b := range w.boxes.all() {
+			ending.Go(func() {
+				b.changing.Lock()
+				defer b.changing.Unlock()
+				b.finish(jobs.SandboxLost, "its worker was stopped", "")
+			})
+		}
+		cutOff := time.AfterFunc(lastWords, func() { _ = server.Close() }) // which ends a creation that is under way
+		defer cutOff.Stop()
+		ending.Wait()
+		_ = server.Close()
+	}, nil
+}

@@ -1,0 +1,163 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"sbx/capability"
+	"sbx/internal/tool"
+	"sbx/jobs"
+)
+
+const (
+	toolsPath = "/tools"
+	// mostToolCalls bounds what one sandbox has running on the host at once. Others wait.
+	mostToolCalls = 8
+)
+
+// A Toolbox is the functions of the program that submitted a job.
+type Toolbox struct {
+	*jobs.Toolbox
+	// Call returns an error only if no answer came.
+	Call func(context.Context, jobs.ToolCall) (jobs.ToolAnswer, error)
+}
+
+// A workbench serves the tools of a job's allowlist. No answer tells whether there are others.
+type workbench struct {
+	*Gateway
+	offered []jobs.Tool
+	turns   chan struct{}
+
+	mu       sync.Mutex
+	hindered string
+}
+
+// newWorkbench returns an error for a tool that nobody has.
+func newWorkbench(g *Gateway) (*workbench, error) {
+	b := &workbench{Gateway: g, offered: []jobs.Tool{}, turns: make(chan struct{}, mostToolCalls)}
+	for _, name := range g.job.Capability.ToolAllowlist {
+		about, known := g.job.Toolbox.Find(name)
+		if own := g.shared.tools[name]; !known && own == nil {
+			return b, fmt.Errorf("this worker does not have the tool %s", name)
+		} else if !known {
+			about = own.Tool
+		}
+		b.offered = append(b.offered, about)
+	}
+	return b, nil
+}
+
+func (b *workbench) serve(w http.ResponseWriter, r *http.Request, name string) {
+	answer := func(status int, value any) {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(status)
+		_ = json.NewEncoder(w).Encode(value) // the job may have gone
+	}
+	refuse := func(status int, reason, hint string) {
+		b.Trail.Refuse(jobs.OnTool, name, reason, hint)
+		answer(status, map[string]string{"error": reason})
+	}
+	switch {
+	case name == "" && r.Method == http.MethodGet:
+		answer(http.StatusOK, map[string]any{"tools": b.offered})
+		return
+	case name == "" || r.Method != http.MethodPost:
+		answer(http.StatusMethodNotAllowed, map[string]string{"error": "GET $SBX_TOOLS_URL lists the tools, and POST $SBX_TOOLS_URL/NAME calls one"})
+		return
+	case !slices.Contains(b.job.Capability.ToolAllowlist, name):
+		refuse(http.StatusNotFound, "tool_allowlist has no such tool", "add it to tool_allowlist")
+		return
+	}
+	select {
+	case b.turns <- struct{}{}:
+		defer func() { <-b.turns }()
+	case <-r.Context().Done():
+		return
+	}
+	arguments, err := io.ReadAll(http.MaxBytesReader(w, r.Body, jobs.MaxToolBytes))
+	if strings.TrimSpace(string(arguments)) == "" {
+		arguments = []byte("{}")
+	}
+	if errors.As(err, new(*http.MaxBytesError)) {
+		refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the arguments are larger than %d KiB", jobs.MaxToolBytes>>10), "")
+		return
+	}
+	if arguments, err = unambiguous(arguments, err); err != nil {
+		refuse(http.StatusBadRequest, "the arguments are not JSON", "")
+		return
+	}
+	reason := "tool_allowlist has it"
+	if c := b.job.Capability; c.HasRules() {
+		ruling := c.Decide(capability.ToolFacts(b.job.Agent, name, arguments, b.job.Context))
+		if reason = ruling.Reason; !ruling.Allowed {
+			refuse(http.StatusForbidden, "Policy denied: "+reason, "")
+			return
+		}
+	}
+	b.Trail.Allow(jobs.OnTool, name, reason)
+	result, status, err := b.call(r.Context(), name, arguments)
+	if err != nil {
+		b.Trail.Fold(jobs.Event{Level: jobs.LevelError, Category: jobs.AboutTool, Action: "failed", Target: name, Allowed: true, Details: map[string]any{"error": err.Error()}})
+		answer(status, map[string]string{"error": err.Error()})
+		return
+	}
+	answer(http.StatusOK, result)
+}
+
+// unambiguous writes JSON anew, so that a tool reads in it what the rules did.
+func unambiguous(text []byte, err error) ([]byte, error) {
+	var value any
+	decoder, out := json.NewDecoder(strings.NewReader(string(text))), &strings.Builder{}
+	if decoder.UseNumber(); err != nil || !json.Valid(text) || decoder.Decode(&value) != nil {
+		return nil, errors.Join(err, errors.ErrUnsupported)
+	}
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	err = encoder.Encode(value)
+	return []byte(out.String()), err
+}
+
+func (b *workbench) call(ctx context.Context, name string, arguments []byte) (result json.RawMessage, status int, err error) {
+	timeout, own := tool.DefaultTimeout, b.shared.tools[name]
+	_, theirs := b.job.Toolbox.Find(name)
+	if !theirs {
+		timeout = own.Timeout
+	}
+	calling, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if theirs {
+		var answer jobs.ToolAnswer
+		if answer, err = b.job.Toolbox.Call(calling, jobs.ToolCall{Tool: name, Sandbox: b.job.ID, Arguments: arguments}); err != nil {
+			err = tool.Unavailable{Reason: err.Error()}
+		} else if result = answer.Result; answer.Error != "" {
+			err = errors.New(answer.Error)
+		}
+	} else {
+		result, err = own.Call(calling, b.job.ID, arguments)
+	}
+	switch {
+	case err != nil && calling.Err() != nil:
+		return nil, http.StatusGatewayTimeout, fmt.Errorf("the tool %s gave no answer within %s", name, timeout)
+	case errors.As(err, new(tool.Unavailable)):
+		err = fmt.Errorf("the tool %s is unavailable: %w", name, err)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.hindered = err.Error()
+		return nil, http.StatusServiceUnavailable, err
+	}
+	return result, http.StatusUnprocessableEntity, err
+}
+
+// hindrance returns the last fault of a tool that was not the job's doing, or "".
+func (b *workbench) hindrance() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.hindered
+}
