@@ -136,7 +136,10 @@ func openInside(message []byte) (guest.Inside, error) {
 			return nil, err
 		}
 	}
-	h, err := host.Open(host.Config{DataDir: scratchMount, Guest: true})
+	if s.Spec.Checkpoint != nil {
+		s.Spec.Checkpoint.Open = openShared
+	}
+	h, err := host.Open(host.Config{DataDir: scratchMount, CacheMB: largestDisk >> 20, Guest: true})
 	if err != nil {
 		return nil, err
 	}

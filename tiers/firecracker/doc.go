@@ -2,9 +2,9 @@
 //
 // A machine starts from a snapshot of one that has booted and has no disks yet. It
 // then gets a read-only disk with the job's root, an empty one for all that the job
-// writes, and one with copies of any host folders. Its agent runs the seccomp tier
-// on those, so a job finds what it would find there. The machine has no network
-// device: the agent is reached over vsock.
+// writes, and one with copies of any host folders and checkpoint. Its agent runs the
+// seccomp tier on those, so a job finds what it would find there. The machine has no
+// network device: the agent is reached over vsock.
 package firecracker
 
 import (

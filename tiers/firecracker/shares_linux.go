@@ -19,7 +19,8 @@ const callerFolder = "caller"
 type shares struct {
 	sources []hostview.Share // each with its path on that disk
 	// spec is the job's, with its mounts leading to that disk.
-	spec tiers.Spec
+	spec       tiers.Spec
+	checkpoint archive
 }
 
 func planShares(view *hostview.View, spec tiers.Spec) (*shares, error) {
@@ -59,7 +60,12 @@ func planShares(view *hostview.View, spec tiers.Spec) (*shares, error) {
 // write makes the disk, and returns its size.
 func (s *shares) write(ctx context.Context, at string, hidden []string) (int64, error) {
 	limit := s.spec.Capability.Limits.MaxDiskMB
-	size, err := writeDisk(ctx, at, min(limit<<20, largestDisk/4), hidden, func(disk *packer) error {
+	size, err := writeDisk(ctx, at, min(limit<<20, largestDisk/4)+max(s.checkpoint.size, smallest), hidden, func(disk *packer) error {
+		if s.checkpoint.Entry != nil { // first, so that it takes the room that was added for it
+			if err := disk.addHost(path.Join(s.checkpoint.Dir, archiveFile), archiveFile, true); err != nil {
+				return err
+			}
+		}
 		for _, share := range s.sources {
 			if err := disk.addHost(share.Source, share.Path, true); err != nil {
 				return err

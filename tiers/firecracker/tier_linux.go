@@ -114,6 +114,12 @@ func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, erro
 		defer entry.Release()
 		root, disk = *spec.Image, filepath.Join(entry.Dir, rootDisk)
 	}
+	if spec.Checkpoint != nil {
+		if shared.checkpoint, err = t.fetch(ctx, spec.Checkpoint); err != nil {
+			return nil, err
+		}
+		defer shared.checkpoint.Release()
+	}
 
 	v, err := t.newVMM(s, limits)
 	if err != nil {
@@ -128,7 +134,7 @@ func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, erro
 	if err := v.run(ctx); err != nil {
 		return nil, err
 	}
-	return v.open(ctx, inside, limits)
+	return v.open(ctx, inside, limits, shared.checkpoint.unpacked)
 }
 
 // imageDisk returns the cache's entry with the root disk of an image.
@@ -149,7 +155,7 @@ func (v *vmm) makeDisks(ctx context.Context, root string, shared *shares) (sizes
 		return sizes, err
 	}
 	// The size of this disk is the hard limit. It leaves the job room to be seen over its own.
-	limitMB := min(shared.spec.Capability.Limits.MaxDiskMB, largestDisk>>20)
+	limitMB := min(shared.spec.Capability.Limits.MaxDiskMB, largestDisk>>20) + shared.checkpoint.unpacked>>20
 	sizes = [3]int64{info.Size(), (limitMB + limitMB/8 + 32) << 20, emptyDisk}
 	if err := v.newDisk(scratchDisk, sizes[1]); err != nil {
 		return sizes, err
@@ -161,7 +167,7 @@ func (v *vmm) makeDisks(ctx context.Context, root string, shared *shares) (sizes
 	if err != nil {
 		return sizes, fmt.Errorf("mkfs.ext4: %w: %s", err, output)
 	}
-	if len(shared.sources) == 0 {
+	if len(shared.sources) == 0 && shared.checkpoint.Entry == nil {
 		return sizes, v.newDisk(sharesDisk, emptyDisk)
 	}
 	sizes[2], err = shared.write(ctx, v.path(sharesDisk), v.host.View.Hidden)
@@ -169,10 +175,10 @@ func (v *vmm) makeDisks(ctx context.Context, root string, shared *shares) (sizes
 }
 
 // open restores the machine and has its agent make the sandbox.
-func (v *vmm) open(ctx context.Context, inside setup, limits capability.Limits) (tiers.Sandbox, error) {
+func (v *vmm) open(ctx context.Context, inside setup, limits capability.Limits, restored int64) (tiers.Sandbox, error) {
 	starting, cancel := context.WithTimeoutCause(ctx, v.bootTimeout, errNoBoot{v.bootTimeout})
 	defer cancel()
-	config := guest.Config{Runtime: v.Runtime, Limits: limits}
+	config := guest.Config{Runtime: v.Runtime, Limits: limits, Restored: restored}
 	err := v.restore(starting)
 	if err == nil {
 		config.Conn, err = v.dialAgent(starting)

@@ -82,6 +82,9 @@ func (t *tier) resolve(spec tiers.Spec) (*hostview.View, hostview.Folders, error
 			Hint:   instead + ", or use the seccomp tier (see sbx doctor)",
 		}
 	}
+	if spec.Checkpoint != nil {
+		return nil, hostview.Folders{}, tiers.NoCheckpoints()
+	}
 	if c.Workdir != "" {
 		return nil, hostview.Folders{}, needsMounts("a job the workdir "+c.Workdir, "remove workdir and use $SBX_WORKSPACE")
 	}

@@ -24,6 +24,9 @@ func (*tier) Name() capability.Tier { return capability.TierProcess }
 func (*tier) Close() error { return nil }
 
 func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error) {
+	if spec.Checkpoint != nil {
+		return nil, tiers.NoCheckpoints()
+	}
 	if workdir := spec.Capability.Workdir; workdir != "" {
 		return nil, &tiers.Refusal{
 			Reason: "the process tier cannot give a job the workdir " + workdir,

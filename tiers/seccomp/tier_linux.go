@@ -23,8 +23,8 @@ func New(h *host.Host) (tiers.Tier, error) {
 
 func (tier) Name() capability.Tier { return capability.TierSeccomp }
 
-func (t tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error) {
-	config, job, err := t.jails.Build(spec)
+func (t tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, error) {
+	config, job, err := t.jails.Build(ctx, spec)
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,9 @@ func Run(t *testing.T, subject Subject) {
 				s.run(t, lastingOwn)
 			}
 			for _, f := range features {
-				f.check(t, s)
+				if !setting.NoCgroups || !slices.Contains(apartFromLimits, f.row) {
+					f.check(t, s)
+				}
 			}
 		})
 	}
@@ -89,9 +91,10 @@ type Suite struct {
 	Tier    tiers.Tier
 	Host    *host.Host
 	DataDir string
-	// AllowedPaths and Image go into the spec of each sandbox.
+	// AllowedPaths, Image and Checkpoint go into the spec of each sandbox.
 	AllowedPaths []string
 	Image        *tiers.Image
+	Checkpoint   *tiers.Checkpoint
 
 	claims claims
 }
@@ -182,7 +185,7 @@ func (s *Suite) Try(t *testing.T, file string, caller *tiers.Caller) (Box, error
 	if err := c.WithTier(s.Tier.Name()).Refusal(); err != nil {
 		return Box{}, &tiers.Refusal{Reason: err.Error()}
 	}
-	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Image: s.Image, Caller: caller, AllowedPaths: s.AllowedPaths})
+	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Image: s.Image, Checkpoint: s.Checkpoint, Caller: caller, AllowedPaths: s.AllowedPaths})
 	if err == nil {
 		t.Cleanup(func() { must(t, sandbox.Close()) })
 	}

@@ -10,9 +10,13 @@ import (
 
 // Rows that other cases go by.
 const (
-	rowIsolation = "Keeps a job from the host's files and processes"
-	rowImage     = "`image`"
+	rowIsolation   = "Keeps a job from the host's files and processes"
+	rowImage       = "`image`"
+	rowCheckpoints = "Checkpoints"
 )
+
+// apartFromLimits are the rows to which a run without cgroups would add nothing.
+var apartFromLimits = []string{rowCheckpoints}
 
 // A feature is a row of the manual's table.
 type feature struct {
@@ -93,6 +97,7 @@ var features = []feature{
 	{"A writable root without an image", writableRoot, func(t *testing.T, s *Suite) {
 		s.in(nil).Refused(t, "filesystem_config: {mode: read_write}", nil)
 	}},
+	{rowCheckpoints, checkpoints, lacksCheckpoints},
 	{"Read-only mounts", readOnlyMounts, refusesMount(false)},
 	{"Writable mounts", writableMounts, refusesMount(true)},
 	{"`sbx run` writes to host folders", callersWrites, func(t *testing.T, s *Suite) {

@@ -39,6 +39,8 @@ type Config struct {
 	// Describe is set if the job has a disk of its own. The agent then serves its
 	// files, and this makes an Info of what the agent says.
 	Describe func(host, guest tiers.Info) tiers.Info
+	// Restored is the size of the checkpoint on that disk, by which an archive may pass the limit.
+	Restored int64
 }
 
 // Sandbox implements tiers.Sandbox.

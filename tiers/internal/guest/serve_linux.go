@@ -100,6 +100,8 @@ func (s *server) handle(stream *yamux.Stream, r request) (err error) {
 		return serveTree(stream, held, r)
 	case opGet, opPut, opDial:
 		return serveLasting(stream, inside.(lasting), r)
+	case opSave:
+		return serveSave(stream, inside)
 	case opListen:
 		return s.listen(stream, inside.Loopback(), r)
 	case opAccept:

@@ -134,7 +134,7 @@ type fault struct {
 	Kind    int            `json:",omitempty"` // an index of kinds
 }
 
-var kinds = []error{nil, tiers.ErrLost, net.ErrClosed, fs.ErrExist, fs.ErrInvalid}
+var kinds = []error{nil, tiers.ErrLost, net.ErrClosed, fs.ErrExist, fs.ErrInvalid, tiers.ErrUnsavable, tiers.ErrBadCheckpoint}
 
 func faultOf(err error) *fault {
 	if err == nil {

@@ -80,6 +80,17 @@ func (m Map) Host(id int) (int, bool) {
 	return Nobody, id == Nobody
 }
 
+// Inside is the reverse of Host. An id that a sandbox lacks is nobody's there.
+func (m Map) Inside(host int) int {
+	switch {
+	case m == All && host >= Start && host < Start+Count:
+		return host - Start
+	case m == Two && host == Nobody-1:
+		return 0
+	}
+	return Nobody
+}
+
 // Text returns the content of uid_map and gid_map, under any map but One.
 func (m Map) Text() string {
 	if m == All {

@@ -21,7 +21,7 @@ import (
 func (l *layout) addGrants(view *hostview.View, spec tiers.Spec) error {
 	// A local command's writable paths are the host's, but an image is never written.
 	config := spec.Capability.Filesystem
-	if config.Mode == capability.ReadWrite && (spec.Caller == nil || l.image != nil && len(config.WritablePaths) == 0) {
+	if config.Mode == capability.ReadWrite && (spec.Caller == nil || l.image.named() && len(config.WritablePaths) == 0) {
 		if err := l.addPrivateWrites(config.WritablePaths); err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func (l *layout) addGrants(view *hostview.View, spec tiers.Spec) error {
 // none, writable and private. It shows nothing more of the host.
 func (l *layout) addPrivateWrites(paths []string) error {
 	if len(paths) == 0 {
-		if l.ids == ids.One && l.image == nil {
+		if l.ids == ids.One && !l.image.named() {
 			return &tiers.Refusal{
 				Reason: "mode read_write with no writable_paths asks for a writable root, which needs a worker that runs as root",
 				Hint:   "list the folders under filesystem_config.writable_paths; /workspace, /tmp and HOME are always writable",
@@ -75,7 +75,8 @@ func (l *layout) addPrivateWrite(p string) error {
 	switch {
 	case l.at(p) != nil && (l.at(p).kind == file || l.at(p).isFile), l.image.stat(p) != nil && !l.image.stat(p).IsDir():
 		return errors.New("is a file")
-	case above == nil:
+	case above == nil, above.kind == shared && above.path != p && l.image.stat(p) != nil && !isDir(above.source+strings.TrimPrefix(p, above.path)):
+		// The second is a folder that only the checkpoint has.
 		l.add(entry{path: p, kind: private, backing: backing})
 	case above.kind == private:
 		l.add(entry{path: p, kind: folder, own: true})
@@ -112,7 +113,7 @@ func (l *layout) hide(hidden []string) {
 	sockets := hostSockets(bases)
 	var pins []entry
 	for _, e := range slices.Clone(l.entries) {
-		if !e.kind.fromHost() || e.inImage {
+		if !e.kind.fromHost() || e.inImage || e.source == "" {
 			continue
 		}
 		for _, secret := range slices.Concat(hidden, sockets) {

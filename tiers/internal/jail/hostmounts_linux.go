@@ -36,7 +36,7 @@ func (l *layout) addMounts(mounts []hostview.Mount) error {
 // point must be made in a folder of sbx's own, which no job has touched: in a
 // host folder, a job could turn the way to it into a link.
 func (l *layout) obstacle(p string) string {
-	if isKernelPath(p) || l.image == nil && hostview.WithinAny(hostview.SystemFolders, p) {
+	if isKernelPath(p) || !l.image.named() && hostview.WithinAny(hostview.SystemFolders, p) {
 		return "belongs to the system"
 	}
 	for _, e := range l.entries {

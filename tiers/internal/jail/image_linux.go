@@ -10,9 +10,11 @@ import (
 	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
+	"golang.org/x/sys/unix"
 
 	"sbx/tiers"
 	"sbx/tiers/internal/hostview"
+	"sbx/tiers/internal/layer"
 )
 
 const (
@@ -21,11 +23,26 @@ const (
 	largestRead = 4 << 20
 )
 
-// An image is looked into from outside, so its links are followed as a sandbox
-// would follow them. A nil one is empty, and has no links.
+// An image, with the checkpoint laid over it, is looked into from outside, so its
+// links are followed as a sandbox would follow them. Either may be missing.
 type image struct {
 	*tiers.Image
-	err error // the first path that led nowhere
+	layer string // the checkpoint's root
+	err   error  // the first path that led nowhere
+}
+
+// named reports whether there is an image, in place of the host's folders.
+func (i *image) named() bool { return i.Image != nil }
+
+// fault returns the error for a path that led nowhere, if one has.
+func (i *image) fault() error {
+	switch {
+	case i.err == nil:
+		return nil
+	case i.layer != "":
+		return fmt.Errorf("%w: %w", tiers.ErrBadCheckpoint, i.err)
+	}
+	return i.unusable(i.err.Error(), "mend the image, or use another")
 }
 
 // unusable is the error for a fault of the image, which is no verdict on a job.
@@ -35,23 +52,81 @@ func (i *image) unusable(reason, hint string) error {
 
 // real returns the path without links that a path in the sandbox stands for.
 func (i *image) real(p string) string {
-	if i == nil || !path.IsAbs(p) {
+	if !i.named() && i.layer == "" || !path.IsAbs(p) {
 		return p
 	}
-	joined, err := securejoin.SecureJoin(i.Root, p)
+	joined, err := securejoin.SecureJoinVFS("/", p, i)
 	if err != nil {
 		i.err = cmp.Or(i.err, fmt.Errorf("its links at %s lead nowhere", p))
 		return p
 	}
-	return path.Clean("/" + strings.TrimPrefix(joined, i.Root))
+	return joined
 }
+
+// Lstat implements securejoin.VFS.
+func (i *image) Lstat(p string) (fs.FileInfo, error) { return os.Lstat(i.locate(p)) }
+
+// Readlink implements securejoin.VFS.
+func (i *image) Readlink(p string) (string, error) { return os.Readlink(i.locate(p)) }
+
+// locate returns the host path for one with no links on the way, or "" if there can be nothing.
+func (i *image) locate(p string) string {
+	switch saved, hides := i.saved(p); {
+	case saved != nil && (p != "/" || !i.named()):
+		return i.inLayer(p)
+	case hides || !i.named():
+		return ""
+	case i.layer != "" && !i.hasFolder(path.Dir(p)):
+		return ""
+	}
+	return i.source(p)
+}
+
+// hasFolder reports whether the image itself has a folder at a path, with no link on
+// the way. A folder of the checkpoint's may hide one, which the host would follow.
+func (i *image) hasFolder(p string) bool { return i.named() && isPlainFolder(i.Root, p) }
+
+// isPlainFolder reports whether rel leads from root through folders alone.
+func isPlainFolder(root, rel string) bool {
+	for name := range strings.SplitSeq(strings.Trim(rel, "/"), "/") {
+		root = path.Join(root, name)
+		if info, err := os.Lstat(root); err != nil || !info.IsDir() {
+			return false
+		}
+	}
+	return true
+}
+
+// saved returns what the checkpoint has at a path, without following any link, and
+// whether it hides what lies below it there.
+func (i *image) saved(p string) (info fs.FileInfo, hides bool) {
+	if i.layer == "" {
+		return nil, false
+	}
+	at := i.layer
+	for name := range strings.SplitSeq(p[1:], "/") {
+		if info != nil && !info.IsDir() {
+			return nil, true
+		}
+		at = path.Join(at, name)
+		if info, _ = os.Lstat(at); info == nil {
+			return nil, hides
+		} else if layer.IsWhiteout(info) {
+			return nil, true
+		}
+		hides = hides || !info.IsDir() || at != i.layer && layer.IsOpaque(at)
+	}
+	return info, hides
+}
+
+func (i *image) inLayer(p string) string { return path.Join(i.layer, p) }
 
 // stat looks at a path without links. It returns nil if there is nothing.
 func (i *image) stat(p string) fs.FileInfo {
-	if i == nil || i.real(p) != p {
+	if i.real(p) != p {
 		return nil
 	}
-	info, _ := os.Lstat(i.source(p))
+	info, _ := i.Lstat(p)
 	return info
 }
 
@@ -59,16 +134,23 @@ func (i *image) source(p string) string { return path.Join(i.Root, p) }
 
 // filled reports whether a path without links is a folder with something in it.
 func (i *image) filled(p string) bool {
-	if info := i.stat(p); info == nil || !info.IsDir() {
-		return false
-	}
-	dir, err := os.Open(i.source(p))
+	info := i.stat(p)
+	return info != nil && info.IsDir() && (hasEntries(i.locate(p)) || i.hasOwn(p))
+}
+
+// hasOwn is filled for the image alone.
+func (i *image) hasOwn(p string) bool { return i.hasFolder(p) && hasEntries(i.source(p)) }
+
+func hasEntries(dir string) bool { return len(someNames(dir, 1)) > 0 }
+
+func someNames(dir string, most int) []string {
+	f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err != nil {
-		return false
+		return nil
 	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(1)
-	return len(names) > 0
+	defer f.Close()
+	names, _ := f.Readdirnames(most)
+	return names
 }
 
 func (i *image) read(p string) string {
@@ -76,14 +158,14 @@ func (i *image) read(p string) string {
 	if info := i.stat(p); info == nil || !info.Mode().IsRegular() || info.Size() > largestRead {
 		return ""
 	}
-	text, _ := os.ReadFile(i.source(p))
+	text, _ := os.ReadFile(i.locate(p))
 	return string(text)
 }
 
 // describe puts the image's environment into an Info, and returns the user,
 // working folder and home that it names.
 func (i *image) describe(info *tiers.Info) (user, workdir, home string) {
-	if i == nil {
+	if !i.named() {
 		return "", "", ""
 	}
 	info.Image, info.Env = i.Digest, map[string]string{}
@@ -104,7 +186,7 @@ func (i *image) describe(info *tiers.Info) (user, workdir, home string) {
 func (l *layout) layOnImage() {
 	l.add(entry{path: "/", kind: private, backing: "root", sealed: true})
 	for _, e := range l.entries {
-		if e.kind == private && (e.path == "/" || !hostview.Within("/dev", e.path) && l.image.filled(e.path)) {
+		if e.kind == private && (e.path == "/" || !hostview.Within("/dev", e.path) && l.image.hasOwn(e.path)) {
 			e.kind, e.source, e.inImage, e.own = copied, l.image.source(e.path), true, l.image.Unowned
 		}
 	}

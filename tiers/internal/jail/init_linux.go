@@ -77,6 +77,17 @@ func raiseLoopback(s *launch.Script, networked bool) {
 	s.Try(unix.SYS_CLOSE, socket)
 }
 
+// lowers names the stages that lie below a copied entry's upper layer.
+func (e *entry) lowers(index int) string {
+	switch {
+	case e.layer == "":
+		return stageOf(index)
+	case e.source == "":
+		return layerStageOf(index)
+	}
+	return layerStageOf(index) + ":" + stageOf(index)
+}
+
 // mountPerJob adds a sandbox's own mounts. backings is its scratch space.
 func (l *layout) mountPerJob(s *launch.Script, backings string) {
 	root := ""
@@ -98,7 +109,7 @@ func (l *layout) mountPerJob(s *launch.Script, backings string) {
 			Bind(s, backing, target, 0)
 		case copied: // volatile, or each would flush the host's disk as it ends
 			s.Call("overlay "+e.path, unix.SYS_MOUNT, "overlay", target, "overlay", unix.MS_NOSUID|unix.MS_NODEV,
-				fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile", stageOf(i), backing, backing+workSuffix))
+				fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile", e.lowers(i), backing, backing+workSuffix))
 			if e == l.workspace { // now, while it is writable and has no mounts in it
 				s.Open("open the workspace", unix.SYS_OPEN_TREE, unix.AT_FDCWD, target, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 			}

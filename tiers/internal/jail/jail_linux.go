@@ -8,9 +8,11 @@
 package jail
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -48,9 +50,14 @@ func NewBuilder(h *host.Host, runtime *Runtime) (*Builder, error) {
 
 // Build returns a jail, less its Confine, and what its job's commands must give
 // up. The caller passes the config on, or calls Abandon.
-func (b *Builder) Build(spec tiers.Spec) (native.Config, Confinement, error) {
-	key, template, err := b.acquire(spec)
+func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Confinement, error) {
+	saved, err := b.unpack(ctx, spec.Checkpoint)
 	if err != nil {
+		return native.Config{}, Confinement{}, err
+	}
+	key, template, err := b.acquire(spec, saved.root)
+	if err != nil {
+		saved.release()
 		return native.Config{}, Confinement{}, err
 	}
 	job := Confinement{User: template.user, OneID: b.id.Map == ids.One, IDs: b.id.Map}
@@ -68,10 +75,13 @@ func (b *Builder) Build(spec tiers.Spec) (native.Config, Confinement, error) {
 	}
 	config := native.Config{
 		Host: b.host, Limits: spec.Capability.Limits, Info: template.info, Dir: template.start,
-		CapsTasks: job.CapsTasks(), Release: func() { b.release(key, template) },
+		CapsTasks: job.CapsTasks(), Release: func() { b.release(key, template); saved.release() },
 	}
 	if config.Scratch, err = b.host.NewScratch(b.id.owner(job.UID, job.GID)); err == nil {
 		config.Scratch.Mounted = template.inWorkspace
+		config.Save = func(ctx context.Context, archive io.Writer) error {
+			return template.save(ctx, config.Scratch, spec.Capability.Limits.MaxDiskMB<<20+saved.size, archive)
+		}
 		err = template.fillScratch(b.id, config.Scratch)
 	}
 	if err == nil {
@@ -90,9 +100,10 @@ func (b *Builder) Build(spec tiers.Spec) (native.Config, Confinement, error) {
 // acquire returns the template for a spec, and builds it if need be. That of a
 // local command, or with mounts, holds the host's state of the moment and what
 // one spec was allowed, and is not kept.
-func (b *Builder) acquire(spec tiers.Spec) (key string, _ *template, _ error) {
+func (b *Builder) acquire(spec tiers.Spec, checkpoint string) (key string, _ *template, _ error) {
 	if config := spec.Capability.Filesystem; spec.Caller == nil && len(config.Mounts) == 0 {
 		key = fmt.Sprintf("%q %q %q %q %t", config.Mode, config.WritablePaths, spec.Capability.Workdir, spec.Capability.User, spec.Networked())
+		key += fmt.Sprintf(" %q", checkpoint)
 		if spec.Image != nil {
 			key += fmt.Sprintf(" %q %q", spec.Image.Root, spec.Image.Digest)
 		}
@@ -104,7 +115,7 @@ func (b *Builder) acquire(spec tiers.Spec) (key string, _ *template, _ error) {
 	defer b.mu.Unlock()
 	template := b.templates[key]
 	if template == nil {
-		l, err := newLayout(b.host.View, spec, b.id.Map, b.runtime)
+		l, err := newLayout(b.host.View, spec, checkpoint, b.id.Map, b.runtime)
 		if err != nil {
 			return "", nil, err
 		}

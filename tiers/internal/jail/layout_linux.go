@@ -39,7 +39,7 @@ const (
 	pinned        // a folder of a writable mount, mounted on itself so that it cannot be renamed
 	inMemory      // an empty tmpfs
 	private       // the scratch folder backing
-	copied        // source, and writes go to the scratch folder backing
+	copied        // layer over source, of which one may be empty, and writes go to the scratch folder backing
 )
 
 func (k kind) isMount() bool  { return k >= device }
@@ -50,6 +50,8 @@ type entry struct {
 	path      string
 	kind      kind
 	source    string // with no links in it
+	layer     string // the checkpoint's folder, with no links in it
+	inner     string // the path as the job sees it; "" for what is a runtime's
 	content   string
 	backing   string
 	isFile    bool // a mount of something other than a folder
@@ -81,16 +83,14 @@ type layout struct {
 	inWorkspace []string // the mounts of host paths there, relative to it
 }
 
-func newLayout(view *hostview.View, spec tiers.Spec, have ids.Map, runtime *Runtime) (l *layout, err error) {
+func newLayout(view *hostview.View, spec tiers.Spec, checkpoint string, have ids.Map, runtime *Runtime) (l *layout, err error) {
 	config := spec.Capability.Filesystem
 	l = &layout{ids: have, sealed: config.Mode == capability.NoFiles, networked: spec.Networked()}
 	l.info = tiers.Info{Provided: providedFolder, Path: view.Path, Enforcement: []string{"namespaces", "seccomp"}}
-	if spec.Image != nil {
-		l.image = &image{Image: spec.Image}
-	}
+	l.image = &image{Image: spec.Image, layer: checkpoint}
 	user, workdir, home := l.image.describe(&l.info)
 	if l.user, err = lookUp(cmp.Or(spec.Capability.User, user, "nobody"), l.image.read("/etc/passwd"), l.image.read("/etc/group"), have); err != nil {
-		if spec.Capability.User == "" && l.image != nil {
+		if spec.Capability.User == "" && l.image.named() {
 			err = l.image.unusable("its "+err.Error(), "name another with the key user")
 		}
 		return nil, err
@@ -113,7 +113,7 @@ func newLayout(view *hostview.View, spec tiers.Spec, have ids.Map, runtime *Runt
 	for name, content := range spec.Provided {
 		l.addFile(path.Join(providedFolder, name), content)
 	}
-	if l.start = l.image.real(cmp.Or(folders.Start, l.info.Workspace)); l.image != nil && workdir != "" && !l.image.Unowned {
+	if l.start = l.image.real(cmp.Or(folders.Start, l.info.Workspace)); l.image.named() && workdir != "" && !l.image.Unowned {
 		l.start = l.image.real(workdir)
 	}
 	if l.over(l.start) == nil || !l.over(l.start).kind.fromHost() {
@@ -122,15 +122,22 @@ func newLayout(view *hostview.View, spec tiers.Spec, have ids.Map, runtime *Runt
 	if err := l.addGrants(view, spec); err != nil {
 		return nil, err
 	}
-	if l.image != nil {
-		if l.layOnImage(); l.image.err != nil {
-			return nil, l.image.unusable(l.image.err.Error(), "mend the image, or use another")
-		}
+	if l.image.named() {
+		l.layOnImage()
+	}
+	if checkpoint != "" {
+		l.layCheckpoint()
+	}
+	if err := l.image.fault(); err != nil {
+		return nil, err
 	}
 	if root := l.at("/"); root != nil {
 		root.isRoot = true
 	}
 	l.hide(view.Hidden)
+	for _, e := range l.entries {
+		e.inner = e.path
+	}
 	if runtime != nil {
 		err = l.nest(runtime)
 	}
@@ -172,7 +179,7 @@ func (l *layout) remove(drop func(*entry) bool) { l.entries = slices.DeleteFunc(
 func (l *layout) addSystem(view *hostview.View) {
 	l.add(entry{path: "/proc", kind: folder})
 	l.addDevices(nil)
-	if l.image != nil {
+	if l.image.named() {
 		return
 	}
 	for _, p := range slices.Concat(hostview.SystemFolders, hostview.Etc(!l.sealed, l.networked)) {
@@ -273,7 +280,7 @@ func (l *layout) addScratch(caller *tiers.Caller, workdir, imageHome string) err
 	}
 	if caller != nil {
 		workspaces = append(workspaces, "/sbx/workspace")
-		if l.image == nil || l.image.Unowned {
+		if !l.image.named() || l.image.Unowned {
 			homes = slices.Insert(homes, 0, caller.Home)
 		}
 	}

@@ -54,7 +54,7 @@ func (l *layout) nest(r *Runtime) error {
 	l.add(entry{path: "/sys", kind: folder})
 	for _, p := range r.Emptied {
 		// The path is taken as it stands, so that it covers any link of the image's.
-		if above := l.over(p); above != nil && !above.inImage && above.kind != private {
+		if above := l.over(p); above != nil && !above.inImage && (above.source != "" || above.kind == link) {
 			return &tiers.Refusal{Reason: "this tier keeps " + p + " to itself", Hint: "leave it out of the mounts and writable paths"}
 		}
 		l.remove(func(e *entry) bool { return hostview.Within(p, e.path) })
@@ -65,6 +65,7 @@ func (l *layout) nest(r *Runtime) error {
 	var mounts []Mount
 	for _, e := range l.entries {
 		inner := e.path
+		e.inner = inner
 		if !hostview.Within("/dev/shm", inner) { // which the runtime's /dev would cover
 			e.path = path.Join(InnerRoot, inner)
 		}

@@ -26,7 +26,7 @@ func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
 		if e.isRoot && e.inImage && err == nil {
 			err = adopt(id, dir, e, dir.Join(e.backing))
 		}
-		if parent := e.parent; parent != nil && (parent.kind == private || parent.inImage) && err == nil {
+		if parent := e.parent; parent != nil && (parent.kind == private || parent.inImage || parent.layer != "") && !e.forSocket && err == nil {
 			made := func(at string) error { return adopt(id, dir, parent, at) }
 			err = place(dir.Join(parent.backing), strings.TrimPrefix(e.path, parent.path), e, made)
 			if e.kind == folder && e.own && err == nil {
@@ -47,19 +47,26 @@ func makeBacking(dir *scratch.Dir, e *entry) error {
 	}
 	if e.common && err == nil {
 		err = os.Chmod(dir.Join(e.backing), fs.ModePerm|fs.ModeSticky)
+	} else if e.layer != "" && err == nil {
+		var saved fs.FileInfo
+		if saved, err = os.Lstat(e.layer); err == nil {
+			err = os.Chmod(dir.Join(e.backing), saved.Mode()&modeBits|0o700)
+		}
 	}
 	return err
 }
 
 // adopt sets the owner of what was just made in the backing of a mount. A folder
-// there hides the owner and mode of the image's, so it takes them on.
+// there hides the owner and mode of the checkpoint's or the image's, so it takes them on.
 func adopt(id *identity, dir *scratch.Dir, mount *entry, at string) error {
-	if !mount.inImage || mount.own {
+	rel, lower := strings.TrimPrefix(at, dir.Join(mount.backing)), mount.source
+	if mount.layer != "" && rel != "" && isPlainFolder(mount.layer, rel) {
+		lower = mount.layer
+	} else if !mount.inImage || mount.own {
 		return dir.Give(at)
 	}
-	source := path.Join(mount.source, strings.TrimPrefix(at, dir.Join(mount.backing)))
-	below, err := os.Lstat(source)
-	if made, _ := os.Lstat(at); err != nil || !below.IsDir() || made == nil || !made.IsDir() || linkFree(source) != source {
+	below, err := os.Lstat(path.Join(lower, rel))
+	if made, _ := os.Lstat(at); err != nil || made == nil || !made.IsDir() || lower == "" || !isPlainFolder(lower, rel) {
 		if root := id.owner(0, 0); root != nil && mount.isRoot {
 			return os.Lchown(at, root.UID, root.GID)
 		}

@@ -31,6 +31,8 @@ const (
 
 func stageOf(index int) string { return fmt.Sprint("/proc/", index) }
 
+func layerStageOf(index int) string { return stageOf(index) + "-layer" }
+
 // A template is a stub whose root is a layout, less its per-job entries.
 type template struct {
 	*layout
@@ -68,6 +70,9 @@ func (t *template) makeSkeleton() error {
 	for i, e := range t.entries {
 		if e.source != "" && (e.perJob || e.kind == snapshot) {
 			extra = append(extra, &entry{path: stageOf(i), kind: shared, isFile: e.isFile})
+		}
+		if e.layer != "" {
+			extra = append(extra, &entry{path: layerStageOf(i)})
 		}
 		if e.parent == nil {
 			extra = append(extra, e)
@@ -181,6 +186,11 @@ func (t *template) mount(h *host.Host, id *identity, index int, e *entry) error 
 	stage, target := "."+stageOf(index), "."+e.path
 	if e.perJob {
 		target = stage
+	}
+	if e.layer != "" {
+		if err := t.attach(h, id, &entry{kind: shared, source: e.layer}, "."+layerStageOf(index)); err != nil {
+			return err
+		}
 	}
 	s := t.stub.Script()
 	switch {

@@ -1,5 +1,6 @@
 // Package layer applies the layers of an OCI image to a folder. They are hostile:
 // each path is resolved as it would be inside the image, so none leads out.
+// It also writes and unpacks checkpoints, which are layers too.
 package layer
 
 import (

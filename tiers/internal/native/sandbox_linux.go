@@ -40,6 +40,8 @@ type Config struct {
 	CapsTasks bool
 	// OwnKernel says that init runs a kernel for the job, and not the job itself.
 	OwnKernel bool
+	// Save is as in tiers.Saver. It is nil for a tier that has no checkpoints.
+	Save func(context.Context, io.Writer) error
 	// Release runs last in Close. It may be nil.
 	Release func()
 }

@@ -118,7 +118,7 @@ func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, erro
 			Hint:   "give the worker one (see sbx doctor), or remove resource_limits.max_cpus",
 		}
 	}
-	config, job, err := t.jails.Build(spec)
+	config, job, err := t.jails.Build(ctx, spec)
 	if err != nil {
 		return nil, err
 	}

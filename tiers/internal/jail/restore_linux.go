@@ -1,0 +1,112 @@
+package jail
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+
+	"sbx/tiers"
+	"sbx/tiers/internal/hostview"
+	"sbx/tiers/internal/layer"
+)
+
+// A checkpoint is one that is unpacked in the cache. The zero one has no files.
+type checkpoint struct {
+	root    string // no other is ever at the same path
+	size    int64  // as layer.Tree counts
+	release func()
+}
+
+// unpack returns a spec's checkpoint, which stays until it is released.
+func (b *Builder) unpack(ctx context.Context, c *tiers.Checkpoint) (checkpoint, error) {
+	if c == nil {
+		return checkpoint{release: func() {}}, nil
+	}
+	key, err := layer.CacheKey("checkpoint", c)
+	if err != nil {
+		return checkpoint{}, err
+	}
+	const treeFolder, sizeFile = "tree", "size"
+	entry, err := b.host.Cache.Get(ctx, key, func(dir string) (int64, error) {
+		tree := layer.Tree{Root: path.Join(dir, treeFolder), IDs: b.id.Map, Room: b.host.Cache.Most}
+		if err := tree.Unpack(ctx, c); err != nil {
+			return 0, err
+		}
+		return tree.Size, os.WriteFile(path.Join(dir, sizeFile), fmt.Append(nil, tree.Size), 0o600)
+	})
+	if err != nil {
+		return checkpoint{}, err
+	}
+	text, _ := os.ReadFile(path.Join(entry.Dir, sizeFile))
+	size, err := strconv.ParseInt(string(text), 10, 64)
+	if err != nil {
+		entry.Release()
+		return checkpoint{}, fmt.Errorf("the cache's %s is damaged: %w", entry.Dir, err)
+	}
+	return checkpoint{path.Join(entry.Dir, treeFolder), size, entry.Release}, nil
+}
+
+// layCheckpoint lays the checkpoint over each folder in which it has something, and
+// over none that the job shares with the host. Each becomes an overlay with an upper
+// layer, sealed if the job may not write there. The mount points in it are made in
+// that layer, where they hide any link of the checkpoint's.
+func (l *layout) layCheckpoint() {
+	l.remove(func(e *entry) bool {
+		if e.kind != file && e.kind != link || isSbxs(e.path) {
+			return false
+		}
+		saved, hides := l.image.saved(e.path)
+		return saved != nil || hides
+	})
+	if l.spills("/") {
+		l.add(entry{path: "/", kind: private, backing: "root", sealed: true})
+	}
+	for i, e := range l.entries {
+		if !e.takesLayer() {
+			continue
+		}
+		saved, hides := l.image.saved(e.path)
+		if isFolder := saved != nil && saved.IsDir(); isFolder && (e.path == "/" || hasEntries(l.image.inLayer(e.path))) {
+			e.layer = l.image.inLayer(e.path)
+		} else if !hides {
+			continue
+		}
+		if e.kind == shared {
+			e.backing, e.sealed = fmt.Sprint("layer-", i), true
+		}
+		if e.kind = copied; hides {
+			e.source = ""
+		}
+		if e.source == "" && e.layer == "" {
+			e.kind = private
+		}
+	}
+}
+
+// isSbxs reports whether a file that sbx makes wins over the checkpoint's. The
+// accounts are made from the checkpoint's.
+func isSbxs(p string) bool {
+	return p == "/etc/passwd" || p == "/etc/group" || hostview.WithinAny([]string{providedFolder, "/dev"}, p)
+}
+
+func (e *entry) takesLayer() bool {
+	return (e.kind == private || e.kind == copied || e.kind == shared) && !e.isFile && !hostview.Within("/dev", e.path)
+}
+
+// spills reports whether the checkpoint has something in a folder that no mount shows.
+func (l *layout) spills(dir string) bool {
+	const many = 64 // more than lead to mounts
+	names := someNames(l.image.inLayer(dir), many)
+	return len(names) == many || slices.ContainsFunc(names, func(name string) bool {
+		p := path.Join(dir, name)
+		if e := l.at(p); e != nil && e.kind.isMount() {
+			return false
+		}
+		saved, _ := l.image.saved(p)
+		leads := slices.ContainsFunc(l.entries, func(e *entry) bool { return hostview.Within(p, e.path) })
+		return !leads || saved == nil || !saved.IsDir() || l.spills(p)
+	})
+}

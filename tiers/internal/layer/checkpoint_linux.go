@@ -1,0 +1,208 @@
+package layer
+
+import (
+	"archive/tar"
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/tiers"
+	"sbx/tiers/internal/hostview"
+)
+
+const (
+	// OpaqueAttribute marks a folder that hides the layers below it.
+	OpaqueAttribute = "user.overlay.opaque"
+	// Without this, an overlay lists the whiteouts of a folder that only one layer has.
+	originAttribute = "user.overlay.origin"
+	// literalRecord marks an entry that only has the name of a whiteout.
+	literalRecord = "SBX.literal"
+
+	// A checkpoint's paths leave room for that of the cache, and can be walked with few descriptors.
+	longestPath, deepest = 3072, 512
+)
+
+var (
+	kernelFolders = []string{"/dev", "/proc", "/sys"}
+	sha256Hex     = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+// CacheKey returns the name of what is made of a checkpoint, in a cache.
+func CacheKey(what string, c *tiers.Checkpoint) (string, error) {
+	if !sha256Hex.MatchString(c.SHA256) {
+		return "", fmt.Errorf("%w: %.80q is no SHA-256", tiers.ErrBadCheckpoint, c.SHA256)
+	}
+	return what + "-" + c.SHA256, nil
+}
+
+// Unpack makes the tree a lower layer for overlays, with the files of a checkpoint.
+// After an error it must not be used.
+func (t *Tree) Unpack(ctx context.Context, c *tiers.Checkpoint) error {
+	if err := t.Begin(); err != nil {
+		return err
+	}
+	t.times = map[string]time.Time{}
+	err := readCheckpoint(ctx, c, t.Room, io.Discard, func(header *tar.Header, content io.Reader) error {
+		if t.Size += max(min(header.Size, t.Room), smallest); t.Size > t.Room {
+			return ErrNoRoom
+		}
+		if err := t.lay(header, content); err != nil {
+			return blame(header, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return t.dateFolders()
+}
+
+// Copy copies the archive of a checkpoint, and returns the disk space that it takes
+// when unpacked. Neither may pass room.
+func Copy(ctx context.Context, to io.Writer, c *tiers.Checkpoint, room int64) (unpacked int64, _ error) {
+	err := readCheckpoint(ctx, c, room, to, func(header *tar.Header, _ io.Reader) error {
+		if unpacked += max(min(header.Size, room), 0) + smallest; unpacked > room {
+			return ErrNoRoom
+		}
+		return nil
+	})
+	return unpacked, err
+}
+
+// A source counts what is read, and tells a fault of the transfer from one of the archive.
+type source struct {
+	ctx  context.Context // of one readCheckpoint
+	from io.Reader
+	room int64
+	err  error
+}
+
+func (s *source) Read(p []byte) (n int, err error) {
+	if s.err == nil {
+		s.err = s.ctx.Err()
+	}
+	if s.err != nil {
+		return 0, s.err
+	}
+	n, err = s.from.Read(p)
+	if s.room -= int64(n); s.room < 0 {
+		err = ErrNoRoom
+	}
+	if err != io.EOF { //nolint:errorlint // a wrapped one is a transfer that broke off
+		s.err = err
+	}
+	return n, err
+}
+
+// readCheckpoint visits each entry, copies all bytes to raw, and checks the digest.
+func readCheckpoint(ctx context.Context, c *tiers.Checkpoint, room int64, raw io.Writer, visit func(*tar.Header, io.Reader) error) (err error) {
+	sum, from := sha256.New(), c.Open()
+	if closer, ok := from.(io.Closer); ok {
+		defer closer.Close()
+	}
+	in := &source{ctx: ctx, from: io.TeeReader(from, io.MultiWriter(sum, raw)), room: room}
+	for archive := tar.NewReader(bufio.NewReaderSize(in, 1<<16)); err == nil; {
+		header, failure := archive.Next()
+		if errors.Is(failure, io.EOF) {
+			break
+		} else if failure != nil && !errors.Is(failure, tar.ErrInsecurePath) {
+			err = malformed(failure)
+		} else {
+			err = visit(header, archive)
+		}
+	}
+	if err == nil || errors.Is(err, ErrMalformed) {
+		_, _ = io.Copy(io.Discard, in) // which keeps its error
+	}
+	switch {
+	case errors.Is(err, ErrNoRoom) || errors.Is(in.err, ErrNoRoom):
+		return fmt.Errorf("%w: it is larger than the worker's whole cache", tiers.ErrBadCheckpoint)
+	case in.err != nil:
+		return fmt.Errorf("read the checkpoint: %w", in.err)
+	case err != nil && !errors.Is(err, ErrMalformed):
+		return fmt.Errorf("unpack the checkpoint: %w", err)
+	case hex.EncodeToString(sum.Sum(nil)) != c.SHA256:
+		return tiers.ErrCheckpointDigest
+	case err != nil:
+		return fmt.Errorf("%w: %s", tiers.ErrBadCheckpoint, err.Error())
+	}
+	return nil
+}
+
+func tooDeep(name string) bool { return len(name) > longestPath || strings.Count(name, "/") > deepest }
+
+// lay is apply for a layer that keeps its whiteouts. It takes no attribute from the
+// archive, so nothing there can redirect an overlay.
+func (t *Tree) lay(header *tar.Header, content io.Reader) error {
+	if tooDeep(path.Clean("/" + header.Name)) {
+		return unix.ENAMETOOLONG
+	}
+	at, err := t.locate(header.Name)
+	if err != nil {
+		return err
+	}
+	dir, base := path.Dir(at), path.Base(at)
+	hidden, hides := strings.CutPrefix(base, whiteout)
+	if hides = hides && header.PAXRecords[literalRecord] == ""; hides {
+		if hidden == "" || hidden == "." || hidden == ".." {
+			return errors.New("a whiteout must name an entry of its folder")
+		}
+		at = path.Join(dir, hidden)
+	}
+	if at == t.Root || hostview.WithinAny(kernelFolders, strings.TrimPrefix(at, t.Root)) || !hides && !isKept(header.Typeflag) {
+		return nil
+	}
+	if err := t.folder(dir); err != nil {
+		return err
+	}
+	if hides && base == opaque {
+		return unix.Lsetxattr(dir, OpaqueAttribute, []byte("y"), 0)
+	}
+	header.Mode = harmless(header.Mode, header.Typeflag)
+	if info, err := os.Lstat(at); !hides && err == nil && info.IsDir() && header.Typeflag == tar.TypeDir {
+		return t.describe(at, header)
+	}
+	if err := remove(at); err != nil {
+		return err
+	}
+	if hides {
+		return errors.Join(unix.Mknod(at, unix.S_IFCHR, 0), unix.Lsetxattr(dir, originAttribute, nil, 0))
+	}
+	return t.create(at, header, content)
+}
+
+func isKept(kind byte) bool {
+	return kind == tar.TypeDir || kind == tar.TypeReg || kind == tar.TypeSymlink || kind == tar.TypeLink
+}
+
+// harmless drops the set-id bits, but for that by which a folder passes on its group.
+func harmless(mode int64, kind byte) int64 {
+	if kind == tar.TypeDir {
+		return mode & 0o3777
+	}
+	return mode & 0o1777
+}
+
+// IsWhiteout reports whether a file of an overlay's layer stands for a removed one.
+func IsWhiteout(info fs.FileInfo) bool {
+	return info.Mode()&fs.ModeCharDevice != 0 && info.Sys().(*syscall.Stat_t).Rdev == 0
+}
+
+// IsOpaque reports whether a folder of an unpacked checkpoint hides the layers below.
+func IsOpaque(at string) bool {
+	_, err := unix.Lgetxattr(at, OpaqueAttribute, nil)
+	return err == nil
+}

@@ -1,0 +1,16 @@
+package native
+
+import (
+	"context"
+	"io"
+
+	"sbx/tiers"
+)
+
+// Save implements tiers.Saver.
+func (b *Sandbox) Save(ctx context.Context, archive io.Writer) error {
+	if b.config.Save == nil {
+		return tiers.NoCheckpoints()
+	}
+	return b.config.Save(ctx, archive)
+}
