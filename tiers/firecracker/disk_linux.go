@@ -44,6 +44,8 @@ type packer struct {
 	// These are about the present tree.
 	ofImage bool
 	owner   int // whose private files are copied too; -1 for nobody's
+	// withholds, unless nil, says what to leave empty, by its name on the disk. The guest covers that.
+	withholds func(at string, folder bool) bool
 }
 
 // writeDisk makes a disk of at most so many bytes of files, and returns its size.
@@ -122,6 +124,9 @@ func (p *packer) add(parent int, source, at string, depth int) error {
 	if !p.ofImage && (int(st.Uid) != p.owner && closed || info.Mode()&fs.ModeNamedPipe != 0) {
 		return nil
 	}
+	if p.withholds != nil && p.withholds(at, info.IsDir()) {
+		return p.addEmpty(at, info.IsDir())
+	}
 	header, err := p.describe(file, info, source, at)
 	if err != nil {
 		return err
@@ -148,6 +153,17 @@ func (p *packer) add(parent int, source, at string, depth int) error {
 		}
 	}
 	return err
+}
+
+func (p *packer) addEmpty(at string, folder bool) error {
+	if p.room -= smallest; p.room < 0 {
+		return errNoRoom
+	}
+	header := &tar.Header{Name: at, Typeflag: tar.TypeReg, Format: tar.FormatGNU}
+	if folder {
+		header.Typeflag = tar.TypeDir
+	}
+	return p.archive.WriteHeader(header)
 }
 
 // open opens a folder or regular file for reading, and a link or pipe as a path.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strings"
 
 	"sbx/capability"
 	"sbx/tiers"
@@ -17,10 +18,16 @@ const callerFolder = "caller"
 // A guest can share no folder with its host. It gets copies on a disk of their
 // own, made as it starts, so only what is read-only can be granted.
 type shares struct {
-	sources []hostview.Share // each with its path on that disk
+	sources []share
 	// spec is the job's, with its mounts leading to that disk.
 	spec       tiers.Spec
 	checkpoint archive
+}
+
+// A share has its path on that disk.
+type share struct {
+	hostview.Share
+	seenAt string // by the job
 }
 
 func planShares(view *hostview.View, spec tiers.Spec) (*shares, error) {
@@ -41,7 +48,7 @@ func planShares(view *hostview.View, spec tiers.Spec) (*shares, error) {
 		if m.Writable {
 			return nil, &tiers.Refusal{Reason: "the firecracker tier cannot let a job write to host paths", Hint: "use the gvisor tier, or bring files back as artifacts"}
 		}
-		s.sources = append(s.sources, hostview.Share{Path: fmt.Sprint(i), Source: m.Source})
+		s.sources = append(s.sources, share{hostview.Share{Path: fmt.Sprint(i), Source: m.Source}, m.Path})
 		c.Filesystem.Mounts = append(c.Filesystem.Mounts, capability.Mount{Host: path.Join(sharesMount, fmt.Sprint(i)), Path: m.Path})
 	}
 	if spec.Caller != nil {
@@ -51,7 +58,7 @@ func planShares(view *hostview.View, spec tiers.Spec) (*shares, error) {
 		}
 		s.spec.Caller = &tiers.Caller{Dir: folders.Start, Home: spec.Caller.Home}
 		if folders.Readable != "" && !hostview.WithinAny(hostview.SystemFolders, folders.Readable) {
-			s.sources = append(s.sources, hostview.Share{Path: callerFolder, Source: folders.Readable})
+			s.sources = append(s.sources, share{hostview.Share{Path: callerFolder, Source: folders.Readable}, folders.Readable})
 		}
 	}
 	return s, nil
@@ -66,7 +73,12 @@ func (s *shares) write(ctx context.Context, at string, hidden []string) (int64, 
 				return err
 			}
 		}
+		denial, hides := hostview.NewDenial(s.spec.Capability), s.spec.Capability.HidesDotFiles()
 		for _, share := range s.sources {
+			disk.withholds = func(at string, folder bool) bool {
+				rel := strings.TrimPrefix(at, share.Path)
+				return hides && strings.Contains(rel, "/.") || denial.Denies(path.Join(share.seenAt, rel), folder)
+			}
 			if err := disk.addHost(share.Source, share.Path, true); err != nil {
 				return err
 			}

@@ -21,6 +21,8 @@ type tier struct {
 	host   *host.Host
 	abi    abi
 	filter filter.Program
+	// threadsOnly is the filter for a job that may start no process.
+	threadsOnly filter.Program
 }
 
 // New returns the tier, if the kernel has Landlock.
@@ -33,7 +35,11 @@ func newAtMost(h *host.Host, most abi) (tiers.Tier, error) {
 		return nil, fmt.Errorf("the kernel offers no Landlock: %w", err)
 	}
 	t := &tier{host: h, abi: min(version, most)}
-	t.filter, err = filter.Shared(filter.Gaps{Truncate: t.abi < abiTruncate, Signals: t.abi < abiScopes, Memory: h.Cgroups == nil})
+	gaps := filter.Gaps{Truncate: t.abi < abiTruncate, Signals: t.abi < abiScopes, Memory: h.Cgroups == nil}
+	if t.filter, err = filter.Shared(gaps); err == nil {
+		gaps.Processes = true
+		t.threadsOnly, err = filter.Shared(gaps)
+	}
 	return t, err
 }
 
@@ -63,8 +69,12 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 	}
 	guard := &supervisor{root: config.Init.Pid(), writable: g.writable()}
 	config.Release = guard.close
+	program := t.filter
+	if spec.Capability.ForbidsSubprocess() {
+		program = t.threadsOnly
+	}
 	config.Confine = func(command *launch.Stub, s *launch.Script) (*launch.Script, error) {
-		listener, err := t.confine(command, s, g)
+		listener, err := t.confine(command, s, g, program)
 		if err != nil {
 			return nil, err
 		}
@@ -104,7 +114,7 @@ func (t *tier) resolve(spec tiers.Spec) (*hostview.View, hostview.Folders, error
 
 // confine runs a command's script with the last steps added, and returns the
 // descriptor on which its filter asks the supervisor.
-func (t *tier) confine(command *launch.Stub, s *launch.Script, g grants) (*os.File, error) {
+func (t *tier) confine(command *launch.Stub, s *launch.Script, g grants, program filter.Program) (*os.File, error) {
 	ruleset, err := g.ruleset(t.abi, command.Pid())
 	if err != nil {
 		return nil, err
@@ -118,7 +128,7 @@ func (t *tier) confine(command *launch.Stub, s *launch.Script, g grants) (*os.Fi
 	if t.abi >= abiRefer { // both came with Linux 5.19
 		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	}
-	s.Open("load the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, s.FilterArg(t.filter))
+	s.Open("load the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, s.FilterArg(program))
 	return command.Fetch(s)
 }
 

@@ -10,13 +10,18 @@ import (
 
 // Rows that other cases go by.
 const (
-	rowIsolation   = "Keeps a job from the host's files and processes"
-	rowImage       = "`image`"
-	rowCheckpoints = "Checkpoints"
+	rowIsolation      = "Keeps a job from the host's files and processes"
+	rowImage          = "`image`"
+	rowCheckpoints    = "Checkpoints"
+	rowWritableMounts = "Writable mounts"
+	rowDenied         = "`denied_paths`"
+	rowHidden         = "`allow_hidden: false`"
+	rowSubprocess     = "`allow_subprocess: false`"
+	rowCommands       = "`allow_shell` and command lists hold for child processes"
 )
 
 // apartFromLimits are the rows to which a run without cgroups would add nothing.
-var apartFromLimits = []string{rowCheckpoints}
+var apartFromLimits = []string{rowCheckpoints, rowDenied, rowHidden, rowSubprocess, rowCommands}
 
 // A feature is a row of the manual's table.
 type feature struct {
@@ -98,8 +103,14 @@ var features = []feature{
 		s.in(nil).Refused(t, "filesystem_config: {mode: read_write}", nil)
 	}},
 	{rowCheckpoints, checkpoints, lacksCheckpoints},
+	{rowDenied, deniedPaths, refuses("filesystem_config: {denied_paths: [/etc/passwd]}")},
+	{rowHidden, hiddenFiles, refuses("filesystem_config: {allow_hidden: false}")},
+	{rowSubprocess, noSubprocess, refuses("process_config: {allow_subprocess: false}")},
+	{rowCommands, commandLists, func(t *testing.T, s *Suite) {
+		s.Create(t, "process_config: {denied_commands: [uname]}", nil).Want("Linux", `uname`)
+	}},
 	{"Read-only mounts", readOnlyMounts, refusesMount(false)},
-	{"Writable mounts", writableMounts, refusesMount(true)},
+	{rowWritableMounts, writableMounts, refusesMount(true)},
 	{"`sbx run` writes to host folders", callersWrites, func(t *testing.T, s *Suite) {
 		s.Refused(t, "filesystem_config: {mode: read_write, writable_paths: [out]}", &tiers.Caller{Dir: t.TempDir()})
 	}},

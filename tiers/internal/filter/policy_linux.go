@@ -122,6 +122,13 @@ type Options struct {
 	// SoleRoot says that it is root and that there is no other id. Giving a file away
 	// then succeeds and does nothing, or package managers and tar would stop at it.
 	SoleRoot bool
+	// NoProcesses says that it may start threads only.
+	NoProcesses bool
+}
+
+// threadsOnly comes before the rules that allow clone.
+func threadsOnly() []rule {
+	return []rule{on("fork vfork", fail(unix.EPERM)), on("clone", fail(unix.EPERM), test{arg: 0, mask: unix.CLONE_THREAD})}
 }
 
 // Namespaced returns the filter for a process in namespaces of its own.
@@ -129,6 +136,9 @@ func Namespaced(o Options) (Program, error) {
 	var rules []rule
 	if o.SetID != 0 {
 		rules = noSetID(o.SetID)
+	}
+	if o.NoProcesses {
+		rules = append(rules, threadsOnly()...)
 	}
 	if o.SoleRoot {
 		rules = append(rules, on("chown fchown lchown fchownat", fail(0)))
@@ -172,6 +182,8 @@ type Gaps struct {
 	Truncate bool // Landlock does not cover truncation
 	Signals  bool // Landlock does not keep signals inside
 	Memory   bool // no cgroup counts memory
+	// Processes is no gap of the kernel's: the job may start threads only.
+	Processes bool
 }
 
 // Shared returns the filter for a process under Landlock that shares the host's
@@ -181,6 +193,9 @@ func Shared(gaps Gaps) (Program, error) {
 	refuse := fail(unix.EPERM)
 	// The supervisor comes first: it can tell a set-group-ID folder from a program.
 	rules := append([]rule{on(metadata, notify)}, noSetID(unix.S_ISUID|unix.S_ISGID)...)
+	if gaps.Processes {
+		rules = append(rules, threadsOnly()...)
+	}
 	if gaps.Truncate {
 		readOnlyTruncate := func(arg uint32) test {
 			return test{arg: arg, mask: unix.O_ACCMODE | unix.O_TRUNC, value: unix.O_RDONLY | unix.O_TRUNC}

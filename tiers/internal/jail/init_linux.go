@@ -40,17 +40,29 @@ func (t *template) startInit(id *identity, dir *scratch.Dir, job Confinement) (*
 	if t.runtime != nil && job.OneID && job.UID == 0 { // whose capabilities will be in a namespace below that of the network
 		s.TryWriteFile(stageHostProc+"/sys/net/ipv4/ip_unprivileged_port_start", "0")
 	}
-	t.mountPerJob(s, path.Join(stageScratch, path.Base(dir.Path)))
+	root := t.mountPerJob(s, path.Join(stageScratch, path.Base(dir.Path)))
+	run := func() (err error) {
+		if t.workspace.kind == copied && dir.Overlay == nil {
+			dir.Overlay, err = stub.Fetch(s)
+			return err
+		}
+		return stub.Run(s)
+	}
+	if len(t.lids) > 0 && err == nil { // which may be too many for one script
+		if err = run(); err == nil {
+			err = t.putLids(stub, root)
+		}
+		s = stub.Script()
+	}
+	enter(s, root)
 	if t.runtime == nil {
 		job.Bound(s)
 	} else { // runc wants to see cgroups, even if it is to make none
 		s.Call("create a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
 		s.Call("mount "+cgroupFolder, unix.SYS_MOUNT, "cgroup2", cgroupFolder, "cgroup2", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, 0)
 	}
-	if err == nil && t.workspace.kind == copied {
-		dir.Overlay, err = stub.Fetch(s)
-	} else if err == nil {
-		err = stub.Run(s)
+	if err == nil {
+		err = run()
 	}
 	if err != nil {
 		stub.Close()
@@ -88,9 +100,9 @@ func (e *entry) lowers(index int) string {
 	return layerStageOf(index) + ":" + stageOf(index)
 }
 
-// mountPerJob adds a sandbox's own mounts. backings is its scratch space.
-func (l *layout) mountPerJob(s *launch.Script, backings string) {
-	root := ""
+// mountPerJob adds a sandbox's own mounts, and returns where its root is meanwhile.
+// backings is its scratch space.
+func (l *layout) mountPerJob(s *launch.Script, backings string) (root string) {
 	if l.at("/") != nil {
 		root = stageRoot
 	} else if l.runtime != nil { // only a mount of its own making can become its root
@@ -125,6 +137,11 @@ func (l *layout) mountPerJob(s *launch.Script, backings string) {
 			Seal(s, target)
 		}
 	}
+	return root
+}
+
+// enter adds the last mounts, which cover the stages, and moves to the root.
+func enter(s *launch.Script, root string) {
 	const inert = unix.MS_NOSUID | unix.MS_NOEXEC
 	s.Call("mount /dev/pts", unix.SYS_MOUNT, "devpts", root+"/dev/pts", "devpts", inert, "newinstance,ptmxmode=0666,mode=0620,max=32")
 	s.Call("mount /proc", unix.SYS_MOUNT, "proc", root+"/proc", "proc", inert|unix.MS_NODEV, "hidepid=2")

@@ -33,9 +33,10 @@ const mostTemplates = 8
 
 // A Builder makes jails. It is safe for concurrent use.
 type Builder struct {
-	host    *host.Host
-	id      *identity
-	runtime *Runtime
+	host     *host.Host
+	id       *identity
+	runtime  *Runtime
+	findings findings
 
 	mu        sync.Mutex
 	templates map[string]*template
@@ -63,6 +64,7 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 	job := Confinement{User: template.user, OneID: b.id.Map == ids.One, IDs: b.id.Map}
 	job.AnyUser = spec.Lasting && !job.OneID && spec.Capability.Permits(capability.PermExecAsRoot)
 	job.Filter.SoleRoot = job.OneID && job.UID == 0
+	job.Filter.NoProcesses = spec.Capability.ForbidsSubprocess()
 	if b.host.Cgroups == nil {
 		job.MaxTasks, job.Filter.Polled = spec.Capability.Limits.MaxPIDs, true
 	}
@@ -78,7 +80,7 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 		CapsTasks: job.CapsTasks(), Release: func() { b.release(key, template); saved.release() },
 	}
 	if config.Scratch, err = b.host.NewScratch(b.id.owner(job.UID, job.GID)); err == nil {
-		config.Scratch.Mounted = template.inWorkspace
+		config.Scratch.Mounted, config.Scratch.Covered, config.Scratch.Check = template.inWorkspace, template.covered, template.checkWrite
 		config.Save = func(ctx context.Context, archive io.Writer) error {
 			return template.save(ctx, config.Scratch, spec.Capability.Limits.MaxDiskMB<<20+saved.size, archive)
 		}
@@ -103,7 +105,9 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 func (b *Builder) acquire(spec tiers.Spec, checkpoint string) (key string, _ *template, _ error) {
 	if config := spec.Capability.Filesystem; spec.Caller == nil && len(config.Mounts) == 0 {
 		key = fmt.Sprintf("%q %q %q %q %t", config.Mode, config.WritablePaths, spec.Capability.Workdir, spec.Capability.User, spec.Networked())
-		key += fmt.Sprintf(" %q", checkpoint)
+		c := spec.Capability
+		key += fmt.Sprintf(" %q %q %q %q %t", checkpoint, config.DeniedPaths, c.Process.AllowedCommands, c.Process.DeniedCommands,
+			c.Process.AllowShell == nil || *c.Process.AllowShell)
 		if spec.Image != nil {
 			key += fmt.Sprintf(" %q %q", spec.Image.Root, spec.Image.Digest)
 		}
@@ -113,12 +117,17 @@ func (b *Builder) acquire(spec tiers.Spec, checkpoint string) (key string, _ *te
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	template := b.templates[key]
-	if template == nil {
-		l, err := newLayout(b.host.View, spec, checkpoint, b.id.Map, b.runtime)
-		if err != nil {
+	var l *layout
+	var err error
+	if b.templates[key] == nil { // a walk for denied paths must not hold up other jobs
+		b.mu.Unlock()
+		l, err = newLayout(b.host.View, spec, checkpoint, b.id.Map, b.runtime, &b.findings)
+		if b.mu.Lock(); err != nil {
 			return "", nil, err
 		}
+	}
+	template := b.templates[key]
+	if template == nil {
 		if template, err = newTemplate(b.host, b.id, l); err != nil {
 			return "", nil, err
 		}

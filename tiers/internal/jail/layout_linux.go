@@ -67,6 +67,9 @@ type entry struct {
 	perJob bool   // it is, or lies beneath, something private to one sandbox
 }
 
+// takesEntries reports whether the entries in a mount are made in its backing. In any other they must be there.
+func (e *entry) takesEntries() bool { return e.kind == private || e.inImage || e.layer != "" }
+
 // A layout is the file system of all sandboxes with the same spec.
 type layout struct {
 	entries   []*entry // parents before children, once settled
@@ -81,9 +84,14 @@ type layout struct {
 
 	workspace   *entry
 	inWorkspace []string // the mounts of host paths there, relative to it
+
+	denial  hostview.Denial
+	lids    []lid    // in the order in which they are mounted
+	points  []*entry // what must be made for them in the scratch space
+	covered []string // their paths in the workspace, relative to it
 }
 
-func newLayout(view *hostview.View, spec tiers.Spec, checkpoint string, have ids.Map, runtime *Runtime) (l *layout, err error) {
+func newLayout(view *hostview.View, spec tiers.Spec, checkpoint string, have ids.Map, runtime *Runtime, known *findings) (l *layout, err error) {
 	config := spec.Capability.Filesystem
 	l = &layout{ids: have, sealed: config.Mode == capability.NoFiles, networked: spec.Networked()}
 	l.info = tiers.Info{Provided: providedFolder, Path: view.Path, Enforcement: []string{"namespaces", "seccomp"}}
@@ -137,6 +145,9 @@ func newLayout(view *hostview.View, spec tiers.Spec, checkpoint string, have ids
 	l.hide(view.Hidden)
 	for _, e := range l.entries {
 		e.inner = e.path
+	}
+	if err := l.restrict(spec.Capability, folders.Readable, known); err != nil {
+		return nil, err
 	}
 	if runtime != nil {
 		err = l.nest(runtime)

@@ -61,15 +61,13 @@ func (l *layout) nest(r *Runtime) error {
 		l.add(entry{path: p, kind: file})
 	}
 	l.settle() // for the order
+	l.runtime = r
 	root := l.at("/")
 	var mounts []Mount
 	for _, e := range l.entries {
 		inner := e.path
-		e.inner = inner
-		if !hostview.Within("/dev/shm", inner) { // which the runtime's /dev would cover
-			e.path = path.Join(InnerRoot, inner)
-		}
-		if !e.isRoot && (e.backing != "" || e.kind == writable || e.kind == snapshot) {
+		e.inner, e.path = inner, l.outer(inner)
+		if !e.isRoot && !l.isCovered(inner) && (e.backing != "" || e.kind == writable || e.kind == snapshot) {
 			mounts = append(mounts, Mount{inner, e.path, e.kind != snapshot && !e.sealed})
 		}
 	}
@@ -88,6 +86,13 @@ func (l *layout) nest(r *Runtime) error {
 	for name, content := range r.Files(root != nil && !root.sealed, mounts) {
 		l.add(entry{path: name, kind: file, content: content})
 	}
-	l.runtime = r
 	return nil
+}
+
+// outer returns where the jail has one of the job's paths.
+func (l *layout) outer(inner string) string {
+	if l.runtime == nil || hostview.Within("/dev/shm", inner) { // which the runtime's /dev would cover
+		return inner
+	}
+	return path.Join(InnerRoot, inner)
 }

@@ -25,10 +25,9 @@ import (
 // folder and then asked what it is.
 type saving struct {
 	*template
+	plan
 	scratch *scratch.Dir
 	out     *layer.Writer
-	planned map[string]*entry          // by the job's paths
-	ways    map[string]map[string]bool // the names in each folder that lead to those
 }
 
 // A site is a folder of the sandbox.
@@ -41,19 +40,7 @@ type site struct {
 
 // save implements tiers.Saver for a sandbox of this template.
 func (t *template) save(ctx context.Context, dir *scratch.Dir, room int64, archive io.Writer) error {
-	s := &saving{t, dir, layer.NewWriter(ctx, archive, room), map[string]*entry{}, map[string]map[string]bool{}}
-	for _, e := range t.entries {
-		if e.inner == "" {
-			continue
-		}
-		s.planned[e.inner] = e
-		for p := e.inner; p != "/"; p = path.Dir(p) {
-			if s.ways[path.Dir(p)] == nil {
-				s.ways[path.Dir(p)] = map[string]bool{}
-			}
-			s.ways[path.Dir(p)][path.Base(p)] = true
-		}
-	}
+	s := &saving{t, newPlan(slices.Concat(t.entries, t.points)), dir, layer.NewWriter(ctx, archive, room)}
 	root := site{path: "/", mount: s.planned["/"], below: t.image.layer != ""}
 	var err error
 	if root.upper, _, err = s.backing(root.mount); err != nil {

@@ -26,7 +26,7 @@ func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
 		if e.isRoot && e.inImage && err == nil {
 			err = adopt(id, dir, e, dir.Join(e.backing))
 		}
-		if parent := e.parent; parent != nil && (parent.kind == private || parent.inImage || parent.layer != "") && !e.forSocket && err == nil {
+		if parent := e.parent; parent != nil && parent.takesEntries() && !e.forSocket && err == nil {
 			made := func(at string) error { return adopt(id, dir, parent, at) }
 			err = place(dir.Join(parent.backing), strings.TrimPrefix(e.path, parent.path), e, made)
 			if e.kind == folder && e.own && err == nil {
@@ -37,7 +37,7 @@ func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
 			return err
 		}
 	}
-	return nil
+	return l.makePoints(id, dir)
 }
 
 func makeBacking(dir *scratch.Dir, e *entry) error {

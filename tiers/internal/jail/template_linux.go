@@ -67,6 +67,9 @@ func (t *template) close() error {
 
 func (t *template) makeSkeleton() error {
 	extra := []*entry{{path: stageHostProc}, {path: stageScratch}, {path: stageBlank}, {path: stageNull, isFile: true}, {path: stageRoot}}
+	if len(t.lids) > 0 {
+		extra = append(extra, &entry{path: stageBareLids}, &entry{path: stageLids})
+	}
 	for i, e := range t.entries {
 		if e.source != "" && (e.perJob || e.kind == snapshot) {
 			extra = append(extra, &entry{path: stageOf(i), kind: shared, isFile: e.isFile})
@@ -160,6 +163,9 @@ func (t *template) mountAll(h *host.Host, id *identity) error {
 		if err := t.mount(h, id, i, e); err != nil {
 			return err
 		}
+	}
+	if err := t.stageLids(); err != nil {
+		return err
 	}
 	s = t.stub.Script()
 	s.Call("make the root private", unix.SYS_MOUNT, 0, ".", 0, unix.MS_PRIVATE, 0)

@@ -42,6 +42,10 @@ type Dir struct {
 	// sees only the empty mount points there: a file that it wrote would not reach
 	// the job, and one that it read would not be the job's.
 	Mounted []string
+	// Covered lists the paths in the workspace that the job cannot use, "." for all.
+	// Check, unless nil, says why a name may not be written.
+	Covered []string
+	Check   func(name string) error
 
 	lockedSince time.Time // since when Size has met folders that it cannot enter
 	ranFull     atomic.Bool

@@ -30,8 +30,11 @@ func (d *Dir) Files() (fs.FS, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(d.Mounted) > 0 {
-		return unlisted{root.FS(), d.Mounted}, nil
+	if slices.Contains(d.Covered, ".") {
+		return nil, fmt.Errorf("filesystem_config.denied_paths covers the workspace: %w", fs.ErrPermission)
+	}
+	if points := slices.Concat(d.Mounted, d.Covered); len(points) > 0 {
+		return unlisted{root.FS(), points}, nil
 	}
 	return root.FS(), nil
 }
@@ -39,6 +42,11 @@ func (d *Dir) Files() (fs.FS, error) {
 // WriteFile implements the method of tiers.Sandbox.
 func (d *Dir) WriteFile(name string, mode fs.FileMode, content io.Reader) error {
 	clean := path.Clean(name)
+	if d.Check != nil {
+		if err := d.Check(clean); err != nil {
+			return err
+		}
+	}
 	for _, point := range d.Mounted {
 		if strings.HasPrefix(clean+"/", point+"/") && (clean != point || !mode.IsDir()) {
 			return fmt.Errorf("filesystem_config.mounts has a host path at %s: %w", point, fs.ErrExist)
