@@ -17,8 +17,8 @@ import (
 	"sbx/tiers"
 )
 
-// from returns the suite with a checkpoint.
-func (s Suite) from(archive []byte) *Suite {
+// From returns the suite with a checkpoint.
+func (s Suite) From(archive []byte) *Suite {
 	s.Checkpoint = &tiers.Checkpoint{SHA256: fmt.Sprintf("%x", sha256.Sum256(archive)), Open: func() io.Reader { return bytes.NewReader(archive) }}
 	return &s
 }
@@ -41,7 +41,7 @@ func (b Box) save() (archive []byte, names []string) {
 }
 
 func lacksCheckpoints(t *testing.T, s *Suite) {
-	s.from(testbed.Tar(t)).Refused(t, "", nil)
+	s.From(testbed.Tar(t)).Refused(t, "", nil)
 	if err := s.Create(t, "", nil).trySave(io.Discard); !errors.As(err, new(*tiers.Refusal)) {
 		t.Errorf("Save gave %v, want a refusal", err)
 	}
@@ -63,7 +63,7 @@ var checkpoints = cases{
 		}
 
 		const small = "resource_limits: {max_disk_mb: 1}"
-		second := s.from(archive).Create(t, small, nil)
+		second := s.From(archive).Create(t, small, nil)
 		second.Want("750 2 1000000000 a w h t v "+dir, `echo $(stat -c '%a %h %Y' d/a) $(cat hard .wh.name "$HOME/h" /tmp/t /var/tmp/v) $(readlink link)`)
 		must(t, second.WriteFile(t.Context(), "d/given", 0o644, strings.NewReader("given")))
 		second.Want("", `rm -r gone d/e && mkdir d/e && echo > d/e/new && echo more >> /tmp/t`)
@@ -78,7 +78,7 @@ var checkpoints = cases{
 			t.Errorf("the checkpoint counts as the job's: %+v, %v", usage, err)
 		}
 
-		s.from(again).Create(t, "", nil).Want("new t more given c 3000000", `[ ! -e gone ] && [ hard -ef d/a ] && chmod 700 closed closed/c &&
+		s.From(again).Create(t, "", nil).Want("new t more given c 3000000", `[ ! -e gone ] && [ hard -ef d/a ] && chmod 700 closed closed/c &&
 			echo $(ls -A d/e; cat /tmp/t d/given; echo; cat closed/c; stat -c %s big)`)
 	},
 	"what root has set up shows read-only to another user": func(t *testing.T, s *Suite) {
@@ -101,7 +101,7 @@ var checkpoints = cases{
 		}
 
 		const probe = `[ ! -e /usr/bin/yes ] && ! ls /usr/bin | grep -x yes && echo $(tool; cat /opt/new/f mine; stat -c %Y /opt/new/f)`
-		job := s.from(archive).Create(t, user, nil)
+		job := s.From(archive).Create(t, user, nil)
 		job.Want("tool opt root 1000000000", probe)
 		job.Want(name, `echo > new && echo > "$HOME/new" && echo > /tmp/new && whoami`)
 		job.Refuses(`echo > /usr/bin/tool || echo > /usr/bin/new || echo > /opt/new/f || echo > /opt/new/new || echo > /new`)
@@ -112,7 +112,7 @@ var checkpoints = cases{
 			job.Refuses(`cat /etc/protocols`)
 		}
 		again, _ := job.save()
-		sealed := s.from(again).Create(t, "filesystem_config: {mode: none}", nil)
+		sealed := s.From(again).Create(t, "filesystem_config: {mode: none}", nil)
 		sealed.Want("tool opt root 1000000000", probe)
 		sealed.Refuses(`echo > new || echo > /tmp/new`)
 	},
@@ -131,7 +131,7 @@ var checkpoints = cases{
 		s, dir := s.allowing(t)
 		secret := plant(t, t.TempDir(), "secret")
 		plant(t, dir, "mine")
-		hostile := s.from(testbed.Tar(t,
+		hostile := s.From(testbed.Tar(t,
 			testbed.File("dev/sbx-agent/in-container", "#!/bin/sh\nexit 1").With(0o755, 0), testbed.File("proc/1/planted", ""),
 			testbed.Symlink("peek", secret), testbed.Symlink("data", dir+"/made"), testbed.Symlink("var", s.DataDir),
 			testbed.Symlink("etc/hosts", secret), testbed.Symlink("workspace/link", secret), testbed.File("tmp", "a file"),

@@ -57,7 +57,7 @@ func Run(t *testing.T, subject Subject) {
 				s.run(t, lastingOwn)
 			}
 			for _, f := range features {
-				if !setting.NoCgroups || !slices.Contains(apartFromLimits, f.row) {
+				if runs := onlyIn[f.row]; runs == nil || slices.Contains(runs, name) {
 					f.check(t, s)
 				}
 			}

@@ -20,8 +20,10 @@ const (
 	rowCommands       = "`allow_shell` and command lists hold for child processes"
 )
 
-// apartFromLimits are the rows to which a run without cgroups would add nothing.
-var apartFromLimits = []string{rowCheckpoints, rowDenied, rowHidden, rowSubprocess, rowCommands}
+// onlyIn names the runs that check a row, where the others would add nothing but time.
+var onlyIn = map[string][]string{
+	rowCheckpoints: {"host", "image"}, rowDenied: {"host", "image"}, rowHidden: {"host"}, rowSubprocess: {"host"}, rowCommands: {"host"},
+}
 
 // A feature is a row of the manual's table.
 type feature struct {

@@ -48,7 +48,7 @@ var deniedPaths = cases{
 		s, dir := s.allowing(t)
 		tree(t, dir, "open", "deep/a.key", "private/f", "deep/secret")
 		must(t, os.Symlink("deep/a.key", dir+"/link"))
-		s = s.from(testbed.Tar(t, testbed.File("workspace/saved.key", "saved"), testbed.File("workspace/keys/f", "saved"), testbed.File("opt/saved/f", "")))
+		s = s.From(testbed.Tar(t, testbed.File("workspace/saved.key", "saved"), testbed.File("workspace/keys/f", "saved"), testbed.File("opt/saved/f", "")))
 		const file = "{user: root, filesystem_config: {mode: read_write, writable_paths: [/opt], mounts: [{host: %q, path: /data}], denied_paths: [%s]}}"
 		b := s.Create(t, fmt.Sprintf(file, dir, `/etc/passwd, /bin/uname, "/data/*.key", "/workspace/*.key", /workspace/keys, /data/private/, /opt/saved,
 			/workspace/a/new, "/tmp/*", "/home/*", /root, /dev/shm/new, "/data/d?ep/secre[st]"`), nil)
@@ -120,15 +120,13 @@ var noSubprocess = cases{
 			b.Refuses(script)
 			free.Want("", script)
 		}
-		if s.Image == nil { // whose Perl lacks the module
-			b.Want("thread", thread)
-		}
+		b.Want("thread", thread)
 	},
 }
 
 var commandLists = cases{
 	"a child cannot run a refused program": func(t *testing.T, s *Suite) {
-		s = s.from(testbed.Tar(t, testbed.File("usr/local/bin/tool-1.2", "#!/bin/sh\n").With(0o755, 0), testbed.Symlink("usr/local/bin/tool-1", "tool-1.2"),
+		s = s.From(testbed.Tar(t, testbed.File("usr/local/bin/tool-1.2", "#!/bin/sh\n").With(0o755, 0), testbed.Symlink("usr/local/bin/tool-1", "tool-1.2"),
 			testbed.Symlink("usr/local/bin/tool", "tool-1"), testbed.Symlink("usr/local/bin/kernel", "/bin/uname"), testbed.Symlink("usr/local/bin/zsh", "/bin/true")))
 		free := s.Create(t, "user: root", nil)
 		listed := s.Create(t, "{user: root, process_config: {allowed_commands: [sh, tool, /bin/cat]}}", nil)

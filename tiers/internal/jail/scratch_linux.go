@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 
+	"sbx/tiers/internal/layer"
 	"sbx/tiers/internal/scratch"
 )
 
@@ -29,6 +30,9 @@ func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
 		if parent := e.parent; parent != nil && parent.takesEntries() && !e.forSocket && err == nil {
 			made := func(at string) error { return adopt(id, dir, parent, at) }
 			err = place(dir.Join(parent.backing), strings.TrimPrefix(e.path, parent.path), e, made)
+			if e.kind == blank && err == nil { // the overlay may not be able to look below it
+				err = layer.MakeOpaque(path.Join(dir.Join(parent.backing), strings.TrimPrefix(e.path, parent.path)))
+			}
 			if e.kind == folder && e.own && err == nil {
 				err = dir.Give(path.Join(dir.Join(parent.backing), strings.TrimPrefix(e.path, parent.path)))
 			}

@@ -198,13 +198,15 @@ func (t *template) mount(h *host.Host, id *identity, index int, e *entry) error 
 			return err
 		}
 	}
+	// No layer of an overlay may hold another, as a toolchain with the cache in it would. A view of it does not.
+	holdsLayer := e.layer != "" && hostview.Within(e.source, e.layer)
 	s := t.stub.Script()
 	switch {
 	case e.kind == blank || e.kind == pinned:
 		return t.cover(e)
 	case e.source == "":
 		return nil
-	case e.kind != snapshot || hasMounts(e.source):
+	case e.kind != snapshot && !holdsLayer || hasMounts(e.source):
 		return t.attach(h, id, e, target)
 	}
 	if err := t.attach(h, id, e, stage); err != nil {

@@ -101,7 +101,7 @@ func (s *source) Read(p []byte) (n int, err error) {
 	if s.room -= int64(n); s.room < 0 {
 		err = ErrNoRoom
 	}
-	if err != io.EOF { //nolint:errorlint // a wrapped one is a transfer that broke off
+	if err != io.EOF { // a wrapped one is a transfer that broke off
 		s.err = err
 	}
 	return n, err
@@ -118,7 +118,8 @@ func readCheckpoint(ctx context.Context, c *tiers.Checkpoint, room int64, raw io
 		header, failure := archive.Next()
 		if errors.Is(failure, io.EOF) {
 			break
-		} else if failure != nil && !errors.Is(failure, tar.ErrInsecurePath) {
+		}
+		if failure != nil && !errors.Is(failure, tar.ErrInsecurePath) {
 			err = malformed(failure)
 		} else {
 			err = visit(header, archive)
@@ -169,7 +170,7 @@ func (t *Tree) lay(header *tar.Header, content io.Reader) error {
 		return err
 	}
 	if hides && base == opaque {
-		return unix.Lsetxattr(dir, OpaqueAttribute, []byte("y"), 0)
+		return MakeOpaque(dir)
 	}
 	header.Mode = harmless(header.Mode, header.Typeflag)
 	if info, err := os.Lstat(at); !hides && err == nil && info.IsDir() && header.Typeflag == tar.TypeDir {
@@ -199,6 +200,11 @@ func harmless(mode int64, kind byte) int64 {
 // IsWhiteout reports whether a file of an overlay's layer stands for a removed one.
 func IsWhiteout(info fs.FileInfo) bool {
 	return info.Mode()&fs.ModeCharDevice != 0 && info.Sys().(*syscall.Stat_t).Rdev == 0
+}
+
+// MakeOpaque has a folder of an overlay's layer hide the layers below.
+func MakeOpaque(at string) error {
+	return os.NewSyscallError("setxattr", unix.Lsetxattr(at, OpaqueAttribute, []byte("y"), 0))
 }
 
 // IsOpaque reports whether a folder of an unpacked checkpoint hides the layers below.
