@@ -1,7 +1,10 @@
 package gvisor
 
 import (
+	"bytes"
 	"errors"
+	"os/exec"
+	"sync"
 
 	"sbx/capability"
 	"sbx/tiers"
@@ -25,6 +28,14 @@ func New(h *host.Host) (tiers.Tier, error) {
 			}
 			return flags
 		},
+		// Linux guards a mount point only from those who have the mount. The gofer does,
+		// and a kernel that reaches files directly does not. An old runsc has no other way.
+		CoveredFlags: sync.OnceValue(func() []string {
+			if known, err := exec.Command(program, "flags").CombinedOutput(); err == nil && !bytes.Contains(known, []byte("-directfs")) {
+				return nil
+			}
+			return []string{"--directfs=false"}
+		}),
 	})
 }
 

@@ -74,6 +74,11 @@ func (d Denial) Names(at string) bool {
 	})
 }
 
+// AimsAt reports whether a pattern starts with a folder's path.
+func (d Denial) AimsAt(dir string) bool {
+	return slices.ContainsFunc(d, func(p pattern) bool { return p.glob == dir || strings.HasPrefix(p.prefix, dir+"/") })
+}
+
 // Fixed lists the paths that are denied with no wildcard but a last /*. One that
 // holds at any depth is listed as it is in the workspace.
 func (d Denial) Fixed(workspace string) (paths []string) {

@@ -32,6 +32,8 @@ type Confinement struct {
 	// MaxTasks is zero where a cgroup caps them.
 	MaxTasks int64
 	Filter   filter.Options
+	// Covered says that mounts keep the job from some paths, which it must not remove or rename.
+	Covered bool
 }
 
 var filters sync.Map // of filter.Program, by filter.Options

@@ -1,11 +1,9 @@
 package jail
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 
 	"sbx/capability"
@@ -97,15 +95,16 @@ func denialRefused(reason, hint string) error {
 	return &tiers.Refusal{Reason: "filesystem_config.denied_paths: " + reason, Hint: hint}
 }
 
+const kernelHint = "remove the pattern: there a sandbox has only its own processes and harmless devices"
+
 // checkKernelPaths refuses a pattern for what a runtime mounts after the lids are on.
 func (s *search) checkKernelPaths() error {
-	const hint = "remove the pattern: there a sandbox has only its own processes and harmless devices"
-	if s.denial.Names("/proc") && slices.ContainsFunc(s.patterns, func(p string) bool { return strings.HasPrefix(p, "/proc") }) {
-		return denialRefused("nothing in /proc can be denied", hint)
+	if s.denial.AimsAt("/proc") {
+		return denialRefused("nothing in /proc can be denied", kernelHint)
 	}
 	for p := range s.planned {
 		if isRuntimes(p) && s.denial.Names(path.Dir(p)) && s.denial.Denies(p, true) || p == "/proc" && s.denial.Denies(p, true) {
-			return denialRefused(p+" cannot be denied", hint)
+			return denialRefused(p+" cannot be denied", kernelHint)
 		}
 	}
 	return nil
@@ -182,7 +181,7 @@ func (s *search) follow(link spot, shown string) {
 // reserve covers a path at which there is nothing yet, if the job could make it.
 func (s *search) reserve(p string) error {
 	at, _, err := s.resolve(p)
-	covered := func(found lid) bool { return hostview.Within(found.path, cmp.Or(at.path, p)) }
+	covered := func(found lid) bool { return hostview.Within(found.path, at.path) || hostview.Within(found.path, p) }
 	switch m := at.mount; {
 	case err != nil || at.exists || m == nil || slices.ContainsFunc(s.found, covered): // the walk has seen to the first two
 	case m.kind == writable:

@@ -65,6 +65,7 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 	job.AnyUser = spec.Lasting && !job.OneID && spec.Capability.Permits(capability.PermExecAsRoot)
 	job.Filter.SoleRoot = job.OneID && job.UID == 0
 	job.Filter.NoProcesses = spec.Capability.ForbidsSubprocess()
+	job.Covered = len(template.lids) > 0 || template.has(blank) && template.has(writable)
 	if b.host.Cgroups == nil {
 		job.MaxTasks, job.Filter.Polled = spec.Capability.Limits.MaxPIDs, true
 	}

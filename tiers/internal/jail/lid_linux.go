@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -118,7 +117,7 @@ func (l *layout) makePoints(id *identity, dir *scratch.Dir) error {
 		backing, rel := dir.Join(e.parent.backing), strings.TrimPrefix(e.inner, e.parent.inner)
 		err := place(backing, rel, e, func(at string) error { return adopt(id, dir, e.parent, at) })
 		if !e.isFile && e.parent.kind == copied && err == nil {
-			err = os.NewSyscallError("setxattr", unix.Lsetxattr(path.Join(backing, rel), layer.OpaqueAttribute, []byte("y"), 0))
+			err = layer.MakeOpaque(path.Join(backing, rel))
 		}
 		if err != nil {
 			return err
@@ -169,7 +168,7 @@ func (l *layout) putLids(stub *launch.Stub, root string) error {
 			}
 			steps[step] = i
 			target := s.Call(step, unix.SYS_OPENAT2, unix.AT_FDCWD, outer(over.path), how, len(how))
-			from := s.Call(step, unix.SYS_OPENAT2, unix.AT_FDCWD, source, how, len(how))
+			from := s.Call("open the lid for "+over.path, unix.SYS_OPENAT2, unix.AT_FDCWD, source, how, len(how))
 			tree := s.Call(step, unix.SYS_OPEN_TREE, from, "", wholeTree|unix.AT_EMPTY_PATH)
 			s.Call(step, unix.SYS_MOVE_MOUNT, tree, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 			for _, fd := range []launch.Value{target, from, tree} {
@@ -177,16 +176,19 @@ func (l *layout) putLids(stub *launch.Stub, root string) error {
 			}
 		}
 		err, failed := stub.Run(s), new(launch.StepError)
-		switch {
-		case err == nil:
+		if err == nil {
 			lids = lids[len(some):]
-		case !errors.As(err, &failed):
+			continue
+		}
+		_ = errors.As(err, &failed) // else it names no step
+		switch i, ofTarget := steps[failed.Step]; {
+		case !ofTarget:
 			return err
-		case failed.Errno == unix.ENOENT, failed.Errno == unix.EACCES && lids[steps[failed.Step]].shows != "":
-			lids = lids[steps[failed.Step]+1:] // it has gone since the walk, or a lid that comes later closes its folder
-		case failed.Errno == unix.EACCES && path.Dir(lids[steps[failed.Step]].path) != "/":
+		case failed.Errno == unix.ENOENT, failed.Errno == unix.EACCES && lids[i].shows != "":
+			lids = lids[i+1:] // it has gone since the walk, or a lid that comes later closes its folder
+		case failed.Errno == unix.EACCES && path.Dir(lids[i].path) != "/":
 			// An owner may enter a folder that init cannot, if its group has no id here.
-			lids = lids[steps[failed.Step]:]
+			lids = lids[i:]
 			lids[0] = lid{path: path.Dir(lids[0].path)}
 		default:
 			return err

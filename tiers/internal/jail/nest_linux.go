@@ -49,6 +49,9 @@ func (l *layout) nest(r *Runtime) error {
 	if err != nil {
 		return err
 	}
+	if r.Proxies && l.denial.AimsAt("/sys") {
+		return denialRefused("this tier makes up a /sys of its own, in which nothing can be denied", "remove the pattern: it shows nothing of the host's")
+	}
 	// The runtime makes these anew.
 	l.remove(func(e *entry) bool { return hostview.Within("/dev", e.path) && !hostview.Within("/dev/shm", e.path) })
 	l.add(entry{path: "/sys", kind: folder})

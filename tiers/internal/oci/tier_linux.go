@@ -55,6 +55,8 @@ type Runtime struct {
 	Folders, Devices []string
 	// Flags go before its command, given whether the worker has only its own id.
 	Flags func(oneID bool) []string
+	// CoveredFlags, unless nil, go before those for a job that is jail.Confinement.Covered.
+	CoveredFlags func() []string
 	// OwnKernel says that jobs do not run on the host's kernel.
 	OwnKernel bool
 }
@@ -184,6 +186,9 @@ func (t *tier) run(ctx context.Context, outer *native.Sandbox, inside *setup) (*
 	}
 	defer theirs.Close() //nolint:errcheck // the runtime has copies
 	args := slices.Concat([]string{path.Join(programFolder, t.Runtime.Name), "--root", jail.StateFolder}, t.Flags(inside.Job.OneID), []string{"run"})
+	if inside.Job.Covered && t.CoveredFlags != nil {
+		args = slices.Insert(args, 1, t.CoveredFlags()...)
+	}
 	own, doors := native.Bounds{}, inside.Bounds.Doors
 	if t.OwnKernel {
 		own, doors = native.Bounds{Doors: doors, Nice: inside.Bounds.Nice}, nil
