@@ -69,6 +69,7 @@ func (c *Capability) Refusal() error {
 		{c.User != "" && c.User != "nobody" && (bare || closed), "user", "run a job as another user"},
 		{c.Tier == TierFirecracker && slices.ContainsFunc(files.Mounts, func(m Mount) bool { return m.Writable }), "filesystem_config.mounts", "let a job write to host paths"},
 		{len(c.Egress) > 0 && closed, "network_egress_rules", "give a job a network"},
+		{len(c.ToolAllowlist) > 0 && closed, "tool_allowlist", "let a job reach a tool"},
 		{len(c.ModelProviders) > 0 && closed, "model_providers", "give a job a network"},
 	} {
 		if grant.lacking {

@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"encoding/json"
 	"io"
 	"iter"
@@ -36,6 +34,8 @@ type Submission struct {
 	New bool
 	// Env is what the jobs' read_env permission draws on. It is stored with the batch.
 	Env map[string]string
+	// Toolbox, from ServeTools, has functions that the jobs' tool_allowlist may name.
+	Toolbox *jobs.Toolbox
 	// Local keeps the fleet's workers off the batch, because the caller runs one
 	// for it. Path is then that worker's PATH, kept to compare with on resuming.
 	Local bool
@@ -44,20 +44,17 @@ type Submission struct {
 
 // Submit stores a batch, or finds the one that it resumes.
 func (c *Client) Submit(ctx context.Context, s Submission) (batch *jobs.Batch, resumed bool, err error) {
-	random := make([]byte, 6)
-	_, _ = rand.Read(random) // it never fails
-	id := hex.EncodeToString(random)
-
+	id := randomHex(6)
 	err = c.call(ctx, func() request {
 		r, w := io.Pipe() // the transport closes r, which ends the writer
 		parts := multipart.NewWriter(w)
-		go func() { _ = w.CloseWithError(s.write(parts)) }()
+		go func() { _ = w.CloseWithError(s.write(parts, c.home)) }()
 		return request{method: http.MethodPut, path: "/batches/" + id, contentType: parts.FormDataContentType(), body: r}
 	}, func(r io.Reader) error { return json.NewDecoder(r).Decode(&batch) })
 	return batch, err == nil && batch.ID != id, err
 }
 
-func (s Submission) write(parts *multipart.Writer) error {
+func (s Submission) write(parts *multipart.Writer, home string) error {
 	send := func(field, name string, content io.Reader) error {
 		part, err := parts.CreateFormFile(field, name)
 		if err == nil {
@@ -65,7 +62,7 @@ func (s Submission) write(parts *multipart.Writer) error {
 		}
 		return err
 	}
-	head, err := json.Marshal(api.Submission{Settings: s.Settings, Key: s.Key, New: s.New, Env: s.Env, Local: s.Local, Path: s.Path})
+	head, err := json.Marshal(api.Submission{Settings: s.Settings, Key: s.Key, New: s.New, Env: s.Env, Local: s.Local, Path: s.Path, Toolbox: s.Toolbox, Home: home})
 	if err != nil {
 		return err
 	}
@@ -118,7 +115,7 @@ type RetryOptions struct {
 // results replace the old. Batch.Retries is unchanged in the answer if there are
 // none, or if a retry was under way already.
 func (c *Client) Retry(ctx context.Context, batch *jobs.Batch, o RetryOptions) (*jobs.Batch, error) {
-	return send[*jobs.Batch](ctx, c, "/batches"+segment(batch.ID)+"/retry", api.Retry{Retries: batch.Retries, Budget: o.Budget, Local: o.Local})
+	return send[*jobs.Batch](ctx, c, http.MethodPost, "/batches"+segment(batch.ID)+"/retry", api.Retry{Retries: batch.Retries, Budget: o.Budget, Local: o.Local, Home: c.home})
 }
 
 // Remove deletes a batch with its results, logs and artifacts. It refuses an

@@ -1,5 +1,8 @@
-// Package client calls the HTTP API of sbx. Calls ride out a restart of the
-// server: streams go on where they broke off, and nothing is submitted twice.
+// Package client is the Go library of sbx: persistent sandboxes, batches, tools and
+// the audit log, on this machine or on a fleet. Start with Open.
+//
+// Calls ride out a restart of the server: streams go on where they broke off, and
+// nothing is submitted twice. A command or a transfer is never repeated.
 package client
 
 import (
@@ -46,29 +49,27 @@ type Client struct {
 	token   string
 	servers []string
 	current atomic.Int64 // counts the moves from one server to the next
+	// home names the worker in the background that it uses, which release lets go of.
+	home    string
+	release func()
 }
 
 // New returns a client that reaches its server through dial, with no token.
 func New(dial func(context.Context) (net.Conn, error)) *Client {
-	return &Client{Patience: DefaultPatience, servers: []string{"http://sbx"}, http: &http.Client{Transport: &http.Transport{
+	transport := &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
-	}}}
+		Protocols:   new(http.Protocols), HTTP2: api.Multiplexing(),
+	}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	return &Client{Patience: DefaultPatience, servers: []string{"http://sbx"}, http: &http.Client{Transport: transport}}
 }
 
-// Close closes idle connections.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
-
-// Error is the server's refusal of a request, or its own failure.
-type Error struct {
-	StatusCode int // as in HTTP
-	Message    string
-	Hint       string
+// Close closes idle connections. Sandboxes and batches go on.
+func (c *Client) Close() {
+	if c.http.CloseIdleConnections(); c.release != nil {
+		c.release()
+	}
 }
-
-func (e *Error) Error() string { return e.Message }
-
-// ErrorHint says what the user can do, if the server knew.
-func (e *Error) ErrorHint() string { return e.Hint }
 
 // brokenError marks a connection that failed or a body that ended early.
 type brokenError struct{ error }
@@ -76,12 +77,16 @@ type brokenError struct{ error }
 func (e brokenError) Unwrap() error { return e.error }
 
 // body marks its read errors, to tell them from those of whoever reads it.
-type body struct{ io.Reader }
+type body struct{ *http.Response }
 
 func (b body) Read(p []byte) (int, error) {
-	n, err := b.Reader.Read(p)
+	n, err := b.Body.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = brokenError{err}
+	} else if err != nil {
+		if fault := api.TrailingFault(b.Response); fault != nil {
+			err = errorOf(fault)
+		}
 	}
 	return n, err
 }
@@ -92,22 +97,34 @@ type request struct {
 	query        url.Values
 	contentType  string
 	body         io.Reader
+	size         int64 // of the body, if that does not tell
 }
 
 // call sends a request and passes the body of a successful response to read. If
 // the connection breaks or the server is unavailable, it does both again, with
 // the next server.
 func (c *Client) call(ctx context.Context, build func() request, read func(io.Reader) error) error {
+	return c.retry(ctx, func(server string, reached func()) error {
+		resp, err := c.open(ctx, server, build())
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		reached()
+		return read(body{resp})
+	})
+}
+
+// retry calls try with each server in turn, for as long as that finds them unavailable.
+// try calls reached if it got somewhere, which renews the client's patience.
+func (c *Client) retry(ctx context.Context, try func(server string, reached func()) error) error {
 	var failingSince time.Time
 	var suspicion error // which says more than that other addresses are silent
 	wait, told, untrusted := firstPause, false, map[string]bool{}
 	for {
 		turn := c.current.Load()
 		server := c.servers[turn%int64(len(c.servers))]
-		err := c.try(ctx, server, build(), func(r io.Reader) error {
-			failingSince = time.Time{} // it got somewhere
-			return read(r)
-		})
+		err := try(server, func() { failingSince = time.Time{} })
 		if ctx.Err() != nil && err != nil {
 			return context.Cause(ctx)
 		}
@@ -144,11 +161,13 @@ func (c *Client) call(ctx context.Context, build func() request, read func(io.Re
 	}
 }
 
-func (c *Client) try(ctx context.Context, server string, r request, read func(io.Reader) error) error {
+// open returns a response that is a success.
+func (c *Client) open(ctx context.Context, server string, r request) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, r.method, server+"/v1"+r.path+"?"+r.query.Encode(), r.body)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	req.ContentLength = max(req.ContentLength, r.size)
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
@@ -160,17 +179,15 @@ func (c *Client) try(ctx context.Context, server string, r request, read func(io
 	}
 	resp, err := c.http.Do(req)
 	if failed := (*url.Error)(nil); errors.As(err, &failed) { // its own text repeats the whole request
-		return brokenError{failed.Err}
+		return nil, brokenError{failed.Err}
 	} else if err != nil {
-		return err
+		return nil, err
+	}
+	if resp.StatusCode == http.StatusOK {
+		return resp, nil
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode == http.StatusOK {
-		return read(body{resp.Body})
-	}
-	problem := api.Problem{Error: resp.Status}
-	_ = json.NewDecoder(resp.Body).Decode(&problem) // the status line will do otherwise
-	return &Error{StatusCode: resp.StatusCode, Message: problem.Error, Hint: problem.Hint}
+	return nil, errorOf(api.ReadFault(resp))
 }
 
 // ask makes a request without a body and decodes the answer.
@@ -182,14 +199,14 @@ func ask[T any](ctx context.Context, c *Client, method, path string, query url.V
 }
 
 // send makes a request with a body of JSON and decodes the answer.
-func send[T any](ctx context.Context, c *Client, path string, value any) (answer T, err error) {
+func send[T any](ctx context.Context, c *Client, method, path string, value any) (answer T, err error) {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return answer, err
 	}
 	err = c.call(ctx,
 		func() request {
-			return request{method: http.MethodPost, path: path, contentType: "application/json", body: bytes.NewReader(data)}
+			return request{method: method, path: path, contentType: "application/json", body: bytes.NewReader(data)}
 		},
 		func(r io.Reader) error { return json.NewDecoder(r).Decode(&answer) })
 	return answer, err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"sbx/internal/access"
+	"sbx/internal/api"
 	"sbx/internal/input"
 )
 
@@ -58,10 +59,12 @@ func Connect(server, token string) (*Client, error) {
 	protocols.SetHTTP1(secure)
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
+	multiplexing := api.Multiplexing()
+	multiplexing.SendPingTimeout, multiplexing.PingTimeout = reachTimeout, 2*reachTimeout
 	c.http = &http.Client{
 		Transport: &http.Transport{
 			DialContext: (&net.Dialer{Timeout: reachTimeout}).DialContext, TLSClientConfig: endpoint.TLS(), TLSHandshakeTimeout: 2 * reachTimeout,
-			Protocols: protocols, HTTP2: &http.HTTP2Config{SendPingTimeout: reachTimeout, PingTimeout: 2 * reachTimeout},
+			Protocols: protocols, HTTP2: multiplexing,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }, // the token goes nowhere else
 	}

@@ -26,7 +26,7 @@ type TokenInfo struct {
 // addresses in it. Like the other calls on tokens, it works only through the
 // private socket of the server's data directory.
 func (c *Client) IssueToken(ctx context.Context, role, name string) (token string, addresses []string, err error) {
-	issued, err := send[api.IssuedToken](ctx, c, "/tokens", api.TokenRequest{Name: name, Role: access.Role(role)})
+	issued, err := send[api.IssuedToken](ctx, c, http.MethodPost, "/tokens", api.TokenRequest{Name: name, Role: access.Role(role)})
 	return issued.Token, issued.URLs, err
 }
 

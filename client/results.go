@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,20 +21,10 @@ func (c *Client) Results(ctx context.Context, batchID, job string, visit func(*j
 	query := jobQuery(job)
 	return c.call(ctx, func() request {
 		return request{method: http.MethodGet, path: "/batches" + segment(batchID) + "/results", query: query}
-	}, func(r io.Reader) error {
-		for decoder := json.NewDecoder(r); ; {
-			result := &jobs.Result{}
-			if err := decoder.Decode(result); errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
-				return err
-			}
-			if err := visit(result); err != nil {
-				return err
-			}
-			query.Set("after", result.JobID)
-		}
-	})
+	}, eachLine(func(result *jobs.Result) error {
+		query.Set("after", result.JobID)
+		return visit(result)
+	}))
 }
 
 // JobIDs returns the job_id of each sample of a job, by sample number. The job

@@ -14,6 +14,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/jobs"
 	"sbx/telemetry"
@@ -25,7 +26,7 @@ type order struct {
 	*jobs.Exec
 	job  *jobs.Job
 	user string // who asked
-	// stdin may be nil. stdout and stderr, if set, get all output, and the result none.
+	// stdin may be nil. stdout and stderr, if set, get the output, and the result none.
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	// started is called with the command's id, before any output.
@@ -89,11 +90,12 @@ func over[V any](under, own map[string]V) map[string]V {
 
 func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Result) error {
 	limits, info := e.Job.Capability.Limits, y.sandbox.Info()
-	stdout, stderr := newCapture(limits.MaxOutputBytes, nil), newCapture(limits.MaxOutputBytes, nil)
+	stdout, stderr := newCapture(limits.MaxOutputBytes, o.stdout), newCapture(limits.MaxOutputBytes, o.stderr)
 	_, ownHome := e.Job.Env["HOME"]
 	spec := tiers.Exec{Dir: o.Dir, User: o.User, UsersHome: !ownHome, Terminal: (*tiers.Window)(o.Terminal)}
 	spec.Command = tiers.Command{Args: e.Job.Argv(), Env: e.environment(info, y.served), Stdin: o.stdin, Stdout: stdout, Stderr: stderr}
-	if o.stdout != nil {
+	// The default cap is on what is kept. In a stream it would only cut data short.
+	if o.stdout != nil && (o.Terminal != nil || o.MaxOutputBytes == 0 && limits.MaxOutputBytes == capability.Default().Limits.MaxOutputBytes) {
 		spec.Stdout, spec.Stderr = o.stdout, o.stderr
 	}
 	if name := e.Job.CodeFile(); name != "" {
@@ -128,6 +130,10 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 	result.Stdout, result.Stderr, result.Truncated = stdout.String(), stderr.String(), stdout.omitted()+stderr.omitted() > 0
 	if result.Status == jobs.Failed {
 		result.Hint = imageHint(e.Job.Capability, result.Stderr)
+	}
+	if o.stdout != nil {
+		result.Stdout, result.Stderr = "", ""
+		return errors.Join(stdout.finishLive(), stderr.finishLive())
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ func faultOf(err error) *api.Fault {
 	}
 	if pull := (*tiers.PullError)(nil); errors.As(err, new(*tiers.Refusal)) {
 		return api.NewFault(http.StatusForbidden, api.CodeRefused, err.Error(), input.HintOf(err))
-	} else if errors.As(err, &pull) && pull.Lasting {
+	} else if errors.As(err, &pull) && pull.Lasting || errors.Is(err, tiers.ErrUnsavable) || errors.Is(err, tiers.ErrBadCheckpoint) {
 		f.Status = http.StatusUnprocessableEntity
 	} else if errors.Is(err, syscall.ECONNREFUSED) && pull == nil {
 		return api.NewFault(http.StatusConflict, api.CodeNoListener, err.Error(), "start a server there first, as with sbx exec")

@@ -117,6 +117,8 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 	case err == nil:
 	case errors.As(err, &lasting):
 		result.Decide(jobs.Error, err.Error()).Hint = input.HintOf(lasting.error)
+	case errors.Is(err, tiers.ErrBadCheckpoint):
+		result.Decide(jobs.Error, err.Error()).Hint = input.HintOf(err)
 	case errors.As(err, &refusal):
 		result.Decide(jobs.Denied, refusal.Reason)
 		result.Hint = refusal.Hint

@@ -44,6 +44,16 @@ func (c *capture) String() string {
 	return string(c.head) + gap + string(c.tail[max(0, len(c.tail)-c.tailSize):])
 }
 
+// finishLive writes what was kept beyond the head.
+func (c *capture) finishLive() (err error) {
+	for rest := []byte(c.String()[len(c.head):]); len(rest) > 0 && err == nil; {
+		n := min(len(rest), 32<<10)
+		_, err = c.live.Write(rest[:n])
+		rest = rest[n:]
+	}
+	return err
+}
+
 // A matcher looks for a text in a whole stream, also in what a capture drops.
 type matcher struct {
 	text   []byte

@@ -2,10 +2,12 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 
+	"sbx/internal/input"
 	"sbx/jobs"
 	"sbx/jobs/queue"
 	"sbx/tiers"
@@ -22,6 +24,9 @@ func (e *Execution) setUp(ctx context.Context) (*tiers.Checkpoint, error) {
 	made, err := e.Setups.Once(step.Job.ID, func(archive io.Writer) (*queue.Made, error) {
 		step.archive = archive
 		result, err := Execute(ctx, step)
+		if errors.Is(err, tiers.ErrUnsavable) {
+			result.Hint, err = input.HintOf(err), nil
+		}
 		if err != nil || result.Status == jobs.Completed {
 			return nil, err
 		}
@@ -50,7 +55,7 @@ type Setups interface {
 func save(ctx context.Context, sandbox tiers.Sandbox, archive io.Writer) error {
 	saver, ok := sandbox.(tiers.Saver)
 	if !ok {
-		return &tiers.Refusal{Reason: "this tier has no checkpoints", Hint: "use the seccomp tier (see sbx doctor)"}
+		return tiers.NoCheckpoints()
 	}
 	return saver.Save(ctx, archive)
 }

@@ -178,3 +178,13 @@ const (
 func Multiplexing() *http.HTTP2Config {
 	return &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, MaxReceiveBufferPerConnection: 1 << 30, MaxReadFrameSize: 128 << 10}
 }
+
+// Local is what sbx local prints: where a program on this machine finds the API.
+type Local struct {
+	// Socket is the path of a unix socket, which needs no token.
+	Socket string `json:"socket"`
+	// Home and Lock are set if a worker in the background does the work. It stays for
+	// as long as someone holds a shared flock on the file Lock.
+	Home string `json:"home,omitempty"`
+	Lock string `json:"lock,omitempty"`
+}

@@ -30,18 +30,18 @@ func newCapabilities(l *loader, batchKey *input.Value) (*capabilities, error) {
 	if l.options.Capability != "" {
 		cs.batch, err = capability.Load(l.options.Capability)
 	} else if batchKey != nil {
-		cs.batch, err = cs.merge(batchKey)
+		cs.batch, err = cs.merge(cs.batch, batchKey)
 	}
 	return cs, err
 }
 
-// merge lays a capability key, which is a path or a mapping, over the batch's.
-func (cs *capabilities) merge(v *input.Value) (*capability.Capability, error) {
+// merge lays a capability key, which is a path or a mapping, over another.
+func (cs *capabilities) merge(base *capability.Capability, v *input.Value) (*capability.Capability, error) {
 	switch v.Kind {
 	case input.Map:
-		return cs.batch.Merge(v)
+		return base.Merge(v)
 	case input.String:
-		c, err := cs.batch.MergeFile(cs.l.local(v.Text))
+		c, err := base.MergeFile(cs.l.local(v.Text))
 		return c, v.Wrap(err)
 	default:
 		return nil, v.Errorf("name a capability file, or write its keys indented under `capability`", "must be a path or a mapping, got %s", v.Describe())
@@ -51,8 +51,17 @@ func (cs *capabilities) merge(v *input.Value) (*capability.Capability, error) {
 // forJob returns the admitted capability of a job that has these capability and
 // timeout keys, either of which may be nil. Jobs share the result.
 func (cs *capabilities) forJob(own, timeout *input.Value) (*capability.Capability, error) {
-	var keys [2]any
-	for i, v := range []*input.Value{own, timeout} {
+	return cs.build(own, nil, timeout, false)
+}
+
+// forSetup is forJob for a set-up with keys of its own. It does not get the job's model providers.
+func (cs *capabilities) forSetup(jobs, own, timeout *input.Value) (*capability.Capability, error) {
+	return cs.build(jobs, own, timeout, true)
+}
+
+func (cs *capabilities) build(own, step, timeout *input.Value, isSetup bool) (*capability.Capability, error) {
+	keys := [4]any{3: isSetup}
+	for i, v := range []*input.Value{own, step, timeout} {
 		if v != nil {
 			keys[i] = v.Data()
 		}
@@ -66,7 +75,15 @@ func (cs *capabilities) forJob(own, timeout *input.Value) (*capability.Capabilit
 	}
 	c := new(*cs.batch)
 	if own != nil {
-		if c, err = cs.merge(own); err != nil {
+		if c, err = cs.merge(c, own); err != nil {
+			return nil, err
+		}
+	}
+	if isSetup {
+		c.ModelProviders = nil
+	}
+	if step != nil {
+		if c, err = cs.merge(c, step); err != nil {
 			return nil, err
 		}
 	}

@@ -13,16 +13,13 @@ import (
 var jobKeys = []string{
 	"id", "task", "labels", "command", "shell", "env", "stdin", "files", "upload",
 	"artifacts", "timeout", "capability", "requires", "expect_stdout",
+	"code", "language", "context", "from", "setup",
 }
 
 // unsupported gives, for each job key that this version cannot act on, what to
 // do instead. To ignore one would change a job's verdict.
 var unsupported = map[string]string{
-	"code":     "put the code in `files` and run it with `command`",
-	"language": "put the code in `files` and run it with `command`",
-	"grader":   "let the job's own command check the answer, and use its exit code or `expect_stdout`",
-	"setup":    "prepare the files beforehand and name them in `upload`",
-	"from":     "prepare the files beforehand and name them in `upload`",
+	"grader": "let the job's own command check the answer, and use its exit code or `expect_stdout`",
 }
 
 func checkJobKeys(v *input.Value) error {
@@ -66,6 +63,11 @@ func (l *loader) readJob(v *input.Value, defaultID string) (*jobs.Job, error) {
 			return nil, err
 		}
 	}
+	if setup := given(v, "setup"); setup != nil {
+		if job.Setup, err = l.readSetup(setup, given(v, "capability")); err != nil {
+			return nil, err
+		}
+	}
 	job.Task = cmp.Or(job.Task, job.ID)
 	return job, atField(v, job.Validate())
 }
@@ -82,6 +84,18 @@ func (l *loader) readKey(job *jobs.Job, v *input.Value) (err error) {
 		job.Task, err = v.Scalar()
 	case "shell":
 		job.Shell, err = v.Scalar()
+	case "code":
+		job.Code, err = v.Scalar()
+	case "language":
+		job.Language, err = v.Scalar()
+	case "from":
+		if job.From, err = v.Scalar(); err == nil && job.From == "" {
+			return v.Errorf("name a checkpoint, or remove the key", "is blank")
+		}
+	case "context":
+		if _, err = v.Entries(); err == nil {
+			job.Context = v.Data().(map[string]any)
+		}
 	case "stdin":
 		job.Stdin, err = v.Scalar()
 	case "expect_stdout":
@@ -119,6 +133,27 @@ func (l *loader) readKey(job *jobs.Job, v *input.Value) (err error) {
 		}
 	}
 	return err
+}
+
+// readSetup reads a job's set-up. own is the job's capability key, or nil.
+func (l *loader) readSetup(v, own *input.Value) (*jobs.Setup, error) {
+	if v.Kind != input.Map {
+		return nil, v.Errorf("write `setup: {shell: pip install requests}`", "must be a mapping, got %s", v.Describe())
+	}
+	entries, err := v.Fields("command", "shell", "env", "files", "upload", "capability", "timeout")
+	if err != nil {
+		return nil, err
+	}
+	step := &jobs.Job{}
+	if step.Capability, err = l.capabilities.forSetup(own, given(v, "capability"), given(v, "timeout")); err != nil {
+		return nil, placed(v, err)
+	}
+	for _, entry := range entries {
+		if entry.Kind != input.Null && err == nil {
+			err = l.readKey(step, entry)
+		}
+	}
+	return &jobs.Setup{Command: step.Command, Shell: step.Shell, Env: step.Env, Files: step.Files, Uploads: step.Uploads, Capability: step.Capability}, err
 }
 
 // readRequires reads labels as a mapping, or as a list of KEY=VALUE and KEY.

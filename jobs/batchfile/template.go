@@ -32,14 +32,8 @@ var fieldInShell = regexp.MustCompile(`\{\{([^{}]*[\s(|-])?\$?\.([\pL_\s][^{}]*)
 func compile(job *input.Value) (*jobTemplate, error) {
 	t := &jobTemplate{job: job, compiled: map[string]*template.Template{}, run: &expansion{}}
 	for _, entry := range job.Items {
-		if entry.Key != "shell" {
-			if err := t.compileValue(entry); err != nil {
-				return nil, err
-			}
-		} else if action := fieldInShell.FindString(entry.Text); action != "" {
-			return nil, entry.Errorf(
-				`pass it through env, as in env: {VALUE: "{{.name}}"}, and write "$VALUE" in the shell text`,
-				"a field such as %s is not allowed here, because the shell would run its value as code", action)
+		if err := t.compileValue(entry); err != nil {
+			return nil, err
 		}
 	}
 	slices.Sort(t.fields)
@@ -47,7 +41,21 @@ func compile(job *input.Value) (*jobTemplate, error) {
 	return t, nil
 }
 
+// isShell reports whether v is the shell text of the job or of its set-up, which is no template.
+func (t *jobTemplate) isShell(v *input.Value) bool {
+	setup := t.job.Get("setup")
+	return v == t.job.Get("shell") || setup != nil && v == setup.Get("shell")
+}
+
 func (t *jobTemplate) compileValue(v *input.Value) error {
+	if t.isShell(v) {
+		if action := fieldInShell.FindString(v.Text); action != "" {
+			return v.Errorf(
+				`pass it through env, as in env: {VALUE: "{{.name}}"}, and write "$VALUE" in the shell text`,
+				"a field such as %s is not allowed here, because the shell would run its value as code", action)
+		}
+		return nil
+	}
 	for _, source := range []string{v.Key, v.Text} {
 		if !strings.Contains(source, "{{") || t.compiled[source] != nil {
 			continue
@@ -147,7 +155,7 @@ func (t *jobTemplate) expand(data fields) (*input.Value, error) {
 }
 
 func (t *jobTemplate) expandValue(v *input.Value, data fields) (*input.Value, error) {
-	if v == t.job.Get("shell") {
+	if t.isShell(v) {
 		return v, nil
 	}
 	out := *v

@@ -34,14 +34,14 @@ func (a *app) prepare(command *cobra.Command) (err error) {
 	if a.log, err = telemetry.NewLogger(os.Stderr, cmp.Or(os.Getenv("SBX_LOG"), command.Annotations[logLevel])); err != nil {
 		return fmt.Errorf("SBX_LOG: %w", err)
 	}
-	for _, name := range []string{"server", "token", "tier", "image", "runtime", "kernel"} {
+	for _, name := range []string{"server", "token", "tier", "image", "runtime", "kernel", "config", "from", "user", "tools"} {
 		if flag := command.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" { // an unset shell variable must not mean the default
 			return fmt.Errorf("--%s is empty", name)
 		}
 	}
 	// Not as the flags' defaults, which --help would print.
 	a.server, a.token = cmp.Or(a.server, os.Getenv("SBX_SERVER")), cmp.Or(a.token, os.Getenv("SBX_TOKEN"))
-	if role := command.Name(); slices.Contains([]string{"run", "submit", "retry", "serve", "scheduler", "worker"}, role) && command.Parent() == command.Root() {
+	if role := command.Name(); slices.Contains([]string{"run", "submit", "retry", "serve", "scheduler", "worker", "local"}, role) && command.Parent() == command.Root() {
 		config := telemetry.Config{Role: role, Version: version, Scraped: role == "serve" || role == "scheduler", Log: a.log}
 		if a.exporters, err = telemetry.Export(command.Context(), config); err != nil {
 			return err
@@ -117,6 +117,24 @@ func (f *capabilityFlags) parseTier() (capability.Tier, error) {
 	}
 	tier, err := capability.ParseTier(f.tier)
 	return tier, flagError("--tier", err)
+}
+
+// over returns a capability with the file and the flags laid over it.
+func (f *capabilityFlags) over(c *capability.Capability) (*capability.Capability, error) {
+	tier, err := f.parseTier()
+	if err == nil && f.config != "" {
+		c, err = c.MergeFile(f.config)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if tier != "" {
+		c = c.WithTier(tier)
+	}
+	if f.image != "" {
+		c, err = c.WithImage(f.image)
+	}
+	return c, flagError("--image", err)
 }
 
 // pairs reads a list of NAME=value. A bare name takes its value from fallback.

@@ -24,6 +24,8 @@ var questions = []struct{ flag, usage string }{
 	{"tool", "may it call the tool of this `name`?"},
 }
 
+const contextUsage = "a fact for the rules, as `KEY=VALUE`; a value that is JSON counts as that; may be repeated"
+
 // An answer is what check prints.
 type answer struct {
 	Allowed bool   `json:"allowed"`
@@ -83,7 +85,7 @@ The exit code is 0 if it is allowed, 1 if it is denied, and 2 for bad input.`,
 		})
 	}
 	flags.StringVar(&f.args, "args", "", "the tool's arguments, as `JSON`")
-	flags.StringArrayVar(&f.context, "context", nil, "a fact for the rules, as `KEY=VALUE`; a value that is JSON counts as that; may be repeated")
+	flags.StringArrayVar(&f.context, "context", nil, contextUsage)
 	flags.BoolVar(&f.json, "json", false, "print the answer as JSON")
 	return command
 }

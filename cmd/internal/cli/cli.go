@@ -23,7 +23,7 @@ const (
 	exitFailure   = 1 // for submit: some job did not complete
 	exitBadInput  = 2
 	exitBroken    = 3   // submit: sbx failed, or some job is an error
-	exitCannotRun = 125 // run: sbx failed or refused
+	exitCannotRun = 125 // run and exec: sbx failed or refused
 	exitBySignal  = 128 // plus the signal's number
 )
 
@@ -80,7 +80,7 @@ func Main(args []string) int {
 		return exitBySignal + int(syscall.SIGPIPE)
 	case !a.parsed:
 		e.code = exitBadInput
-		if command.Name() == "run" { // any lower code could be the command's own
+		if command.Name() == "run" || command.Name() == "exec" { // any lower code could be the command's own
 			e.code = exitCannotRun
 		}
 		if input.HintOf(err) == "" {
@@ -113,7 +113,8 @@ func (a *app) rootCommand() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Run jobs:", []*cobra.Command{a.runCommand(), a.submitCommand(), a.retryCommand(), a.validateCommand(), a.checkCommand(), a.doctorCommand(), a.prepareCommand()}},
-		{"Read and steer batches:", []*cobra.Command{a.statusCommand(), a.resultsCommand(), a.logsCommand(), a.artifactsCommand(), a.usageCommand(), a.cancelCommand(), a.rmCommand()}},
+		{"Use persistent sandboxes:", []*cobra.Command{a.createCommand(), a.execCommand(), a.cpCommand(), a.forwardCommand(), a.checkpointCommand(), a.inspectCommand(), a.listCommand(), a.destroyCommand(), a.localCommand()}},
+		{"Read and steer batches:", []*cobra.Command{a.statusCommand(), a.resultsCommand(), a.logsCommand(), a.artifactsCommand(), a.usageCommand(), a.auditCommand(), a.cancelCommand(), a.rmCommand()}},
 		{"Run a fleet:", []*cobra.Command{a.serveCommand(), a.schedulerCommand(), a.workerCommand(), a.workersCommand(), a.tokenCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

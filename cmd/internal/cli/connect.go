@@ -62,28 +62,33 @@ func (a *app) withMember(ctx context.Context, sync store.Sync, use func(context.
 	return cmp.Or(member.Close(), err) // a host's failure is the cause of any other
 }
 
-// withClient makes the body of a command that only calls the API.
-func (a *app) withClient(use func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
+// withClient lends a client to a call that only uses the API.
+func (a *app) withClient(ctx context.Context, use func(context.Context, *client.Client) error) error {
+	c, done, err := a.findServer()
+	if err != nil {
+		return err
+	} else if c != nil {
+		defer done()
+		c.Patience = shortPatience
+		return use(ctx, c)
+	}
+	return a.withMember(ctx, embeddedSync, func(ctx context.Context, m *embedded.Member) error {
+		suspendAside(m)
+		return use(ctx, m.Client)
+	})
+}
+
+// asClient makes the body of a command that only calls the API.
+func (a *app) asClient(use func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		c, done, err := a.findServer()
-		if err != nil {
-			return err
-		} else if c != nil {
-			defer done()
-			c.Patience = shortPatience
-			return use(command.Context(), c, args)
-		}
-		return a.withMember(command.Context(), embeddedSync, func(ctx context.Context, m *embedded.Member) error {
-			suspendAside(m)
-			return use(ctx, m.Client, args)
-		})
+		return a.withClient(command.Context(), func(ctx context.Context, c *client.Client) error { return use(ctx, c, args) })
 	}
 }
 
 // withBatch makes the body of a command whose arguments are BATCH [JOB]. It
 // resolves the batch once, since a name may stand for a newer run a moment later.
 func (a *app) withBatch(use func(ctx context.Context, c *client.Client, batch *jobs.Batch, job string) error) func(*cobra.Command, []string) error {
-	return a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+	return a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 		batch, err := c.Batch(ctx, args[0])
 		if err != nil {
 			return err

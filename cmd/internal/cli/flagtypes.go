@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sbx/cmd/internal/store"
+	"sbx/internal/input"
 )
 
 // syncFlag is "always" or a duration.
@@ -66,4 +68,35 @@ func (f *spanFlag) Set(text string) error {
 	}
 	*f = spanFlag(span)
 	return nil
+}
+
+// momentFlag is a time, or how long ago that was.
+type momentFlag time.Time
+
+func (*momentFlag) Type() string { return "time" }
+
+func (f *momentFlag) String() string {
+	if t := time.Time(*f); !t.IsZero() {
+		return t.Format(time.RFC3339)
+	}
+	return ""
+}
+
+func (f *momentFlag) Set(text string) error {
+	if ago := new(spanFlag); ago.Set(text) == nil {
+		*f = momentFlag(time.Now().Add(-time.Duration(*ago)))
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, strings.Replace(strings.TrimSpace(text), " ", "T", 1), time.Local); err == nil {
+			*f = momentFlag(t)
+			return nil
+		}
+	}
+	const yearTwoThousand = 946684800 // below which a number is more likely a length without its unit
+	if seconds, ok := input.ParseFloat(text); ok && seconds > yearTwoThousand && seconds < 100*yearTwoThousand {
+		*f = momentFlag(time.UnixMicro(int64(math.Round(seconds * 1e6))))
+		return nil
+	}
+	return errors.New("give a time such as 2026-01-31T22:00, an event's timestamp, or how long ago with its unit, such as 30m, 8h or 2d")
 }

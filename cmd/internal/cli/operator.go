@@ -18,6 +18,7 @@ import (
 	"sbx/cmd/internal/machine"
 	"sbx/internal/input"
 	"sbx/internal/provider"
+	"sbx/internal/tool"
 	"sbx/jobs"
 	"sbx/tiers"
 	"sbx/worker"
@@ -34,6 +35,7 @@ type operatorFlags struct {
 	memoryMB   int64
 	labels     []string
 	providers  string
+	tools      string
 	allowPaths []string
 	allowTiers []string
 	allowNets  []string
@@ -47,6 +49,7 @@ func (f *operatorFlags) register(command *cobra.Command) {
 	f.set.Int64Var(&f.memoryMB, "memory", 0, "let jobs set aside at most so many `MB` together (default: nine tenths of the machine's)")
 	f.set.StringArrayVar(&f.labels, "label", nil, "offer the label `KEY=VALUE` to jobs that require it; may be repeated")
 	f.set.StringVar(&f.providers, "providers", "", "`file` of model providers, beyond those whose key is in the environment")
+	f.set.StringVar(&f.tools, "tools", "", "`file` of commands and HTTP endpoints that jobs may call as tools")
 	f.set.StringArrayVar(&f.allowPaths, "allow-path", nil, "let jobs mount host paths within `folder`; may be repeated")
 	f.set.StringArrayVar(&f.allowTiers, "allow-tier", nil, "offer a weak `tier`, landlock or process; may be repeated")
 	f.set.StringArrayVar(&f.allowNets, "allow-net", nil, "let egress reach a `CIDR` range or an address that is not public; may be repeated")
@@ -115,6 +118,9 @@ func (f *operatorFlags) outfit() (*outfit, error) {
 	for _, p := range network.Providers {
 		o.Providers = append(o.Providers, p.Name)
 	}
+	for _, t := range network.Tools {
+		o.Tools = append(o.Tools, t.Name)
+	}
 	for _, path := range f.allowPaths {
 		if err := o.allowPath(path); err != nil {
 			return nil, fmt.Errorf("--allow-path: %w", err)
@@ -157,6 +163,9 @@ func (f *operatorFlags) network() (config worker.NetworkConfig, err error) {
 		}
 		config.Resolve[name] = append(config.Resolve[name], address.Unmap())
 	}
+	if config.Tools, err = tool.Load(f.tools, environment()); err != nil {
+		return config, err
+	}
 	config.Providers, err = provider.Load(f.providers, environment())
 	return config, err
 }
@@ -193,8 +202,13 @@ func (o *outfit) check(m *machine.Machine, needs jobs.Needs) error {
 	return nil
 }
 
-// checkProviders is the part of check that holds for a local command.
-func (o *outfit) checkProviders(c *capability.Capability) error {
+// checkOffer is the part of check that holds for a local command.
+func (o *outfit) checkOffer(c *capability.Capability) error {
+	for _, name := range c.ToolAllowlist {
+		if !slices.Contains(o.Tools, name) {
+			return c.Locate("tool_allowlist", &input.Error{Msg: "tool_allowlist: this command does not have the tool " + input.Quote(name), Hint: "name it in a file that you give to --tools"})
+		}
+	}
 	for _, name := range c.ModelProviders {
 		if !slices.Contains(o.Providers, name) {
 			return c.Locate("model_providers", &input.Error{

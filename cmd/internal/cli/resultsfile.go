@@ -53,10 +53,14 @@ func createBeside(path string) (f *os.File, target string, err error) {
 	return f, target, err
 }
 
-// writeResultsFile replaces a file in one step, so that it is never partial.
 func writeResultsFile(ctx context.Context, c *client.Client, batch *jobs.Batch, path string) error {
+	return replaceFile(path, func(w io.Writer) error { return writeResults(ctx, c, batch, "", w) })
+}
+
+// replaceFile replaces one in one step, so that it is never partial.
+func replaceFile(path string, write func(io.Writer) error) error {
 	if isStdout(path) {
-		return writeResults(ctx, c, batch, "", os.Stdout)
+		return write(os.Stdout)
 	}
 	old, err := os.Stat(path)
 	if err == nil && !old.Mode().IsRegular() {
@@ -64,7 +68,7 @@ func writeResultsFile(ctx context.Context, c *client.Client, batch *jobs.Batch, 
 		if err != nil {
 			return err
 		}
-		return errors.Join(writeResults(ctx, c, batch, "", f), f.Close())
+		return errors.Join(write(f), f.Close())
 	}
 	f, target, err := createBeside(path)
 	if err != nil {
@@ -74,7 +78,7 @@ func writeResultsFile(ctx context.Context, c *client.Client, batch *jobs.Batch, 
 	if old != nil {
 		err = f.Chmod(old.Mode().Perm())
 	}
-	if err := errors.Join(err, writeResults(ctx, c, batch, "", f), f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(err, write(f), f.Sync(), f.Close()); err != nil {
 		return err
 	}
 	return os.Rename(f.Name(), target)

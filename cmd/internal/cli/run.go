@@ -17,8 +17,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"sbx/capability"
+	"sbx/cmd/internal/inbox"
 	"sbx/cmd/internal/machine"
-	"sbx/internal/input"
 	"sbx/jobs"
 	"sbx/telemetry"
 	"sbx/tiers"
@@ -27,10 +27,11 @@ import (
 
 type runFlags struct {
 	capabilityFlags
-	operator operatorFlags
-	timeout  string
-	env      []string
-	json     bool
+	snippetFlags
+	operator     operatorFlags
+	timeout      string
+	env, context []string
+	json         bool
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -45,18 +46,16 @@ The exit code is the command's own, or 124 after a timeout, 137 if it was killed
 limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is not found.`,
 		Example: `  sbx run -- python3 -c 'print("hello")'
   sbx run --tier gvisor --image python:3.12-slim -- python3 --version
-  sbx run --config capability.yaml --timeout 120 -- node agent.js`,
+  sbx run --config capability.yaml --timeout 120 -- node agent.js
+  sbx run --language ruby --code 'puts 6 * 7'`,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return input.WithHint(errors.New("command must not be empty"), "for example: sbx run -- echo hello")
-			}
-			return nil
+			return f.checkArgs(args, "for example: sbx run -- echo hello")
 		},
 		RunE: func(command *cobra.Command, args []string) error {
 			o, badFlags := f.operator.outfit()
 			job, err := f.job(args)
 			if err = cmp.Or(badFlags, err); err == nil {
-				err = o.checkProviders(job.Capability)
+				err = o.checkOffer(job.Capability)
 			}
 			if err == nil {
 				err = a.withMachine(o.machineFlags, func(m *machine.Machine) error {
@@ -68,12 +67,14 @@ limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is 
 			return exitWith(exitCannotRun, err)
 		},
 	}
-	f.register(command)
+	f.capabilityFlags.register(command)
+	f.snippetFlags.register(command)
 	f.operator.register(command)
 	flags := command.Flags()
 	flags.SetInterspersed(false)
 	flags.StringVar(&f.timeout, "timeout", "", "wall-clock limit, in `seconds` or as 5m (default: the capability's, 60)")
 	flags.StringArrayVar(&f.env, "env", nil, "set `NAME=value`, or pass on NAME; may be repeated")
+	flags.StringArrayVar(&f.context, "context", nil, contextUsage)
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON in place of the command's output")
 	// Accepted like any operator's flag, but there is one job, and its caller may have anything.
 	for _, name := range []string{"slots", "memory", "label", "allow-path", "allow-tier", "allow-registry"} {
@@ -83,34 +84,25 @@ limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is 
 }
 
 func (f *runFlags) job(args []string) (*jobs.Job, error) {
-	tier, err := f.parseTier()
+	c, err := f.over(capability.Default())
 	if err != nil {
 		return nil, err
-	}
-	c := capability.Default()
-	if f.config != "" {
-		if c, err = capability.Load(f.config); err != nil {
-			return nil, err
-		}
-	}
-	if tier != "" {
-		c = c.WithTier(tier)
-	}
-	if f.image != "" {
-		if c, err = c.WithImage(f.image); err != nil {
-			return nil, flagError("--image", err)
-		}
 	}
 	if f.timeout != "" {
 		if c.Limits.TimeoutSeconds, err = capability.ParseSeconds(f.timeout); err != nil {
 			return nil, fmt.Errorf("--timeout: %w", err)
 		}
 	}
-	env, err := pairs("--env", f.env, environment())
-	if err != nil {
-		return nil, err
+	job := &jobs.Job{ID: "1", Task: "1", Command: args, Code: f.code, Language: f.language, Capability: c}
+	var badEnv, badContext error
+	job.Env, badEnv = pairs("--env", f.env, environment())
+	job.Context, badContext = contextOf(f.context)
+	// A local command's arguments need not be text.
+	named := *job
+	if len(args) > 0 {
+		named.Command = []string{strings.ToValidUTF8(args[0], "?")}
 	}
-	return &jobs.Job{ID: "1", Task: "1", Command: args, Env: env, Capability: c}, c.Refusal()
+	return job, cmp.Or(badEnv, badContext, named.CheckCommand(), c.Refusal())
 }
 
 // run completes an execution that has its job, and carries it out.
@@ -126,13 +118,18 @@ func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.E
 	e.Tier, e.Log, e.JobID, e.Worker, e.Attempt = m.Tiers[job.Capability.Tier], a.log, newUUID(), worker.NewName(), 1
 	e.Network, e.CallerEnv, e.Stdin, o.ownJobs = o.network, environment(), os.Stdin, true
 	e.Images = o.images(m, func(reference string, bytes int64) { say("[sandbox] %s", describePull(reference, bytes)) })
+	e.Audit = func(event jobs.Event) {
+		if err := inbox.Inbox(m.DataDir).Leave(event); err != nil {
+			a.log.Warn("cannot keep an audit event", "error", err)
+		}
+	}
 	e.Caller = a.caller(m, job, e.CallerEnv)
 	if c := job.Capability; c.Image != "" && c.Filesystem.Mode == capability.ReadWrite && len(c.Filesystem.WritablePaths) == 0 && e.Caller.Dir != "" {
 		a.warn("mode read_write lets the command change " + e.Caller.Dir + " on this machine too; sbx submit shares no folder")
 	}
 	e.Created = func() {
 		say("[sandbox] created  id=%s  tier=%s", e.JobID, job.Capability.Tier)
-		say("[sandbox] running  $ %s", plain(strings.Join(job.Command, " ")))
+		say("[sandbox] running  $ %s", plain(clip(strings.Join(job.Argv(), " "), 2000)))
 	}
 	if !asJSON {
 		// The default cap is on what is stored. Here it would only cut a pipe's data short.
@@ -174,14 +171,14 @@ func (a *app) caller(m *machine.Machine, job *jobs.Job, env map[string]string) *
 	} else {
 		a.warn(fmt.Sprintf("the command starts in an empty workspace: %v", err))
 	}
-	if program, err := exec.LookPath(job.Command[0]); err == nil && job.Capability.Image == "" {
+	if program, err := exec.LookPath(job.Argv()[0]); err == nil && job.Capability.Image == "" {
 		caller.Program, _ = filepath.Abs(program)
 	}
 	return caller
 }
 
-// conclude prints how the command ended, and returns the exit code.
-func conclude(result *jobs.Result) int {
+// explain prints what sbx has to say on a command's end.
+func explain(result *jobs.Result) {
 	for _, warning := range result.Warnings {
 		report("[sandbox] warning: ", warning, "")
 	}
@@ -194,7 +191,11 @@ func conclude(result *jobs.Result) int {
 	case jobs.Error, jobs.Denied:
 		report("[sandbox] error: ", result.Message, result.Hint)
 	}
-	if result.ExitCode == nil {
+}
+
+// conclude prints how the command ended, and returns the exit code.
+func conclude(result *jobs.Result) int {
+	if explain(result); result.ExitCode == nil {
 		return exitCannotRun
 	}
 	text := fmt.Sprintf("[sandbox] finished  exit=%d  duration=%.0fms  cpu=%.2fs  mem=%.1fMiB", *result.ExitCode, result.DurationMS, result.Usage.CPUSeconds, result.Usage.PeakMemoryMB)

@@ -56,15 +56,15 @@ func (r *runner) prepare(call func() error) error {
 	if r.fleet = fleet; fleet != nil {
 		defer done()
 	}
-	switch flag := r.operator.given(); {
+	switch {
 	case r.detach && r.results != "":
 		err = input.WithHint(errors.New("--detach does not wait for the results that --results would write"), "get them later with sbx results BATCH --json")
 	case r.local() && r.detach:
 		err = input.WithHint(errors.New("--detach needs a running server"), "start sbx serve first, or name one with --token")
 	case r.local():
 		r.outfit, err = r.operator.outfit()
-	case flag != "":
-		err = input.WithHint(fmt.Errorf("%s is for the operator, and these jobs go to a server", flag), "give it to sbx serve or sbx worker")
+	default:
+		err = r.operator.notForServer()
 	}
 	if err != nil {
 		return exitWith(exitBadInput, err)

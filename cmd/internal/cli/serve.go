@@ -29,6 +29,7 @@ type serverFlags struct {
 	listen, certFile, keyFile string
 	advertise                 []string
 	ackWait, retention        spanFlag
+	auditMB                   int64
 }
 
 func (f *serverFlags) register(command *cobra.Command) {
@@ -39,12 +40,13 @@ func (f *serverFlags) register(command *cobra.Command) {
 	flags.StringVar(&f.keyFile, "tls-key", "", "PEM `file` with its key")
 	f.ackWait = spanFlag(scheduler.DefaultAckWait)
 	flags.Var(&f.ackWait, "ack-wait", "offer a silent worker's jobs to others after this `time`")
+	flags.Int64Var(&f.auditMB, "audit-size", scheduler.DefaultAuditMB, "trim the audit log to so many `MB`, oldest first")
 	flags.Var(&f.retention, "retention", "delete batches this `time` after they finish, such as 30d (default: keep them)")
 }
 
 // serverConfig checks the flags and opens the data directory, which the caller closes.
 func (a *app) serverConfig(f *serverFlags) (config server.Config, err error) {
-	config = server.Config{Advertise: f.advertise, AckWait: time.Duration(f.ackWait), Retention: time.Duration(f.retention), Log: a.log, Metrics: a.exporters.Metrics}
+	config = server.Config{Advertise: f.advertise, AckWait: time.Duration(f.ackWait), Retention: time.Duration(f.retention), AuditMB: f.auditMB, Log: a.log, Metrics: a.exporters.Metrics}
 	if config.Listen, err = server.ParseAddress(f.listen); err != nil {
 		return config, exitWith(exitBadInput, fmt.Errorf("--listen: %w", err))
 	}
@@ -52,6 +54,9 @@ func (a *app) serverConfig(f *serverFlags) (config server.Config, err error) {
 		if err := server.CheckHost(host); err != nil {
 			return config, exitWith(exitBadInput, fmt.Errorf("--advertise: %w", err))
 		}
+	}
+	if f.auditMB < 1 || f.auditMB > 1<<30 {
+		return config, exitWith(exitBadInput, input.WithHint(fmt.Errorf("--audit-size is %d", f.auditMB), "give it in MB, such as 4096"))
 	}
 	if f.ackWait == 0 {
 		return config, exitWith(exitBadInput, input.WithHint(errors.New("--ack-wait is 0"), "give a second or more"))

@@ -24,7 +24,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show one batch, or list all",
 		Long:  "Show how far one batch has got, or list all batches, newest first." + batchHelp,
 		Args:  arguments(0, 1),
-		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 			if len(args) == 0 {
 				return listBatches(ctx, c, asJSON)
 			}

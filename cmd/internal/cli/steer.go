@@ -34,7 +34,7 @@ func (a *app) rmCommand() *cobra.Command {
 		Short: "Delete batches with their results, logs and artifacts",
 		Long:  "Delete finished batches with their results, logs and artifacts. This cannot be undone." + batchHelp,
 		Args:  arguments(1, math.MaxInt),
-		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 			// All names first: once a run is gone, its name stands for the one before.
 			var batches []*jobs.Batch
 			for _, name := range args {

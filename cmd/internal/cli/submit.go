@@ -102,10 +102,8 @@ func (s *submission) load(ctx context.Context, args []string, isCommand bool) (*
 	if options.Set, err = pairs("--set", s.set, nil); err != nil {
 		return nil, err
 	}
-	env := environment()
-	maps.DeleteFunc(env, func(name, _ string) bool { return capability.MachineBound(name) })
 	options.Admit = func(c *capability.Capability) error {
-		maps.Copy(s.inherited, c.Inherit(env))
+		maps.Copy(s.inherited, client.Inherited(c))
 		return s.admit(ctx, c)
 	}
 	if s.local() {

@@ -36,7 +36,7 @@ are revoked together.`,
 		a.listTokensCommand(),
 		&cobra.Command{
 			Use: "revoke NAME", Short: "Revoke every token that has a name, and cut off its workers", Args: arguments(1, 1),
-			RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			RunE: a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 				n, err := c.RevokeTokens(ctx, args[0])
 				if err == nil {
 					say("revoked %s named %s", plural(n, "token"), args[0])
@@ -50,7 +50,7 @@ are revoked together.`,
 func (a *app) issueCommand(role access.Role, use, short string, leastArguments int) *cobra.Command {
 	return &cobra.Command{
 		Use: use, Short: short, Args: arguments(leastArguments, 1),
-		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 			name := cmp.Or(append(args, string(role))...)
 			token, addresses, err := c.IssueToken(ctx, string(role), name)
 			if err != nil {
@@ -79,7 +79,7 @@ func (a *app) listTokensCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use: "list", Short: "List the names of the valid tokens", Args: arguments(0, 0),
-		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		RunE: a.asClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			tokens, err := c.Tokens(ctx)
 			if err != nil || asJSON {
 				return cmp.Or(err, printLines(tokens))

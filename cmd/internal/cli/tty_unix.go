@@ -3,11 +3,13 @@
 package cli
 
 import (
+	"context"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"sbx/cmd/internal/embedded"
+	"sbx/jobs"
 )
 
 // stayAwake keeps the terminal from suspending sbx, which would leave sandboxes
@@ -41,4 +43,24 @@ func onSuspend(handle func()) {
 			handle()
 		}
 	}()
+}
+
+// onResize brings the terminal's size after each change, until ctx ends.
+func onResize(ctx context.Context) <-chan jobs.Window {
+	changed, sizes := make(chan os.Signal, 1), make(chan jobs.Window)
+	signal.Notify(changed, syscall.SIGWINCH)
+	go func() {
+		defer signal.Stop(changed)
+		for ctx.Err() == nil {
+			select {
+			case <-changed:
+				select {
+				case sizes <- windowSize():
+				case <-ctx.Done():
+				}
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return sizes
 }

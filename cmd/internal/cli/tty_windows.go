@@ -1,7 +1,14 @@
 package cli
 
-import "sbx/cmd/internal/embedded"
+import (
+	"context"
+
+	"sbx/cmd/internal/embedded"
+	"sbx/jobs"
+)
 
 func stayAwake() {}
 
 func suspendAside(*embedded.Member) {}
+
+func onResize(context.Context) <-chan jobs.Window { return nil }

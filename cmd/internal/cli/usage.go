@@ -42,7 +42,7 @@ func (a *app) usageCommand() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 			batches, err := batchesNamed(ctx, c, args)
 			if err != nil {
 				return err

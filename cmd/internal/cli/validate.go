@@ -11,26 +11,37 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/internal/snippet"
 	"sbx/jobs/batchfile"
 )
 
 func (a *app) validateCommand() *cobra.Command {
 	var config, output string
 	var set []string
+	var code snippetFlags
 	command := &cobra.Command{
 		Use:   "validate [--config] FILE",
-		Short: "Check a capability or batch file",
-		Long:  "Check a capability or batch file, and run nothing. The exit code is 0 if it is valid and 1 if not.",
+		Short: "Check a capability, policy or batch file, or scan code",
+		Long: `Check a capability, policy or batch file, and run nothing. Given code, scan that under the
+capability of --config. The exit code is 0 if it is valid and 1 if not.`,
+		Example: `  sbx validate batch.yaml
+  sbx validate --config capability.yaml agent.py
+  sbx validate --language python --code 'import socket'`,
 		Args: func(command *cobra.Command, args []string) error {
 			if output != "text" && output != "json" {
 				return fmt.Errorf("--output is text or json, not %q", output)
 			}
-			if config != "" {
+			if _, isCode := snippet.LanguageOfFile(strings.Join(args, "")); code.code == "" && (isCode || code.language != "") {
+				return arguments(1, 1)(command, args)
+			} else if config != "" || code.code != "" {
 				return arguments(0, 0)(command, args)
 			}
 			return arguments(1, 1)(command, args)
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
+			if _, isCode := snippet.LanguageOfFile(strings.Join(args, "")); isCode || code != (snippetFlags{}) {
+				return code.scan(config, strings.Join(args, ""), output == "json")
+			}
 			path := cmp.Or(append(args, config)...)
 			validate := a.validateCapability
 			if batchfile.IsBatch(path) {
@@ -44,6 +55,7 @@ func (a *app) validateCommand() *cobra.Command {
 			return err
 		},
 	}
+	code.register(command)
 	command.Flags().StringVar(&config, "config", "", "the `file` to check")
 	command.Flags().StringVar(&output, "output", "text", "`format`: text or json")
 	command.Flags().StringArrayVar(&set, "set", nil, "for a batch, set the template field `NAME=value`; may be repeated")

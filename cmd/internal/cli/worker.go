@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sbx/capability"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/access"
 	"sbx/internal/input"
@@ -114,6 +115,9 @@ SIGTERM or Ctrl-C lets the running jobs finish. A second one hands them back.`,
 func (a *app) withWorker(ctx context.Context, o *outfit, use func(context.Context, worker.Config) error) error {
 	force := onSecondSignal(func() { a.log.Info("draining: running jobs may finish; signal again to hand them back") })
 	return stoppedCleanly(ctx, a.withMachine(o.machineFlags, func(m *machine.Machine) (err error) {
+		if o.ownJobs && !m.Probe(ctx, capability.TierSeccomp).Usable && m.Probe(ctx, capability.TierLandlock).Usable { // what a local command falls back to
+			o.weakTiers = append(o.weakTiers, capability.TierLandlock)
+		}
 		if o.later, err = m.OpenFor(ctx, o.weakTiers); err != nil {
 			return err
 		}

@@ -21,7 +21,7 @@ func (a *app) workersCommand() *cobra.Command {
 		Use:   "workers",
 		Short: "List the live workers and what they offer",
 		Args:  arguments(0, 0),
-		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		RunE: a.asClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			workers, err := c.Workers(ctx)
 			switch {
 			case err != nil:
@@ -41,7 +41,7 @@ func (a *app) workersCommand() *cobra.Command {
 
 func (a *app) listWorkers(workers []jobs.Worker) error {
 	t := newTable(os.Stdout)
-	t.row("WORKER", "STATE", "SLOTS", "MEMORY (MB)", "TIERS", "PROVIDERS", "LABELS", "VERSION")
+	t.row("WORKER", "STATE", "SLOTS", "SANDBOXES", "MEMORY (MB)", "TIERS", "PROVIDERS", "TOOLS", "LABELS", "VERSION")
 	for _, w := range workers {
 		var labels []string
 		for _, key := range slices.Sorted(maps.Keys(w.Labels)) {
@@ -50,9 +50,11 @@ func (a *app) listWorkers(workers []jobs.Worker) error {
 		state := string(w.State)
 		if w.Batch != "" {
 			state = "only batch " + w.Batch
+		} else if w.Home != "" && w.State == jobs.WorkerReady {
+			state = "in the background"
 		}
-		t.row(w.Name, state, fmt.Sprint(w.Running, "/", w.Slots), fmt.Sprint(w.ReservedMB, "/", w.MemoryMB),
-			commas(w.Tiers), commas(w.Providers), commas(labels), w.Version)
+		t.row(w.Name, state, fmt.Sprint(w.Running, "/", w.Slots), fmt.Sprint(w.Sandboxes), fmt.Sprint(w.ReservedMB, "/", w.MemoryMB),
+			commas(w.Tiers), commas(w.Providers), commas(w.Tools), commas(labels), w.Version)
 	}
 	err := t.flush()
 	for _, w := range workers {

@@ -39,6 +39,8 @@ const (
 	ServerLock Lock = "server.lock"
 	// ClaimLock is held by an sbx serve, and tells commands to leave StoreLock to it.
 	ClaimLock Lock = "claim.lock"
+	// KeeperLock is held by a worker in the background, and tells them the same.
+	KeeperLock Lock = "keeper.lock"
 )
 
 const (
@@ -60,7 +62,7 @@ type Dir struct {
 func Open(path string) (*Dir, error) {
 	// The sockets have no other guard, so they get a folder of their own in case
 	// the data directory was made with looser permissions.
-	d := &Dir{Path: path, sockets: filepath.Join(path, "sockets")}
+	d := &Dir{Path: path, sockets: SocketPath(path, "")}
 	if err := os.MkdirAll(d.sockets, 0o700); err != nil {
 		return nil, err
 	}
@@ -88,6 +90,9 @@ func (d *Dir) Close() error {
 	}
 	return d.open.Close()
 }
+
+// SocketPath returns where a socket of the data directory at path is.
+func SocketPath(path string, name Socket) string { return filepath.Join(path, "sockets", string(name)) }
 
 // Store returns the folder of the broker's files.
 func (d *Dir) Store() string { return filepath.Join(d.Path, "store") }

@@ -6,6 +6,7 @@ import (
 
 	"sbx/cmd/internal/datadir"
 	"sbx/cmd/internal/httpd"
+	"sbx/cmd/internal/inbox"
 	"sbx/cmd/internal/store"
 	"sbx/scheduler"
 )
@@ -24,13 +25,14 @@ func (m *Member) host(ctx context.Context, serving func()) (err error) {
 	if err != nil {
 		return err
 	}
-	s, err := scheduler.New(scheduler.Config{Queue: st.Queue, Log: m.log, Room: store.NewReserve(m.dir.Path, m.log).Room})
+	s, err := scheduler.New(scheduler.Config{Inbox: inbox.Inbox(m.dir.Path).Take, Queue: st.Queue, Log: m.log, Room: store.NewReserve(m.dir.Path, m.log).Room})
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	defer httpd.Serve(ctx, listener, s.PrivateHandler(), nil, m.log)()
 
 	m.log.Debug("hosting the broker and scheduler", "data_dir", m.dir.Path)
+	m.hosted.Store(true)
 	serving()
 	return s.Run(ctx)
 }

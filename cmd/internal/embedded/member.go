@@ -11,8 +11,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"sbx/client"
 	"sbx/cmd/internal/datadir"
@@ -30,6 +34,8 @@ type Member struct {
 	log    *slog.Logger
 	dialer store.Dialer
 	fail   context.CancelCauseFunc
+	keeper *flock.Flock // nil unless it holds that lock
+	hosted atomic.Bool
 
 	mu    sync.Mutex
 	leave func() error // ends the standing by or hosting, and says if that had failed
@@ -38,11 +44,34 @@ type Member struct {
 // Join opens a data directory, and creates it if need be. The context that it
 // returns also ends, with the cause, if this member fails as the host.
 func Join(ctx context.Context, path string, sync store.Sync, log *slog.Logger) (*Member, context.Context, error) {
+	return join(ctx, path, sync, log, nil)
+}
+
+// Keep is Join for a member that is going to stay. Unless another such has come first,
+// it becomes the host, so that no command's end breaks off the requests of others.
+func Keep(ctx context.Context, path string, sync store.Sync, log *slog.Logger) (*Member, context.Context, error) {
+	keeper := flock.New(filepath.Join(path, string(datadir.KeeperLock)))
+	briefly, cancel := context.WithTimeout(ctx, 10*datadir.LockPoll) // others take it for a moment, to see if it is held
+	defer cancel()
+	if held, _ := keeper.TryLockContext(briefly, datadir.LockPoll/4); !held {
+		keeper = nil
+	}
+	m, ctx, err := join(ctx, path, sync, log, keeper)
+	for err == nil && m.Keeps() && !m.hosted.Load() && !m.claimed() && ctx.Err() == nil {
+		time.Sleep(datadir.LockPoll)
+	}
+	return m, ctx, err
+}
+
+// Keeps reports whether other members count on this one to stay.
+func (m *Member) Keeps() bool { return m.keeper != nil }
+
+func join(ctx context.Context, path string, sync store.Sync, log *slog.Logger, keeper *flock.Flock) (*Member, context.Context, error) {
 	dir, err := datadir.Open(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	m := &Member{Client: client.New(dir.Dialer(datadir.HostAPI)), dir: dir, sync: sync, log: log}
+	m := &Member{Client: client.New(dir.Dialer(datadir.HostAPI)), dir: dir, sync: sync, log: log, keeper: keeper}
 	m.dialer.Elsewhere = dir.Dialer(datadir.HostBroker)
 
 	ctx, m.fail = context.WithCancelCause(ctx)
@@ -125,7 +154,9 @@ func (m *Member) hostIfFree(ctx context.Context, serving func()) error {
 	return m.host(ctx, serving)
 }
 
-func (m *Member) claimed() bool { return datadir.Held(m.dir.Path, datadir.ClaimLock) }
+func (m *Member) claimed() bool {
+	return datadir.Held(m.dir.Path, datadir.ClaimLock) || !m.Keeps() && datadir.Held(m.dir.Path, datadir.KeeperLock)
+}
 
 // Connect returns a worker's connection to the broker, which follows it from host to host.
 func (m *Member) Connect() (*queue.Queue, error) { return queue.Connect(queue.AsWorker, &m.dialer) }
@@ -137,6 +168,8 @@ func (m *Member) Close() error {
 	m.Client.Close()
 	err := m.leave()
 	m.leave = func() error { return net.ErrClosed }
-	m.fail(nil)
+	if m.fail(nil); m.Keeps() {
+		_ = m.keeper.Close()
+	}
 	return errors.Join(err, m.dir.Close())
 }

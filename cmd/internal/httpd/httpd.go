@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"sbx/internal/api"
 )
 
 // Serve serves until stop is called, with TLS if there is a certificate.
@@ -16,10 +18,11 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, cer
 	server := &http.Server{
 		Handler: handler, Protocols: new(http.Protocols),
 		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		HTTP2:       &http.HTTP2Config{SendPingTimeout: time.Minute},
+		HTTP2:       api.Multiplexing(),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
+	server.HTTP2.SendPingTimeout = time.Minute
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sbx/cmd/internal/datadir"
+	"sbx/cmd/internal/inbox"
 	"sbx/cmd/internal/store"
 	"sbx/internal/input"
 	"sbx/jobs/queue"
@@ -120,7 +121,7 @@ func (e *Embedded) host(ctx context.Context) (err error) {
 		AckWait: e.AckWait, Retention: e.Retention, Metrics: e.Metrics, GrantsChanged: st.ReloadGrants,
 		API: apiFront.endpoint("http", "https", e.Listen.Port, pin), Broker: new(brokerFront.endpoint("nats", "tls", number, pin)),
 	}
-	s, err := scheduler.New(scheduler.Config{Queue: st.Queue, Log: e.Log, Room: e.reserve.Room, Fleet: &fleet})
+	s, err := scheduler.New(scheduler.Config{Inbox: inbox.Inbox(e.Dir.Path).Take, AuditMB: e.AuditMB, Queue: st.Queue, Log: e.Log, Room: e.reserve.Room, Fleet: &fleet})
 	if err != nil {
 		return err
 	}

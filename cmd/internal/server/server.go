@@ -35,6 +35,7 @@ type Config struct {
 	// Certificate is the operator's own. Without one, the store's authority issues it.
 	Certificate        *tls.Certificate
 	AckWait, Retention time.Duration
+	AuditMB            int64
 	Log                *slog.Logger
 	Metrics            http.Handler
 	// Ready is called each time that the server starts to serve.

@@ -35,6 +35,7 @@ const (
 	opResize  = "resize"
 	opEnd     = "end"
 	opGet     = "get"  // replies, each followed by data, until one has none
+	opSave    = "save" // likewise
 	opPut     = "put"  // the archive follows
 	opDial    = "dial" // after the reply, the stream is the connection
 	opUsage   = "usage"

@@ -1,0 +1,231 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"sbx/capability"
+	"sbx/client"
+	"sbx/cmd/internal/background"
+	"sbx/cmd/internal/datadir"
+	"sbx/cmd/internal/embedded"
+	"sbx/internal/api"
+	"sbx/internal/input"
+	"sbx/jobs"
+	"sbx/worker"
+)
+
+// usualLinger is how long a worker in the background stays once it has nothing to do.
+const usualLinger = 30 * time.Second
+
+func (a *app) localCommand() *cobra.Command {
+	var operator operatorFlags
+	var home string
+	command := &cobra.Command{
+		Use:   "local",
+		Short: "Find or start sbx on this machine, for a program",
+		Long: `Print, as JSON, the unix socket on which a program finds the API. If no server owns the data
+directory, start a worker in the background first. That ends when it has been idle for 30
+seconds (SBX_LINGER), unless a program holds a shared flock on the file that is printed too.
+The Go library and sbx create do this by themselves.`,
+		Example: `  curl --unix-socket "$(sbx local | jq -r .socket)" http://sbx/v1/sandboxes`,
+		Args:    arguments(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			if home != "" {
+				return a.workInBackground(command.Context(), &operator, home)
+			}
+			found, release, err := a.findLocal(command.Context(), &operator)
+			if err != nil {
+				return err
+			}
+			defer release()
+			return jsonLines(os.Stdout).Encode(found)
+		},
+	}
+	operator.register(command)
+	command.Flags().StringVar(&home, "background", "", "be the worker of this `name`")
+	_ = command.Flags().MarkHidden("background")
+	return command
+}
+
+// findLocal returns the server that owns the data directory, or else a worker in the background that has the flags.
+func (a *app) findLocal(ctx context.Context, f *operatorFlags) (_ api.Local, release func(), _ error) {
+	dir, err := a.dataDirectory()
+	if err != nil {
+		return api.Local{}, nil, err
+	}
+	if datadir.Held(dir, datadir.ServerLock) {
+		return api.Local{Socket: datadir.SocketPath(dir, datadir.ServerAPI)}, func() {}, f.notForServer()
+	}
+	_, badLinger := linger()
+	if _, err := f.outfit(); cmp.Or(err, badLinger) != nil {
+		return api.Local{}, nil, exitWith(exitBadInput, cmp.Or(err, badLinger))
+	}
+	flags := f.spelledOut()
+	w := background.Worker{DataDir: dir, Name: f.fingerprint(flags)}
+	if release, err = w.Use(ctx, append([]string{"local", "--background", w.Name, "--data-dir", dir}, flags...)); err != nil {
+		return api.Local{}, nil, err
+	}
+	return api.Local{Socket: datadir.SocketPath(dir, datadir.HostAPI), Home: w.Name, Lock: w.UsersLock()}, release, nil
+}
+
+// spelledOut returns the flags that were given, with absolute paths.
+func (f *operatorFlags) spelledOut() (flags []string) {
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		var values []string
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		} else if flag.Changed {
+			values = []string{flag.Value.String()}
+		}
+		for _, value := range values {
+			if slices.Contains([]string{"providers", "tools", "allow-path"}, flag.Name) || flag.Name == "runtime" && filepath.Base(value) != value {
+				value, _ = filepath.Abs(value)
+			}
+			flags = append(flags, "--"+flag.Name+"="+value)
+		}
+	})
+	return flags
+}
+
+// shapesWorker matches the variables that a worker reads, beyond those that its files name.
+var shapesWorker = regexp.MustCompile(`^(PATH|HOME|DOCKER_CONFIG|SBX_(LOG|LINGER|BOOT_TIMEOUT)|(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OTEL)_.*)$`)
+
+// fingerprint names the worker that these flags would give in this environment.
+func (f *operatorFlags) fingerprint(flags []string) string {
+	program, _ := os.Executable()
+	parts := append([]string{program}, flags...)
+	if info, err := os.Stat(program); err == nil {
+		parts = append(parts, fmt.Sprint(info.Size(), info.ModTime().UnixNano()))
+	}
+	providers, _ := os.ReadFile(f.providers)
+	tools, _ := os.ReadFile(f.tools)
+	files, env := string(providers)+string(tools), environment()
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if shapesWorker.MatchString(name) || !capability.MachineBound(name) && strings.Contains(files, name) {
+			parts = append(parts, name, env[name])
+		}
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", parts, files))
+	return fmt.Sprintf("%x", sum[:6])
+}
+
+func linger() (time.Duration, error) {
+	text := os.Getenv("SBX_LINGER")
+	if text == "" {
+		return usualLinger, nil
+	}
+	seconds, err := capability.ParseSeconds(text)
+	return time.Duration(seconds * float64(time.Second)), flagError("SBX_LINGER", err)
+}
+
+// workInBackground is the worker that findLocal starts.
+func (a *app) workInBackground(ctx context.Context, f *operatorFlags, home string) error {
+	o, badFlags := f.outfit()
+	dir, badDir := a.dataDirectory()
+	stay, badLinger := linger()
+	if err := cmp.Or(badFlags, badDir, badLinger, os.Chdir(filepath.VolumeName(dir)+string(filepath.Separator))); err != nil {
+		return err
+	}
+	life, err := background.Worker{DataDir: dir, Name: home}.Begin(ctx)
+	if life == nil {
+		return err
+	}
+	defer life.End()
+	o.ownJobs = true
+	ctx, drain := context.WithCancel(ctx)
+	defer drain()
+	return a.withWorker(ctx, o, func(ctx context.Context, config worker.Config) error {
+		member, ctx, err := embedded.Keep(ctx, dir, embeddedSync, a.log)
+		if err != nil {
+			return unusableDataDir(err)
+		}
+		if config.Queue, err = member.Connect(); err == nil {
+			var busy atomic.Pointer[time.Time]
+			busy.Store(new(time.Now()))
+			config.Home, config.Idle = home, func(idle bool) {
+				if !idle {
+					busy.Store(new(time.Now()))
+				}
+			}
+			ctx, stop := context.WithCancel(ctx)
+			go func() {
+				defer stop()
+				const beat = time.Second // of the worker's reports
+				for ticker := time.NewTicker(beat / 4); ctx.Err() == nil && !life.Removed(); <-ticker.C {
+					if time.Since(*busy.Load()) > stay+beat && !othersNeed(ctx, member, home) && life.Unneeded(stay) {
+						return
+					}
+				}
+			}()
+			if err = life.Ready(); err == nil {
+				err = worker.Run(ctx, config)
+			}
+			config.Queue.Close()
+		}
+		return cmp.Or(member.Close(), err)
+	})
+}
+
+// othersNeed reports whether another worker in the background would lose its host.
+func othersNeed(ctx context.Context, member *embedded.Member, home string) bool {
+	workers, _ := member.Client.Workers(ctx)
+	return member.Keeps() && slices.ContainsFunc(workers, func(w jobs.Worker) bool { return w.Home != "" && w.Home != home })
+}
+
+// withHome lends a client on which sandboxes can be made: that of a server, or else
+// that of a worker in the background, to which the operator's flags then go.
+func (a *app) withHome(ctx context.Context, f *operatorFlags, c *capability.Capability, use func(*client.Client) error) error {
+	fleet, done, err := a.findServer()
+	if err != nil {
+		return err
+	} else if fleet != nil {
+		defer done()
+		if fleet.Patience = shortPatience; f.notForServer() != nil {
+			return f.notForServer()
+		}
+		return use(fleet)
+	}
+	// The caller is the operator, so what their own file names is allowed.
+	for _, mount := range c.Filesystem.Mounts {
+		f.allowPaths = append(f.allowPaths, mount.Host)
+	}
+	if c.Tier == capability.TierLandlock || c.Tier == capability.TierProcess {
+		f.allowTiers = append(f.allowTiers, string(c.Tier))
+	}
+	program, err := os.Executable()
+	if _, badFlags := f.outfit(); cmp.Or(err, badFlags) != nil {
+		return exitWith(exitBadInput, cmp.Or(err, badFlags))
+	}
+	dir, err := a.dataDirectory()
+	if err != nil {
+		return err
+	}
+	local, err := client.OpenLocal(ctx, client.LocalOptions{Program: program, Flags: append(f.spelledOut(), "--data-dir", dir)})
+	if err != nil {
+		return err
+	}
+	defer local.Close()
+	return use(local)
+}
+
+// notForServer refuses the operator's flags in a command whose work goes to a server.
+func (f *operatorFlags) notForServer() error {
+	if flag := f.given(); flag != "" {
+		return exitWith(exitBadInput, input.WithHint(fmt.Errorf("%s is for the operator, and these jobs go to a server", flag), "give it to sbx serve or sbx worker"))
+	}
+	return nil
+}
