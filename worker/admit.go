@@ -49,7 +49,7 @@ func (a admission) admit(job *jobs.Job) (warnings []string, _ error) {
 		if findings := snippet.Scan(language, job.Code, c); len(findings) > 0 {
 			text, details := snippet.Describe(findings), map[string]any{"patterns": findings[:min(len(findings), 10)]}
 			if note(jobs.Event{Category: jobs.AboutExecution, Action: "denied_patterns", Level: jobs.LevelWarning, Target: text, Allowed: scan == "warn", Details: details}); scan != "warn" {
-				return nil, &tiers.Refusal{Reason: text, Hint: "grant " + findings[0].Grant + ", or set `code_scan: warn`"}
+				return nil, &tiers.Refusal{Reason: text, Hint: findings[0].Grant + ", or set `code_scan: warn`"}
 			}
 			warnings = append(warnings, text)
 		}

@@ -74,7 +74,7 @@ func (b *box) exec(ctx context.Context, y *body, o order) (*jobs.Result, error) 
 	case err != nil:
 		result.Decide(jobs.Error, err.Error())
 	}
-	e.trail.Note(endEvent(result, o.user, map[string]any{}))
+	e.trail.Note(endEvent(e.Job, result, o.user, map[string]any{"exec": e.Job.ID}))
 	return result, err
 }
 

@@ -107,7 +107,7 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 			end.Decide(jobs.Cancelled, context.Cause(ctx).Error())
 		}
 		e.trail.Close()
-		e.trail.Note(endEvent(&end, e.Submitter, map[string]any{"attempt": e.Attempt, "step": e.step}))
+		e.trail.Note(endEvent(e.Job, &end, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt, "step": e.step}))
 	}()
 	var lasting inputError
 	var refusal *tiers.Refusal

@@ -13,8 +13,8 @@ func startEvent(job *jobs.Job, user string, details map[string]any) jobs.Event {
 }
 
 // endEvent is that of a result. A kill counts as a refusal, and so is always kept.
-func endEvent(r *jobs.Result, user string, details map[string]any) jobs.Event {
-	e := jobs.Event{Category: jobs.AboutExecution, Action: string(r.Status), Level: jobs.LevelError, Target: r.ID, User: user, Allowed: true, Details: details}
+func endEvent(job *jobs.Job, r *jobs.Result, user string, details map[string]any) jobs.Event {
+	e := jobs.Event{Category: jobs.AboutExecution, Action: string(r.Status), Level: jobs.LevelError, Target: job.Text(), User: user, Allowed: true, Details: details}
 	if details["error"], details["limit"] = r.Message, string(r.Limit); r.ExitCode != nil {
 		details["exit_code"], details["execution_time"] = *r.ExitCode, r.Usage.ElapsedSeconds
 	}

@@ -58,7 +58,7 @@ func (f *snippetFlags) scan(config, file string, asJSON bool) error {
 	default:
 		say("INVALID: the code contains denied patterns")
 		for _, finding := range findings {
-			say("  line %d:%d %s: %s; it needs %s", finding.Line, finding.Column, plain(finding.Pattern), finding.Reason, finding.Grant)
+			say("  line %d:%d %s: %s; %s", finding.Line, finding.Column, plain(finding.Pattern), finding.Reason, finding.Grant)
 		}
 	}
 	if err == nil && len(findings) > 0 {
