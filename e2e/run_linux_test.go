@@ -26,7 +26,7 @@ func TestRunExitCodes(t *testing.T) {
 		{[]string{"--config", "tight.yaml", "sh", "-c", "while :; do :; done"}, 137, "[sandbox] killed: CPU limit exceeded: "},
 		{[]string{"./tight.yaml"}, 126, "permission denied"},
 		{[]string{"no-such-program"}, 127, "not found"},
-		{[]string{"echo a; echo b"}, 127, "hint: no shell reads the command"},
+		{[]string{"echo a"}, 127, "hint: no shell reads the command"},
 		{[]string{"--config", "image.yaml", "true"}, 125, "image.yaml, line 1"},
 		{[]string{"--config", "typo.yaml", "true"}, 125, "max_memory_mb"},
 		{[]string{"--config", "missing.yaml", "true"}, 125, "capability file not found"},

@@ -81,7 +81,7 @@ func (s *Scheduler) saveCheckpoint(w *response, r *http.Request) error {
 	} else if err != nil && !errors.Is(err, queue.ErrNotFound) {
 		return err
 	}
-	box, err := s.findLiveBox(ctx, request.Sandbox)
+	box, err := s.enterBox(r, request.Sandbox)
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (s *Scheduler) restoreSandbox(w *response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	box, err := s.findLiveBox(ctx, r.PathValue("sandbox"))
+	box, err := s.enterBox(r, r.PathValue("sandbox"))
 	if err != nil {
 		return err
 	}

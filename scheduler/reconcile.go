@@ -1,8 +1,10 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -60,7 +62,7 @@ func (s *Scheduler) forget(ctx context.Context, destroyed bool, after time.Durat
 }
 
 // reconcile records the ends that workers know of, and removes what they hold against
-// the records. absent says since when the workers of sandboxes have been missed.
+// the records. absent says since when sandboxes have been missed.
 func (s *Scheduler) reconcile(ctx context.Context, absent map[string]time.Time) error {
 	boxes, err := s.Queue.Boxes(ctx, false)
 	if err != nil {
@@ -71,22 +73,18 @@ func (s *Scheduler) reconcile(ctx context.Context, absent map[string]time.Time) 
 	boxes = slices.DeleteFunc(boxes, func(box *queue.Box) bool { return !box.Status.Live() })
 	missed := map[string]time.Time{}
 	for _, box := range boxes {
-		held, answered := found[box.Worker]
+		held := found[box.Worker]
 		i := slices.IndexFunc(held, func(b *jobs.Sandbox) bool { return b.ID == box.ID })
-		if !answered {
-			if missed[box.Worker] = absent[box.Worker]; missed[box.Worker].IsZero() {
-				missed[box.Worker] = time.Now()
-			}
+		if i < 0 {
+			missed[box.ID] = cmp.Or(absent[box.ID], time.Now())
 		}
-		if i >= 0 && !held[i].Status.Live() && held[i].Status != jobs.SandboxDestroyed || !answered && time.Since(missed[box.Worker]) > longestAbsence {
+		if i >= 0 && !held[i].Status.Live() && held[i].Status != jobs.SandboxDestroyed || i < 0 && time.Since(missed[box.ID]) > longestAbsence {
 			_, failure := s.look(ctx, box)
 			err = errors.Join(err, failure)
 		}
 	}
 	clear(absent)
-	for worker, since := range missed {
-		absent[worker] = since
-	}
+	maps.Copy(absent, missed)
 	for worker, held := range found {
 		for _, sandbox := range held {
 			if !slices.ContainsFunc(boxes, func(box *queue.Box) bool { return box.ID == sandbox.ID && box.Worker == worker }) {

@@ -20,7 +20,7 @@ const drainPatience = time.Second
 
 // relay passes a request on to the worker of its sandbox, once, and both ways at the same time.
 func (s *Scheduler) relay(w *response, r *http.Request) error {
-	box, err := s.findLiveBox(r.Context(), r.PathValue("sandbox"))
+	box, err := s.enterBox(r, r.PathValue("sandbox"))
 	if err != nil {
 		return err
 	}

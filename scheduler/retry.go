@@ -20,6 +20,9 @@ func (s *Scheduler) retry(w *response, r *http.Request) error {
 	if err := readRequest(r.Body, &request); err != nil {
 		return err
 	}
+	if (request.Local || request.Home != "") && userOf(r) != "" { // it would run with the operator's own keys and paths
+		return fail(http.StatusForbidden, "leave out local and home", "only the operator may retry a batch as a local one")
+	}
 	for {
 		batch, err := s.find(r)
 		if err != nil {

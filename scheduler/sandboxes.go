@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,12 +43,20 @@ func (s *Scheduler) findBox(ctx context.Context, name string) (*queue.Box, error
 	return nil, api.NewFault(http.StatusNotFound, api.CodeNoSandbox, "unknown sandbox id: "+name, "sbx list shows the sandboxes")
 }
 
-func (s *Scheduler) findLiveBox(ctx context.Context, name string) (*queue.Box, error) {
-	box, err := s.findBox(ctx, name)
-	if err == nil && !box.Status.Live() {
+// enterBox is findBox for a request that uses one, and with it its creator's variables, functions and money.
+func (s *Scheduler) enterBox(r *http.Request, name string) (*queue.Box, error) {
+	box, err := s.findBox(r.Context(), name)
+	switch user := userOf(r); {
+	case err != nil:
+		return nil, err
+	case user != "" && user != box.Creator:
+		s.audit(r.Context(), jobs.Event{Level: jobs.LevelWarning, Category: jobs.AboutAccess, Action: "sandbox_refused", Target: box.Name, Sandbox: box.ID, User: user})
+		return nil, api.NewFault(http.StatusForbidden, api.CodeRefused, fmt.Sprintf("the sandbox %s belongs to %s", box.ID, cmp.Or(box.Creator, "the operator")),
+			"create your own, perhaps from a checkpoint of it")
+	case !box.Status.Live():
 		return nil, api.Ended(&box.Sandbox)
 	}
-	return box, err
+	return box, nil
 }
 
 // look asks a sandbox's worker how that stands, and records an end.
@@ -159,11 +168,12 @@ func (s *Scheduler) listSandboxes(w *response, r *http.Request) error {
 
 // destroySandbox may be repeated. A worker that is out of reach removes the sandbox when it is back.
 func (s *Scheduler) destroySandbox(w *response, r *http.Request) error {
-	ctx := r.Context()
-	box, err := s.findBox(ctx, r.PathValue("sandbox"))
+	box, err := s.findBox(r.Context(), r.PathValue("sandbox"))
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), longestAbsence) // half of it would look like a loss
+	defer cancel()
 	if box.Status.Live() {
 		if last, err := ask[*jobs.Sandbox](ctx, s, http.MethodDelete, box.Worker, "/boxes/"+box.ID, nil); err == nil {
 			box.Sandbox = *last

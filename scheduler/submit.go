@@ -36,7 +36,7 @@ func (s *Scheduler) submit(w *response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	s.note(r, "submitted", batch, map[string]any{"jobs": batch.Total, "key": batch.Key, "resumed": batch.ID != r.PathValue("batch")})
+	s.note(r, "submitted", batch, map[string]any{"jobs": batch.Total, "resumed": batch.ID != r.PathValue("batch")})
 	l, err := s.caughtUp(r.Context(), batch)
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (s *Scheduler) accept(r *http.Request) (*queue.Batch, error) {
 	if submission.Local && userOf(r) != "" { // a command that retries it would allow all that it names
 		return nil, fail(http.StatusForbidden, "leave out local", "only the operator may submit a local batch")
 	}
-	if batch, err := s.existing(ctx, id, submission); batch != nil || err != nil {
+	if batch, err := s.existing(r, id, submission); batch != nil || err != nil {
 		return batch, err
 	}
 	if err := s.room(ctx); err != nil {
@@ -81,7 +81,7 @@ func (s *Scheduler) accept(r *http.Request) (*queue.Batch, error) {
 	if err == nil {
 		s.sealing.Lock()
 		defer s.sealing.Unlock()
-		other, err = s.existing(ctx, id, submission)
+		other, err = s.existing(r, id, submission)
 	}
 	if err == nil && other == nil {
 		err = s.roomForQueues(ctx, batch)
@@ -134,7 +134,8 @@ func checkEnv(env map[string]string) error {
 
 // existing returns the batch that a submission repeats or resumes, if any. A
 // local batch that is resumed through a server goes to the fleet.
-func (s *Scheduler) existing(ctx context.Context, id string, submission *api.Submission) (*queue.Batch, error) {
+func (s *Scheduler) existing(r *http.Request, id string, submission *api.Submission) (*queue.Batch, error) {
+	ctx := r.Context()
 	batch, err := s.Queue.Batch(ctx, id)
 	switch {
 	case err == nil && batch.Key != submission.Key:
@@ -144,7 +145,7 @@ func (s *Scheduler) existing(ctx context.Context, id string, submission *api.Sub
 	case submission.New:
 		return nil, nil
 	}
-	if batch, err = s.resumable(ctx, submission.Key); batch == nil {
+	if batch, err = s.resumable(ctx, submission, userOf(r)); batch == nil {
 		return nil, err
 	}
 	take := func(b *queue.Batch) {
@@ -159,14 +160,15 @@ func (s *Scheduler) existing(ctx context.Context, id string, submission *api.Sub
 	return s.Queue.ChangeBatch(ctx, batch.ID, take)
 }
 
-// resumable returns the newest unfinished batch that has some content, if any.
-func (s *Scheduler) resumable(ctx context.Context, key string) (newest *queue.Batch, _ error) {
+// resumable returns the newest unfinished batch that has a submission's content, if any.
+// Where a program's functions are called, it must be the same user's.
+func (s *Scheduler) resumable(ctx context.Context, submission *api.Submission, user string) (newest *queue.Batch, _ error) {
 	marks, err := s.Queue.Marks(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, mark := range marks {
-		if mark.Key != key {
+		if mark.Key != submission.Key {
 			continue
 		}
 		batch, err := s.Queue.Batch(ctx, mark.ID)
@@ -179,7 +181,8 @@ func (s *Scheduler) resumable(ctx context.Context, key string) (newest *queue.Ba
 		} else if err != nil {
 			return nil, err
 		}
-		if !l.batch.Cancelled && !l.finished() && (newest == nil || batch.CreatedAt.After(newest.CreatedAt)) {
+		own := batch.Submitter == user || batch.Toolbox == nil && submission.Toolbox == nil
+		if own && !l.batch.Cancelled && !l.finished() && (newest == nil || batch.CreatedAt.After(newest.CreatedAt)) {
 			newest = l.batch
 		}
 	}

@@ -18,14 +18,18 @@ type Lasting interface {
 	// and a folder is an entry "./" followed by its files, folders and symbolic links.
 	// The archive is the job's making and must not be trusted.
 	Get(ctx context.Context, from Place, archive io.Writer) error
-	// Put unpacks such an archive of at most room bytes. It makes missing parents,
-	// and writes through a file that is there already.
+	// Put unpacks such an archive, if that adds at most room bytes. It makes missing
+	// parents, and writes through a file that is there already.
 	Put(ctx context.Context, to Place, archive io.Reader, room int64) error
+	// Disk measures the scratch space now, however long that takes. The figure in
+	// Usage can be a moment old.
+	Disk() (int64, error)
 	// Dial connects to a port of the sandbox's own loopback.
 	Dial(ctx context.Context, port uint16) (net.Conn, error)
 }
 
-// Exec is a command with a place, a user and perhaps a terminal of its own.
+// Exec is a command with a place, a user and perhaps a terminal of its own. If
+// reading its Stdin fails, it sees no end of that.
 type Exec struct {
 	Command
 	// Dir is where it starts. A relative one starts at the sandbox's working folder.

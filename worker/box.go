@@ -16,6 +16,7 @@ import (
 	"sbx/telemetry"
 	"sbx/tiers"
 	"sbx/worker/internal/gateway"
+	"sbx/worker/internal/purse"
 )
 
 // A box is a persistent sandbox on its worker.
@@ -25,6 +26,7 @@ type box struct {
 	base Execution // of which each body has a copy
 	// changing is held while its body is made, replaced or removed.
 	changing sync.Mutex
+	spent    *purse.Breach // of an earlier body
 
 	mu       sync.Mutex
 	about    jobs.Sandbox
@@ -92,6 +94,9 @@ func (b *box) start(ctx context.Context, from *api.Start) error {
 	if next.gateway, err = next.openGateway(next.ctx, b.agent()); err == nil {
 		next.served, err = next.gateway.Attach(next.ctx, next.sandbox)
 	}
+	if next.gateway.Purse.Inherit(b.spent); err == nil {
+		next.served["TRACEPARENT"] = telemetry.TraceParent(next.ctx)
+	}
 	next.monitor = newMonitor(next, b.end)
 	info := next.sandbox.Info()
 	b.mu.Lock()
@@ -105,10 +110,8 @@ func (b *box) start(ctx context.Context, from *api.Start) error {
 	b.mu.Unlock()
 	if err != nil {
 		b.finish(jobs.SandboxLost, err.Error(), "")
-		return err
 	}
-	next.served["TRACEPARENT"] = telemetry.TraceParent(next.ctx)
-	return nil
+	return err
 }
 
 func (y *body) make(ctx context.Context) error {
@@ -144,6 +147,7 @@ func (b *box) retire(why error) {
 	old.users.Wait()
 	old.monitor.wait()
 	old.gateway.Close()
+	b.spent = old.gateway.Purse.Breach()
 	b.mu.Lock()
 	old.addUsage(&b.about)
 	b.mu.Unlock()
@@ -190,7 +194,7 @@ func (b *box) finish(status jobs.SandboxStatus, message, user string) {
 	}
 	b.base.trail.Close()
 	b.base.trail.Note(e)
-	b.w.reserve(-b.base.Job.Needs().MemoryMB)
+	b.w.lend(-b.base.Job.Needs().MemoryMB)
 	b.w.announcer.Now()
 }
 

@@ -107,7 +107,7 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 	e.trail.Note(startEvent(e.Job, o.user, map[string]any{"exec": e.Job.ID, "cwd": o.Dir, "as": o.User}))
 	o.started(e.Job.ID)
 
-	before, begun := y.monitor.last(), time.Now()
+	before, full, begun := y.monitor.last(), y.monitor.disk.latest.Load(), time.Now()
 	timed, cancel := context.WithTimeout(ctx, time.Duration(limits.TimeoutSeconds*float64(time.Second)))
 	defer cancel()
 	end := &ending{}
@@ -123,7 +123,10 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 	if end.elapsed = time.Since(begun); end.breach != nil && end.breach.limit == "" {
 		end.breach = timeoutBreach(limits)
 	}
-	if err := y.judge(end, before); err != nil {
+	if end.breach == nil {
+		end.breach, err = y.monitor.diskSince(full, end.elapsed)
+	}
+	if err = cmp.Or(err, y.judge(end, before)); err != nil {
 		return err
 	}
 	end.report(result, limits)

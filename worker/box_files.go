@@ -63,6 +63,7 @@ func (c *call) transfer(action string, move func(tiers.Place) (bytes int64, _ er
 	if place.Path == "" || strings.Contains(place.Path+place.Name, "\x00") || strings.Contains(place.Name, "/") || place.Name == ".." {
 		return api.NewFault(http.StatusBadRequest, api.CodeInvalidPath, "the path must not be empty or hold a NUL, and a name is one part of a path", "")
 	}
+	defer c.body.monitor.chore()()
 	bytes, err := move(place)
 	e := fileEvent(action, place.Path, c.user, bytes)
 	if e.Details["name"], e.Details["as"] = place.Name, place.User; err != nil {
@@ -75,24 +76,20 @@ func (c *call) transfer(action string, move func(tiers.Place) (bytes int64, _ er
 	return err
 }
 
-func (c *call) put(place tiers.Place, archive io.Reader) error {
-	defer c.body.monitor.poke()
-	usage, err := c.body.sandbox.Usage()
-	if err == nil {
-		err = c.body.sandbox.Put(c.ctx, place, archive, c.box.spec.Capability.Limits.MaxDiskMB*mebibyte-usage.Disk)
-	}
+func (c *call) put(place tiers.Place, archive io.Reader) (int64, error) {
+	in := &counter{Reader: archive}
+	err := c.body.monitor.upload(c.ctx, func(room int64) (int64, error) {
+		err := c.body.sandbox.Put(c.ctx, place, in, room)
+		return in.bytes, err
+	})
 	if err != nil {
-		return err
+		return in.bytes, err
 	}
-	return c.answer(api.Empty{})
+	return in.bytes, c.answer(api.Empty{})
 }
 
 func (c *call) putArchive() error {
-	return c.transfer("upload", func(place tiers.Place) (int64, error) {
-		body := &counter{Reader: c.r.Body}
-		err := c.put(place, body)
-		return body.bytes, err
-	})
+	return c.transfer("upload", func(place tiers.Place) (int64, error) { return c.put(place, c.r.Body) })
 }
 
 func (c *call) putFile() error {
@@ -110,7 +107,8 @@ func (c *call) putFile() error {
 	}
 	const block = 512
 	return c.transfer("upload", func(place tiers.Place) (int64, error) {
-		return size, c.put(place, io.MultiReader(&head, c.r.Body, bytes.NewReader(make([]byte, -size&(block-1)+2*block))))
+		_, err := c.put(place, io.MultiReader(&head, c.r.Body, bytes.NewReader(make([]byte, -size&(block-1)+2*block))))
+		return size, err
 	})
 }
 
@@ -162,6 +160,7 @@ func (c *call) getFile() error {
 }
 
 func (c *call) save() error {
+	defer c.body.monitor.chore()()
 	size, err := c.stream(func(out io.Writer) error { return save(c.ctx, c.body.sandbox, out) })
 	if err == nil {
 		c.body.trail.Note(jobs.Event{

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -30,9 +29,11 @@ type run struct {
 	killed chan *breach
 
 	// The monitor's mutex guards the rest.
-	usage  tiers.TreeUsage
-	peak   int64
-	orphan bool // its command has ended
+	usage    tiers.TreeUsage
+	surveyed time.Duration // its CPU time at the last survey
+	unseen   time.Duration // its part of what the sandbox used beyond its trees
+	peak     int64
+	orphan   bool // its command has ended
 }
 
 // A monitor holds the commands of a persistent sandbox to their own limit on CPU
@@ -43,21 +44,26 @@ type monitor struct {
 	fail   func(*body, jobs.SandboxStatus, string)
 	wake   chan struct{}
 	done   chan struct{}
+	disk   diskWatch
 
 	mu    sync.Mutex
 	runs  map[string]*run
 	usage tiers.Usage
+	// chores counts the transfers under way. stirred is set if there has been one since
+	// the last poll, or a tree has come or gone.
+	chores  int
+	stirred bool
 
 	// The rest is for its own goroutine.
 	surveyed, culled time.Time
 	surveyDue        time.Duration // of the sandbox's CPU time
 	kills            int64
-	// overshoot is what the disk held after the first kill for it, until it is within its limit again.
-	overshoot, ceiling int64
+	accounted        time.Duration // the sandbox's CPU time that no tree is left to answer for
 }
 
 func newMonitor(y *body, fail func(*body, jobs.SandboxStatus, string)) *monitor {
 	m := &monitor{body: y, limits: y.Job.Capability.Limits, fail: fail, wake: make(chan struct{}, 1), done: make(chan struct{}), runs: map[string]*run{}}
+	m.disk.turn = make(chan struct{}, 1)
 	go m.watch()
 	return m
 }
@@ -94,7 +100,7 @@ func (m *monitor) add(id string, tree tiers.Tree) *run {
 	r := &run{id: id, tree: tree, killed: make(chan *breach, 1)}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.runs[id] = r
+	m.runs[id], m.stirred = r, true
 	m.poke()
 	return r
 }
@@ -103,7 +109,7 @@ func (m *monitor) add(id string, tree tiers.Tree) *run {
 func (m *monitor) release(r *run) (usage tiers.Usage, err error) {
 	now, err := m.measure(r)
 	m.mu.Lock()
-	r.orphan, usage = true, tiers.Usage{CPU: r.usage.CPU, PeakMemory: r.peak}
+	r.orphan, usage = true, tiers.Usage{CPU: r.usage.CPU + r.unseen, PeakMemory: r.peak}
 	m.mu.Unlock()
 	if err != nil || now.Tasks == 0 || m.overCPU(now) != nil {
 		err = cmp.Or(m.drop(r), err)
@@ -117,6 +123,7 @@ func (m *monitor) measure(r *run) (tiers.TreeUsage, error) {
 	defer m.mu.Unlock()
 	now.CPU = max(now.CPU, r.usage.CPU)
 	r.usage = now
+	now.CPU += r.unseen
 	return now, err
 }
 
@@ -124,6 +131,7 @@ func (m *monitor) drop(r *run) error {
 	err := r.tree.End()
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.stirred = true
 	delete(m.runs, r.id)
 	return err
 }
@@ -182,11 +190,6 @@ func (m *monitor) watch() {
 	}
 }
 
-// An overrun is a breach that a sandbox cannot outlive.
-type overrun struct{ *breach }
-
-func (o overrun) Error() string { return o.message }
-
 // autopsy says why a sandbox is of no more use.
 func (m *monitor) autopsy(err error) (jobs.SandboxStatus, string) {
 	if o, ok := err.(overrun); ok { //nolint:errorlint // it is never wrapped
@@ -207,7 +210,9 @@ func (m *monitor) poll() error {
 		return err
 	}
 	m.mu.Lock()
-	m.usage = usage
+	if m.usage = usage; m.stirred {
+		m.accounted, m.stirred = usage.CPU, m.chores > 0
+	}
 	for _, r := range m.runs {
 		r.peak = max(r.peak, usage.Memory)
 	}
@@ -256,6 +261,7 @@ func (m *monitor) survey(whole tiers.Usage, crowded bool) error {
 			return err
 		}
 	}
+	most = max(most, m.apportion(whole.CPU))
 	m.surveyed, m.surveyDue = time.Now(), whole.CPU+max(time.Duration(m.limits.MaxCPUSeconds*float64(time.Second))-most, leastCPU)
 	switch {
 	case !crowded || len(left) == 0:
@@ -268,29 +274,36 @@ func (m *monitor) survey(whole tiers.Usage, crowded bool) error {
 	return nil
 }
 
-// checkDisk kills all processes once the disk is over its limit. Later commands
-// may run, so that one can make room, but may not add to it.
-func (m *monitor) checkDisk(used int64) error {
-	const slack = mebibyte // for the temporary files of the command that makes room
-	limit := m.limits.MaxDiskMB * mebibyte
-	if used <= limit {
-		m.overshoot, m.ceiling = 0, 0
+// chore keeps the CPU time of a transfer from counting as that of a tree, until done is called.
+func (m *monitor) chore() (done func()) {
+	count := func(change int) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.chores, m.stirred = m.chores+change, true
 	}
-	if used <= max(limit, m.ceiling) {
-		return nil
+	count(1)
+	return func() { count(-1) }
+}
+
+// apportion shares out the CPU time that the sandbox has used and no tree shows, such as
+// that of short processes which nobody waited for. It goes to the trees that were active,
+// by their own growth. It returns the most that one has now.
+func (m *monitor) apportion(whole time.Duration) (most time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var grown time.Duration
+	for _, r := range m.runs {
+		grown += r.usage.CPU - r.surveyed
 	}
-	why := diskBreach(used, m.limits)
-	if err := m.killAll(why); err != nil {
-		return err
+	unseen := max(whole-m.accounted-grown, 0)
+	m.accounted += grown + unseen
+	for _, r := range m.runs {
+		if grown > 0 && !m.stirred {
+			r.unseen += time.Duration(float64(unseen) * float64(r.usage.CPU-r.surveyed) / float64(grown))
+		}
+		r.surveyed, most = r.usage.CPU, max(most, r.usage.CPU+r.unseen)
 	}
-	if err := m.body.sandbox.Kill(); err != nil { // so that the next figure is exact
-		return err
-	}
-	after, err := m.body.sandbox.Usage()
-	if m.overshoot, m.ceiling = cmp.Or(m.overshoot, max(after.Disk, used)), max(after.Disk, used)+slack; err == nil && m.ceiling > m.overshoot+limit+slack {
-		return overrun{&breach{jobs.LimitDisk, fmt.Sprint(why.message, ", and commands kept adding to it")}}
-	}
-	return err
+	return most
 }
 
 func (m *monitor) killAll(why *breach) error {

@@ -82,13 +82,13 @@ func (w *worker) createBox(ctx context.Context, id, creator string, spec api.Pla
 		}
 		return w.createBox(ctx, id, creator, spec)
 	}
-	if closing || w.draining() || !w.offer().Meets(needs) || !w.reserve(needs.MemoryMB) {
+	if closing || w.draining() || !w.offer().Meets(needs) || !w.lend(needs.MemoryMB) {
 		w.boxes.forget(b)
 		return nil, api.NewFault(http.StatusTooManyRequests, api.CodeNoRoom, fmt.Sprintf("%s has no room for %d MB", w.name, needs.MemoryMB), "")
 	}
 	if err := b.start(ctx, spec.Start); err != nil {
 		if w.boxes.forget(b); b.view().Status == "" {
-			w.reserve(-needs.MemoryMB)
+			w.lend(-needs.MemoryMB)
 		}
 		return nil, err
 	}

@@ -149,10 +149,14 @@ func (d *dispatcher) next(ctx context.Context) (*task, error) {
 	var passed []*lane
 	var tooLarge []*feed
 	free := d.Offer.Slots - d.load.slots
+	d.mu.Lock()
+	load := d.load
+	d.mu.Unlock()
 	for _, f := range d.feeds {
 		switch {
 		case !slices.Contains(offer.Tiers, f.Needs.Tier):
-		case !d.fits(f.Needs.MemoryMB):
+		case load.lentMB+f.Needs.MemoryMB > d.Offer.MemoryMB: // a sandbox may stay for hours, so nothing waits for this
+		case load.memoryMB+f.Needs.MemoryMB > d.Offer.MemoryMB:
 			tooLarge = append(tooLarge, f)
 		case f.Due():
 			// Small jobs would take each gap as it opens, and a large one never fit.
@@ -179,12 +183,6 @@ func (d *dispatcher) next(ctx context.Context) (*task, error) {
 		passed = append(passed, f.lane)
 	}
 	return nil, nil
-}
-
-func (d *dispatcher) fits(memoryMB int64) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.load.memoryMB+memoryMB <= d.Offer.MemoryMB
 }
 
 // fetch returns a delivery with its memory set aside, which a persistent sandbox may have been quicker to.

@@ -1,7 +1,11 @@
 package worker
 
 import (
+	"crypto/sha256"
+	"fmt"
+
 	"sbx/jobs"
+	"sbx/worker/internal/audit"
 )
 
 // startEvent is that of a command which is about to run.
@@ -9,7 +13,11 @@ func startEvent(job *jobs.Job, user string, details map[string]any) jobs.Event {
 	if details["tier"] = job.Capability.Tier; job.Code != "" {
 		details["language"], details["code_length"] = job.Language, len(job.Code)
 	}
-	return jobs.Event{Category: jobs.AboutExecution, Action: "start", Target: job.Text(), User: user, Allowed: true, Details: details}
+	text := job.Text()
+	if len(text) > audit.LongestCommand {
+		details["sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+	}
+	return jobs.Event{Category: jobs.AboutExecution, Action: "start", Target: text, User: user, Allowed: true, Details: details}
 }
 
 // endEvent is that of a result. A kill counts as a refusal, and so is always kept.

@@ -66,7 +66,8 @@ type worker struct {
 // load is what jobs take up of a worker.
 type load struct {
 	slots    int
-	memoryMB int64 // with that of persistent sandboxes
+	memoryMB int64 // with lentMB
+	lentMB   int64 // to persistent sandboxes
 }
 
 // reserve sets memory aside if there is room. A negative amount gives it back.
@@ -78,6 +79,17 @@ func (w *worker) reserve(memoryMB int64) bool {
 		w.load.memoryMB += memoryMB
 	}
 	return fits
+}
+
+// lend is reserve for a persistent sandbox.
+func (w *worker) lend(memoryMB int64) bool {
+	if !w.reserve(memoryMB) {
+		return false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.load.lentMB += memoryMB
+	return true
 }
 
 // Run runs jobs until the worker has drained or ctx ends. It then kills those

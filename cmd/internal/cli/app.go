@@ -34,7 +34,7 @@ func (a *app) prepare(command *cobra.Command) (err error) {
 	if a.log, err = telemetry.NewLogger(os.Stderr, cmp.Or(os.Getenv("SBX_LOG"), command.Annotations[logLevel])); err != nil {
 		return fmt.Errorf("SBX_LOG: %w", err)
 	}
-	for _, name := range []string{"server", "token", "tier", "image", "runtime", "kernel", "config", "from", "user", "tools"} {
+	for _, name := range []string{"server", "token", "tier", "image", "runtime", "kernel", "config", "from", "name", "user", "tools"} {
 		if flag := command.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" { // an unset shell variable must not mean the default
 			return fmt.Errorf("--%s is empty", name)
 		}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"time"
 
 	"sbx/tiers"
 )
@@ -63,6 +64,21 @@ func (c *client) download(ctx context.Context, r request, to io.Writer) error {
 // Put implements tiers.Lasting.
 func (b *Sandbox) Put(ctx context.Context, to tiers.Place, archive io.Reader, room int64) error {
 	return b.client.upload(ctx, request{Op: opPut, Path: text(to.Path), User: text(to.User), Name: text(to.Name), Room: room}, archive)
+}
+
+// Disk implements tiers.Lasting.
+func (b *Sandbox) Disk() (int64, error) {
+	if b.config.Describe == nil {
+		return b.config.Disk()
+	}
+	start := time.Now()
+	answer, err := b.client.call(context.Background(), request{Op: opDisk})
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err == nil && !start.Before(b.freshest) {
+		b.inside.Disk, b.freshest = answer.Usage.Disk, start
+	}
+	return answer.Usage.Disk, err
 }
 
 // Dial implements tiers.Lasting.

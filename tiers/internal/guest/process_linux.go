@@ -64,8 +64,9 @@ func (b *Sandbox) start(ctx context.Context, cmd tiers.Command, r request) (tier
 	}
 	if cmd.Stdin != nil {
 		go func() {
-			_, _ = io.Copy(control, cmd.Stdin) // a command need not read its input
-			_ = control.CloseWrite()
+			if _, err := io.Copy(control, cmd.Stdin); err == nil || !r.Apart { // as in tiers.Exec
+				_ = control.CloseWrite()
+			}
 		}()
 	}
 	go p.follow(control)

@@ -16,6 +16,7 @@ type lasting interface {
 	Exec(context.Context, tiers.Exec) (tiers.Tree, error)
 	Get(context.Context, tiers.Place, io.Writer) error
 	Put(context.Context, tiers.Place, io.Reader, int64) error
+	Disk() (int64, error)
 	Dial(context.Context, uint16) (net.Conn, error)
 }
 
@@ -64,6 +65,9 @@ func serveLasting(stream *yamux.Stream, inside lasting, r request) error {
 		return sendData(stream, func(w io.Writer) error { return inside.Get(ctx, place, w) })
 	case opPut:
 		return send(stream, reply{Fault: faultOf(inside.Put(ctx, place, stream, r.Room))})
+	case opDisk:
+		used, err := inside.Disk()
+		return send(stream, reply{Usage: tiers.Usage{Disk: used}, Fault: faultOf(err)})
 	}
 	conn, err := inside.Dial(ctx, r.Address.Port())
 	if err != nil {

@@ -98,7 +98,7 @@ func (s *server) handle(stream *yamux.Stream, r request) (err error) {
 		return send(stream, reply{Usage: usage, Fault: faultOf(err)})
 	case opMeasure, opResize, opEnd:
 		return serveTree(stream, held, r)
-	case opGet, opPut, opDial:
+	case opGet, opPut, opDisk, opDial:
 		return serveLasting(stream, inside.(lasting), r)
 	case opSave:
 		return serveSave(stream, inside)

@@ -37,6 +37,7 @@ const (
 	opGet     = "get"  // replies, each followed by data, until one has none
 	opSave    = "save" // likewise
 	opPut     = "put"  // the archive follows
+	opDisk    = "disk"
 	opDial    = "dial" // after the reply, the stream is the connection
 	opUsage   = "usage"
 	opListen  = "listen" // the listener lasts as long as the stream, and a byte on that finishes it

@@ -195,6 +195,18 @@ func (a *Account) measureDisk(running bool) int64 {
 	})
 }
 
+// Disk implements the method of tiers.Lasting. It waits without the mutex, so that Usage does not.
+func (a *Account) Disk() int64 {
+	a.settle()
+	a.mu.Lock()
+	a.named.hasten()
+	a.unlinked.hasten()
+	a.measureDisk(true)
+	a.mu.Unlock()
+	a.settle()
+	return a.named.last() + a.unlinked.last()
+}
+
 // settle waits for measurements in the background.
 func (a *Account) settle() {
 	a.named.wait()

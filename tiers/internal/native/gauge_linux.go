@@ -29,6 +29,10 @@ func (g *gauge) read(measure func() int64) int64 {
 		case <-time.After(quickRead):
 		}
 	}
+	return g.last()
+}
+
+func (g *gauge) last() int64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.value
@@ -51,6 +55,15 @@ func (g *gauge) begin(measure func() int64) <-chan struct{} {
 		g.value, g.next = value, time.Now().Add(min((gaugeDuty-1)*time.Since(start), longestUnread))
 	}()
 	return done
+}
+
+// hasten makes the next measurement due, unless one is under way.
+func (g *gauge) hasten() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.next.IsZero() {
+		g.next = time.Now()
+	}
 }
 
 func (g *gauge) wait() {

@@ -86,6 +86,9 @@ func (b *Sandbox) Info() tiers.Info {
 // Usage implements tiers.Sandbox.
 func (b *Sandbox) Usage() (tiers.Usage, error) { return b.Account.Usage(b.State()) }
 
+// Disk implements tiers.Lasting.
+func (b *Sandbox) Disk() (int64, error) { return b.Account.Disk(), nil }
+
 // WriteFile implements tiers.Sandbox.
 func (b *Sandbox) WriteFile(_ context.Context, name string, mode fs.FileMode, content io.Reader) error {
 	return b.config.Scratch.WriteFile(name, mode, content)

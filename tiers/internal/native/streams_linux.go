@@ -108,7 +108,10 @@ func closeAll(files [3]*os.File) {
 func (s *streams) start(cmd tiers.Command) {
 	if cmd.Stdin != nil {
 		go func() {
-			_, _ = io.Copy(s.ours[0], cmd.Stdin) // a command need not read its input
+			// A command need not read its input. Input that broke off must not pass for whole while it is being killed.
+			if _, err := io.Copy(s.ours[0], cmd.Stdin); err != nil && s.lasting {
+				return
+			}
 			if s.terminal {
 				_, _ = s.ours[0].Write([]byte{endOfInput})
 			}

@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -109,7 +110,7 @@ func (r *Runner) Put(ctx context.Context, to tiers.Place, archive io.Reader, roo
 		} else if name != "." {
 			at += "/" + name
 		}
-		if room -= max(header.Size, smallestFile); room < 0 {
+		if room += h.replaced(at, header) - max(header.Size, smallestFile); room < 0 {
 			return &fs.PathError{Op: "write", Path: at, Err: unix.EDQUOT}
 		}
 		if parent := path.Dir(strings.TrimSuffix(at, "/")); parent != made {
@@ -122,6 +123,17 @@ func (r *Runner) Put(ctx context.Context, to tiers.Place, archive io.Reader, roo
 			return err
 		}
 	}
+}
+
+// replaced returns the space of the file that an entry will write over. Small ones are not worth the look.
+func (h *hand) replaced(at string, header *tar.Header) int64 {
+	const small = 64 << 10
+	if header.Size > small {
+		if _, info, err := h.look(at); err == nil && info.Mode().IsRegular() {
+			return min(info.Sys().(*syscall.Stat_t).Blocks*512, header.Size)
+		}
+	}
+	return 0
 }
 
 func (h *hand) unpack(at string, header *tar.Header, content io.Reader) error {

@@ -133,9 +133,12 @@ func (t *tree) Measure() (usage tiers.TreeUsage, err error) {
 	return usage, nil
 }
 
-// adopts reports whether the keeper has a child.
+// adopts reports whether the keeper has a child. One that a job has stopped is killed, with all else.
 func (t *tree) adopts() bool {
-	defer time.AfterFunc(keeperPatience, t.keeper.Close).Stop()
+	defer time.AfterFunc(keeperPatience, func() {
+		t.keeper.Close()
+		_ = t.runner.killUnless(t.kills) // the next call tells of a lost sandbox
+	}).Stop()
 	s := t.keeper.Script()
 	s.Call("look for children", unix.SYS_WAITID, unix.P_ALL, 0, make([]byte, 128), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, 0)
 	return t.keeper.Run(s) == nil

@@ -13,7 +13,12 @@ import (
 	"sbx/jobs"
 )
 
-const longestText = 300
+// Of a longer text, the start and the end are kept.
+const (
+	longestText = 300
+	// LongestCommand holds for the event of a command's start.
+	LongestCommand = 4096
+)
 
 // Config describes the trail of a sandbox.
 type Config struct {
@@ -97,7 +102,12 @@ func (t *Trail) complete(e jobs.Event) (_ jobs.Event, kept bool) {
 	if t.Emit == nil || e.Allowed && !cmp.Or(e.Level, jobs.LevelInfo).AtLeast(t.least) {
 		return e, false
 	}
-	e.Batch, e.Sandbox, e.Target, e.Details = t.Batch, t.Sandbox, clip(e.Target), maps.Clone(e.Details)
+	e.Batch, e.Sandbox, e.Details = t.Batch, t.Sandbox, maps.Clone(e.Details)
+	if e.Category == jobs.AboutExecution && e.Action == "start" {
+		e.Target = clipTo(LongestCommand, e.Target)
+	} else {
+		e.Target = clip(e.Target)
+	}
 	for key, value := range e.Details {
 		if value == nil || value == "" {
 			delete(e.Details, key)
@@ -132,9 +142,11 @@ func (t *Trail) Watch() func() (allowed, refused []jobs.Decision) {
 	}
 }
 
-func clip(text string) string {
-	if len(text) > longestText {
-		text = text[:longestText] + "…"
+func clip(text string) string { return clipTo(longestText, text) }
+
+func clipTo(most int, text string) string {
+	if len(text) > most {
+		text = text[:most*2/3] + "…" + text[len(text)-most/3:]
 	}
 	return strings.ToValidUTF8(text, "?")
 }

@@ -107,6 +107,15 @@ func (p *Purse) Breach() *Breach {
 	return p.breach
 }
 
+// Inherit takes over the breach, unless that is nil, of a purse that had the same caps.
+func (p *Purse) Inherit(b *Breach) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if b != nil {
+		p.fail(b)
+	}
+}
+
 // Report adds use that was not reserved.
 func (p *Purse) Report(line Line) {
 	p.mu.Lock()
