@@ -152,7 +152,7 @@ func TestALostWorkerIsAnErrorOfItsOwnAndNoExitCode(t *testing.T) {
 	t.Parallel()
 	w := sandboxed(t)
 	server, worker := w.serve(), w.join()
-	busy, idle, c := w.create(patient), w.create(patient), w.library("ada")
+	busy, idle, c := w.create(patient), w.elsewhere("SBX_TOKEN="+w.token("user", "ada")).create(patient), w.library("ada")
 
 	// The server's end breaks a command off, and leaves the sandbox.
 	broken := w.start("exec", busy.id, "--", "sh", "-c", "echo ran >> count; echo up; sleep 9999")

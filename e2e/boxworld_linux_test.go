@@ -81,12 +81,12 @@ func (b box) inspect() (s jobs.Sandbox) {
 	return s
 }
 
-// holding is shell text that leaves a detached process with a lock on a file, and held says whether that lives.
+// holding is shell text that leaves a detached process with a lock on a file, and locked says whether that lives.
 func holding(name string) string {
 	return `(setsid perl -e 'open F, ">$ARGV[0]"; flock F, 2; open U, ">$ARGV[0].up"; sleep 9999' ` + name + ` &); until [ -e ` + name + `.up ]; do sleep 0.01; done; `
 }
 
-func held(names string) string {
+func locked(names string) string {
 	return `perl -e 'for (@ARGV) { open F, "<$_"; print flock(F, 6) ? "gone " : "alive " }' ` + names
 }
 

@@ -38,10 +38,10 @@ resource_limits: {timeout_seconds: 1800, max_cpu_seconds: 1800, max_memory_mb: 6
 		w.until("the third is running", func() bool { return stopped.stdout.String() == "up\n" })
 		stopped.signal(syscall.SIGINT)
 		w.expect(stopped.wait(), 130)
-		w.until("Ctrl-C has killed its tree", func() bool { return b.exec(held("third")).stdout == "gone " })
+		w.until("Ctrl-C has killed its tree", func() bool { return b.exec(locked("third")).stdout == "gone " })
 		w.expect(b.exec("sleep 9999", "--timeout", "0.2"), 124, "wall-clock timeout of 0.2s exceeded")
 		equal(w, "over its memory", verdictOf(b.result("sh", "-c", "exec perl -e '$x = q(x) x 150e6; sleep 9999'")), "killed memory")
-		b.prints("alive alive", held("first second")+"; touch go")
+		b.prints("alive alive", locked("first second")+"; touch go")
 		equal(w, "the command beside them", w.expect(slow.wait(), 0).stdout, "went\n")
 
 		b.prints("refused refused", `echo $(echo x > secret || echo refused; uname || echo refused)`)
@@ -65,7 +65,7 @@ resource_limits: {timeout_seconds: 1800, max_cpu_seconds: 1800, max_memory_mb: 6
 		w.ok("checkpoint", "save", b.id, "one")
 		b.prints("", "rm -r in /tmp/made")
 		equal(w, "over its disk", verdictOf(b.result("sh", "-c", "for i in $(seq 12); do head -c 1000000 /dev/zero > big$i; done; sleep 9999")), "killed disk")
-		b.prints("gone", "rm big*; "+held("first"))
+		b.prints("gone", "rm big*; "+locked("first"))
 		w.ok("checkpoint", "restore", b.id, "one")
 		w.ok("cp", b.id+":in", "out")
 		equal(w, "restored", w.read("out/deep/file")+w.ok("cp", b.id+":/tmp/made", "-"), "contentmade\n")
@@ -86,7 +86,7 @@ resource_limits: {timeout_seconds: 1800, max_cpu_seconds: 1800, max_memory_mb: 6
 			b.prints("", burn)
 			b.prints("", `(setsid perl -e 'open F, ">busy"; flock F, 2; open U, ">busy.up"; 1 while 1' &); until [ -e busy.up ]; do sleep 0.01; done`)
 			w.until("the daemon is killed at its command's limit", func() bool { return len(w.audit("--sandbox", b.id, "--denied")) == 1 })
-			b.prints("alive gone", held("idle busy"))
+			b.prints("alive gone", locked("idle busy"))
 		}
 		equal(w, "over its CPU time", verdictOf(b.result("sh", "-c", "while :; do :; done")), "killed cpu")
 	})
@@ -100,7 +100,7 @@ func TestATimeoutKillsAllThatItsCommandStarted(t *testing.T) {
 	for seconds := 1; b.exec("test -e own.up").code != 0; seconds *= 2 {
 		b.expect(b.exec(holding("own")+"sleep 9999", "--timeout", fmt.Sprint(seconds)), 124)
 	}
-	b.prints("alive gone", held("earlier own"))
+	b.prints("alive gone", locked("earlier own"))
 }
 
 func TestATerminalFollowsItsWindowAndPassesCtrlC(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 // Governance Toolkit (29 to 44) and deepagents-sandbox (47 to 50) check of those systems.
 //
 // 1 to 8, 18 and 36 need no sandbox, and are tests of package capability. 27 and 28 are the
-// tests of the audit log, 42 and 43 those of tools, and 41 is TestTheDefaultRuntime... 45 and 46
-// are about Azure, for which there is no tier.
+// tests of the audit log, 42 and 43 those of tools, and 41 is
+// TestARuntimeThatTheOperatorNamesMustWork. 45 and 46 are about Azure, for which there is no tier.
 func TestChecksOfTheSourceSystems(t *testing.T) {
 	t.Parallel()
 	w := sandboxed(t).inBackground()

@@ -1,0 +1,53 @@
+package e2e
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"sbx/client"
+	"sbx/jobs"
+)
+
+func TestOnlyItsCreatorOrTheOperatorEntersASandbox(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	w.serve("--slots", "1")
+	ada, eve := w.elsewhere("SBX_TOKEN="+w.token("user", "ada")), w.elsewhere("SBX_TOKEN="+w.token("user", "eve"))
+	b := ada.create(patient+"permissions: [listen]", "--env", "OWN=ada")
+	b.prints("", "echo mine > file")
+	ada.ok("checkpoint", "save", b.id, "shared")
+	eve.write("local", "x")
+	for command, code := range map[string]int{
+		"exec ID true": 125, "cp local ID:": 1, "cp ID:file -": 1, "forward ID :80": 1, "checkpoint save ID stolen": 1, "checkpoint restore ID shared": 1,
+	} {
+		eve.expect(eve.sbx(strings.Fields(strings.ReplaceAll(command, "ID", b.id))...), code, "belongs to ada")
+	}
+	equal(w, "refusals", actions(w.audit("--sandbox", b.id, "--denied")), strings.TrimSpace(strings.Repeat("access:sandbox_refused ", 6)))
+	box{w, b.id}.prints("file", "ls")
+	equal(w, "its variables in a listing", strings.Contains(eve.ok("inspect", b.id)+eve.ok("checkpoint", "list", "--json"), "OWN"), false)
+}
+
+func TestABatchThatCallsAProgramIsResumedOnlyByItsUser(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	w.serve() // with no worker, so that the batch stays unfinished
+	submission, err := client.NewSubmission(jobs.Settings{}, jobs.Job{Shell: "true"})
+	must(t, err)
+	resumes := func(user string) bool {
+		c := w.library(user)
+		submission.Toolbox, err = c.ServeTools(t.Context(), client.Func("f", "", func(context.Context, any) (string, error) { return user, nil }))
+		must(t, err)
+		_, resumed, err := c.Submit(t.Context(), submission)
+		must(t, err)
+		return resumed
+	}
+	equal(w, "resumed by ada, eve and ada", [3]bool{resumes("ada"), resumes("eve"), resumes("ada")}, [3]bool{false, false, true})
+
+	c := w.library("eve")
+	batches, err := c.Batches(t.Context())
+	must(t, err)
+	if _, err := c.Retry(t.Context(), batches[0], client.RetryOptions{Local: true}); err == nil || !strings.Contains(err.Error(), "only the operator") {
+		t.Errorf("a local retry by a user: %v", err)
+	}
+}
