@@ -15,11 +15,14 @@ import (
 // policyKeys are those of an Agent Governance Toolkit policy document that no capability file has.
 var policyKeys = []string{"version", "name", "description", "defaults", "network_allowlist", "sandbox_mounts", "inherit", "scope"}
 
+// sharedKeys may be in either. The toolkit has no code_scan, but its documents could not lift the scan otherwise.
+var sharedKeys = []string{"rules", "tool_allowlist", "code_scan"}
+
 // isPolicy reports whether v has keys that only a policy document has, and none
 // that only a capability file or a batch file has.
 func isPolicy(v *input.Value) bool {
 	has := func(key string) bool { return v.Get(key) != nil }
-	ours := func(key string) bool { return has(key) && key != "rules" && key != "tool_allowlist" }
+	ours := func(key string) bool { return has(key) && !slices.Contains(sharedKeys, key) }
 	return slices.ContainsFunc(policyKeys, has) &&
 		!slices.ContainsFunc(keysOf(Default().fields()), ours) && !has("job") && !has("jobs")
 }
@@ -71,6 +74,7 @@ func (p *policyReader) fields() []field {
 		p.as("network_egress_rules", into("network_allowlist", &p.hosts, listOf(readHost))),
 		p.as("tool_allowlist", into("tool_allowlist", &c.ToolAllowlist, nilIfEmpty(listOf(readText)))),
 		p.as("rules", into("rules", &c.Rules, nilIfEmpty(listOf(p.readRule)))),
+		p.as("code_scan", into("code_scan", &c.CodeScan, optional(readWordOr("")))),
 		unlessNull(field{"sandbox_mounts", func(v *input.Value) error {
 			p.newer = true
 			return p.read(v, []field{p.mount("input_dir", "/input", false), p.mount("output_dir", "/output", true)})

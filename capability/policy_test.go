@@ -34,6 +34,7 @@ filesystem_config: {mounts: [{host: /srv/in, path: /input}, {host: /srv/out, pat
 rules: [{name: r, condition: {field: f, operator: eq, value: 1}, action: allow, priority: 2, message: m}]
 default_action: deny`},
 		{"version: 1.0", "unnamed", cpu},
+		{"name: lenient\ncode_scan: warn", "lenient", cpu + "code_scan: warn"},
 		{`{"name": "", "defaults": {"action": "allow", "max_cpu": null, "max_memory_mb": null, "timeout_seconds": null}, "sandbox_mounts": null}`, "unnamed", cpu},
 		{"defaults: {network_default: allow}", "unnamed", cpu + "network_egress_rules: [{domain: '*', rate_limit_per_min: 1e9}]"},
 	} {

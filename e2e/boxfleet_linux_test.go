@@ -54,7 +54,8 @@ func TestLargeFilesAndInputGoThroughARemoteWorkerInFlatMemory(t *testing.T) {
 	}
 	// The shell is there because a child's peak starts at that of the process which forked it.
 	peak := func(script string) int64 {
-		got := user.expect(user.sh(`sbx=$1 id=$2; ("$sbx" `+script+` <&0 & while read -r _ kB _ < <(grep VmHWM /proc/$!/status); do last=$kB; sleep 0.005; done 2>&-; wait $! && echo $last >&2)`, sbx, b.id), 0)
+		got := user.expect(user.sh(`id=$2; "$1" `+script+` & pid=$!
+			while read -r _ kB _ < <(grep VmHWM /proc/$pid/status); do last=$kB; sleep 0.005; done 2>&-; wait $pid && echo $last >&2`, sbx, b.id), 0)
 		kB, err := strconv.ParseInt(strings.TrimSpace(got.stderr), 10, 64)
 		must(t, err)
 		return kB >> 10
@@ -244,7 +245,10 @@ func TestFiftySandboxesWithOverlappingCommandsLeakNothing(t *testing.T) {
 		}
 		endless := make(chan error, 1)
 		go func() {
-			_, err := b.Exec(ctx, jobs.Exec{Shell: "cat", Terminal: &jobs.Window{}}, client.Streams{Stdin: blocked{ctx}, Stdout: io.Discard})
+			r, err := b.Exec(ctx, jobs.Exec{Shell: "cat", Terminal: &jobs.Window{}}, client.Streams{Stdin: blocked{ctx}, Stdout: io.Discard})
+			if err == nil {
+				err = fmt.Errorf("the result %+v", r)
+			}
 			endless <- err
 		}()
 		err = b.WriteFile(ctx, "own", fmt.Append(nil, n))

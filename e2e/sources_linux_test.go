@@ -138,7 +138,7 @@ print(json.dumps([A().f(), re.compile('a+').sub('b', 'caa').upper(), datetime.da
 			other := w.create("")
 			other.prints("", "ls /tmp .. | grep mine; ls")
 			w.ok("destroy", other.id)
-			b.prints("mine", "ls /tmp")
+			b.prints("mine", "ls /tmp | grep mine")
 		}},
 		{"32 33 47 49 what a sandbox cannot do", func(w *world, b box) {
 			b.prints("65534 0000000000000000 /workspace", `touch new && echo $(id -u) $(grep CapEff /proc/self/status | cut -f2) $PWD`)

@@ -69,8 +69,8 @@ func (b *box) exec(ctx context.Context, y *body, o order) (*jobs.Result, error) 
 	case errors.As(err, &start):
 		result.Decide(jobs.Failed, start.Error())
 		result.ExitCode, result.Hint, err = new(start.ExitCode()), e.startHint(start), nil
-	case err != nil && ctx.Err() != nil:
-		result.Decide(jobs.Cancelled, context.Cause(ctx).Error())
+	case err != nil && cmp.Or(ctx.Err(), y.ctx.Err()) != nil:
+		result.Decide(jobs.Cancelled, cmp.Or(context.Cause(y.ctx), context.Cause(ctx)).Error())
 	case err != nil:
 		result.Decide(jobs.Error, err.Error())
 	}
@@ -117,7 +117,7 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 	} else if timed.Err() != nil {
 		err, end.breach = nil, &breach{}
 	}
-	if err = cmp.Or(ctx.Err(), err); err != nil {
+	if err = cmp.Or(ctx.Err(), y.ctx.Err(), err); err != nil { // the end of the sandbox reaches ctx later than the command
 		return err
 	}
 	if end.elapsed = time.Since(begun); end.breach != nil && end.breach.limit == "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -198,7 +199,7 @@ func (m *monitor) autopsy(err error) (jobs.SandboxStatus, string) {
 	if usage, _ := m.body.sandbox.Usage(); usage.OutOfMemory && m.limitsKernel() {
 		return jobs.SandboxFailed, memoryBreach(m.limits.MaxMemoryMB*mebibyte, m.limits).message
 	}
-	return jobs.SandboxLost, err.Error()
+	return jobs.SandboxLost, strings.TrimPrefix(err.Error(), tiers.ErrLost.Error()+": ")
 }
 
 // limitsKernel reports whether a kill for memory ends the sandbox's kernel, and not a process in it.

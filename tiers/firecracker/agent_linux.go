@@ -150,7 +150,11 @@ func openInside(message []byte) (guest.Inside, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tier.Create(context.Background(), s.Spec)
+	sandbox, err := tier.Create(context.Background(), s.Spec)
+	if err != nil {
+		return nil, err
+	}
+	return sandbox.(tiers.Lasting), nil
 }
 
 // reseed makes the kernel's generator start again from a seed.

@@ -3,22 +3,13 @@ package guest
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
-	"net"
 
 	"github.com/libp2p/go-yamux/v5"
 
 	"sbx/tiers"
 )
-
-// lasting is an Inside that also has the methods of tiers.Lasting.
-type lasting interface {
-	Exec(context.Context, tiers.Exec) (tiers.Tree, error)
-	Get(context.Context, tiers.Place, io.Writer) error
-	Put(context.Context, tiers.Place, io.Reader, int64) error
-	Disk() (int64, error)
-	Dial(context.Context, uint16) (net.Conn, error)
-}
 
 // A heldTree is known by its id until it is ended.
 type heldTree struct {
@@ -35,7 +26,7 @@ func (s *server) launch(inside Inside, cmd tiers.Command, r request) (_ tiers.Pr
 	ctx, cancel := context.WithTimeout(context.Background(), patience/2)
 	defer cancel()
 	held := &heldTree{}
-	held.Tree, err = inside.(lasting).Exec(ctx, tiers.Exec{Command: cmd, Dir: string(r.Path), User: string(r.User), UsersHome: r.UsersHome, Terminal: r.Window})
+	held.Tree, err = inside.Exec(ctx, tiers.Exec{Command: cmd, Dir: string(r.Path), User: string(r.User), UsersHome: r.UsersHome, Terminal: r.Window})
 	if err == nil {
 		id, held.release = s.hold(held)
 	}
@@ -58,7 +49,7 @@ func serveTree(stream *yamux.Stream, held any, r request) (err error) {
 	return send(stream, answer)
 }
 
-func serveLasting(stream *yamux.Stream, inside lasting, r request) error {
+func serveLasting(stream *yamux.Stream, inside Inside, r request) error {
 	ctx, place := context.Background(), tiers.Place{Path: string(r.Path), User: string(r.User), Name: string(r.Name)}
 	switch r.Op {
 	case opGet:
@@ -66,7 +57,11 @@ func serveLasting(stream *yamux.Stream, inside lasting, r request) error {
 	case opPut:
 		return send(stream, reply{Fault: faultOf(inside.Put(ctx, place, stream, r.Room))})
 	case opDisk:
-		used, err := inside.Disk()
+		files, ok := inside.(filer)
+		if !ok {
+			return errors.ErrUnsupported
+		}
+		used, err := files.Disk()
 		return send(stream, reply{Usage: tiers.Usage{Disk: used}, Fault: faultOf(err)})
 	}
 	conn, err := inside.Dial(ctx, r.Address.Port())

@@ -17,19 +17,24 @@ import (
 // mostStreams is above what a worker opens for listeners, connections and commands.
 const mostStreams = 8192
 
-// Inside is the part of a tiers.Sandbox that every agent serves.
+// Inside is the part of a tiers.Lasting that every agent serves.
 type Inside interface {
 	Info() tiers.Info
 	Start(context.Context, tiers.Command) (tiers.Process, error)
 	Loopback() tiers.Loopback
 	Usage() (tiers.Usage, error)
 	Kill() error
+	Exec(context.Context, tiers.Exec) (tiers.Tree, error)
+	Get(context.Context, tiers.Place, io.Writer) error
+	Put(context.Context, tiers.Place, io.Reader, int64) error
+	Dial(context.Context, uint16) (net.Conn, error)
 }
 
 // filer is an Inside whose files the host cannot reach by itself.
 type filer interface {
 	WriteFile(ctx context.Context, name string, mode fs.FileMode, content io.Reader) error
 	Files() (fs.FS, error)
+	Disk() (int64, error)
 }
 
 type server struct {
@@ -99,7 +104,7 @@ func (s *server) handle(stream *yamux.Stream, r request) (err error) {
 	case opMeasure, opResize, opEnd:
 		return serveTree(stream, held, r)
 	case opGet, opPut, opDisk, opDial:
-		return serveLasting(stream, inside.(lasting), r)
+		return serveLasting(stream, inside, r)
 	case opSave:
 		return serveSave(stream, inside)
 	case opListen:
