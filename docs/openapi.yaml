@@ -3,7 +3,8 @@ info:
   title: sbx
   version: "1"
   description: |
-    The HTTP API of `sbx serve` and `sbx scheduler`: submit batches of jobs, follow them, and fetch their results.
+    The HTTP API of `sbx serve` and `sbx scheduler`: submit batches of jobs and fetch their results, or keep a sandbox
+    and run commands in it.
 
     ## Submit a batch
 
@@ -30,6 +31,16 @@ info:
     api "$URL/v1/jobs/$id-1/artifacts/0"
     ```
 
+    ## Use a persistent sandbox
+
+    ```sh
+    box="$URL/v1/sandboxes/$(openssl rand -hex 6)"
+    api -X PUT "$box" -d '{"capability": {"resource_limits": {"max_memory_mb": 256}}}'
+    api -X PUT "$box/file?path=jobs.jsonl" --data-binary @jobs.jsonl
+    api "$box/exec" -d '{"command": ["wc", "-l", "jobs.jsonl"]}'
+    api -X DELETE "$box"
+    ```
+
     ## Where it is served
 
     | Listener | Credential | Operations |
@@ -41,14 +52,36 @@ info:
     certificate, give curl `--cacert` with a copy of `DATA_DIR/ca.pem`. For the socket, write
     `curl --unix-socket DATA_DIR/sockets/server http://sbx/v1/tokens`.
 
-    Every user token may read, cancel and delete every batch.
+    ## Who may do what
+
+    The operator is whoever uses the socket, and may do everything. A sandbox's creator is any token with the name in
+    its `creator`.
+
+    | To | It takes |
+    | --- | --- |
+    | Read, cancel, retry or delete any batch; read the audit log | Any user token |
+    | List, read or destroy any sandbox; start from, replace or delete any checkpoint | Any user token |
+    | Run a command in a sandbox, copy its files, reach its ports, save it or restore it in place | Its creator |
+    | Manage tokens, clear the audit log, or set `local` or `home` | The operator |
+
+    ## Streams
+
+    Every operation works over HTTP/1.1 and HTTP/2. Without TLS, HTTP/2 needs prior knowledge; there is no `Upgrade`.
+
+    Two uses need full duplex, that is, a client that reads the response while it still sends the request:
+    `forwardPort`, and `exec` with `stream=true` when stdin is large or depends on the output. Over HTTP/1.1, send
+    such a request in chunks, on a connection of its own. Any proxy on the way must buffer neither direction.
+
+    `exec`, `serveToolbox`, `forwardPort` and `readAudit` with `follow` can be silent for any time, so set no read timeout.
 
     ## Conventions
 
     - Success is always 200. A failure has a `Problem` as its body. An unknown path or method is 404.
+    - In the description of a failure, a word before a colon, such as `no_room`, is the problem's `code` for that cause.
     - An unknown key in a request's JSON is an error, since it could be a restriction. An unknown query parameter is ignored.
     - `application/jsonl` is one JSON value a line. Its schema here is an array, whose items are the lines.
-    - If a response fails after it has begun, the server breaks the connection.
+    - A boolean query parameter is set by exactly `true`.
+    - If a response fails after it has begun, the server breaks the connection, unless the operation says otherwise.
     - Sizes in MB are MiB. Money is in US dollars, rounded to millionths.
 
 servers:
@@ -61,6 +94,11 @@ security:
 tags:
   - {name: batches, description: Submit and steer batches.}
   - {name: results, description: What jobs have produced.}
+  - {name: sandboxes, description: Persistent sandboxes. Each keeps its files and processes between commands.}
+  - {name: checkpoints, description: The saved files of a sandbox.}
+  - {name: uploads, description: The parts of an image that a sandbox is to run in.}
+  - {name: tools, description: Functions of your program that its jobs and sandboxes may call.}
+  - {name: audit, description: What was done and what was refused.}
   - {name: workers, description: The fleet.}
   - {name: tokens, description: Only on the data directory's private socket.}
 
@@ -98,6 +136,7 @@ paths:
 
         Only a new batch takes the request's jobs, settings and `env`. Go on with the `id` in the answer.
         A request that resumed a batch makes a new one if it is repeated after that batch has finished.
+        If the batch or the request has a `toolbox`, only its submitter resumes it, and the request's toolbox replaces the batch's.
       parameters:
         - name: batch
           in: path
@@ -118,7 +157,8 @@ paths:
                 upload:
                   type: array
                   description: |
-                    One part for each archive that a job's `uploads` name. Its file name is its SHA-256:
+                    One part for each archive that a job's `uploads` name, and for each part of an image that is sent
+                    (see `putUpload`). Its file name is its SHA-256:
                     `tar -cf data.tar -C data .`, then `-F "upload=@data.tar;filename=$SHA256"`.
                   items: {type: string, format: binary}
                 jobs:
@@ -140,12 +180,13 @@ paths:
         "400":
           description: |
             The id, a part or a job is not valid; the message counts jobs from 1. That includes a restriction that cannot
-            be enforced, a job whose caps exceed the batch's budget, and a batch with more than 256 distinct `needs`.
+            be enforced, a job whose caps exceed the batch's budget, a `from` that names no checkpoint or one on another image,
+            and a batch with more than 256 distinct `needs` or 1000 checkpoints.
           content: &problem
             application/json:
               schema: {$ref: "#/components/schemas/Problem"}
         "401": {$ref: "#/components/responses/Unauthorized"}
-        "403": {$ref: "#/components/responses/Forbidden"}
+        "403": {$ref: "#/components/responses/NotLocal"}
         "404": {description: The batch was deleted during the request., content: *problem}
         "409": {description: A batch has this id and another `key`., content: *problem}
         "429": {$ref: "#/components/responses/TooManyBatches"}
@@ -181,7 +222,7 @@ paths:
         - $ref: "#/components/parameters/Batch"
         - name: force
           in: query
-          description: If exactly `true`, an unfinished batch is cancelled first.
+          description: Cancel an unfinished batch first.
           schema: {type: boolean, default: false}
       responses:
         "200": {$ref: "#/components/responses/Batch"}
@@ -237,7 +278,7 @@ paths:
         "200": {$ref: "#/components/responses/Batch"}
         "400": {description: The body or its budget is not valid., content: *problem}
         "401": {$ref: "#/components/responses/Unauthorized"}
-        "403": {$ref: "#/components/responses/Forbidden"}
+        "403": {$ref: "#/components/responses/NotLocal"}
         "404": {$ref: "#/components/responses/NoBatch"}
         "409":
           description: The batch is unfinished, its budget leaves no room for a job, or several ids have this prefix.
@@ -348,6 +389,667 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {description: "There is no such job, or it has no such artifact.", content: *problem}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/sandboxes:
+    get:
+      operationId: listSandboxes
+      tags: [sandboxes]
+      summary: List the sandboxes that were not destroyed, newest first
+      description: One whose worker does not answer is shown as `lost`, and may yet come back.
+      responses:
+        "200":
+          description: The sandboxes.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/sandboxes/{sandbox}:
+    put:
+      operationId: createSandbox
+      tags: [sandboxes]
+      summary: Create a sandbox
+      description: |
+        Answers once it takes commands, which includes the time to pull its image. If a sandbox has this id, the answer
+        is that one as it stands, so the request can be repeated.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          description: The id for the sandbox. Choose it at random.
+          schema: {$ref: "#/components/schemas/SandboxID"}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Creation"}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        "400":
+          description: |
+            The id or the body is not valid. That includes a restriction that the tier cannot enforce, an image that is
+            not in `parts`, and another image than that of the checkpoint.
+          content: *problem
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403":
+          description: "The token is not a user token, or the request has a token and `home`. `refused`: the worker will not make such a sandbox."
+          content: *problem
+        "404": {description: "There is no such checkpoint, or one of `parts` was not uploaded.", content: *problem}
+        "409": {description: "A live sandbox has this name. `refused`: no worker has what the sandbox needs.", content: *problem}
+        "422": {description: The image cannot be pulled or the checkpoint cannot be unpacked. Trying again does not help., content: *problem}
+        "429": {description: "`no_room`: no worker had the memory to set aside within `wait_seconds`.", content: *problem}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        "507": {$ref: "#/components/responses/Full"}
+    get:
+      operationId: getSandbox
+      tags: [sandboxes]
+      summary: Get a sandbox as it stands
+      description: |
+        This does not count as use. A sandbox is still known for a day after it has ended by itself, and for an hour
+        after it was destroyed. If its worker is gone, it is `lost` from now on.
+      parameters:
+        - $ref: "#/components/parameters/Sandbox"
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NoSandbox"}
+        "409": {$ref: "#/components/responses/AmbiguousSandbox"}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        "507": {$ref: "#/components/responses/Full"}
+    delete:
+      operationId: destroySandbox
+      tags: [sandboxes]
+      summary: Kill a sandbox's processes and remove its files
+      description: Its checkpoints stay. The request can be repeated with the id. A worker that is out of reach removes the sandbox when it is back.
+      parameters:
+        - $ref: "#/components/parameters/Sandbox"
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NoSandbox"}
+        "409": {$ref: "#/components/responses/AmbiguousSandbox"}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        "507": {$ref: "#/components/responses/Full"}
+
+  /v1/sandboxes/{sandbox}/exec:
+    post:
+      operationId: exec
+      tags: [sandboxes]
+      summary: Run a command
+      description: |
+        Each request runs the command anew, so do not repeat one that broke off. Commands may overlap. One that fails,
+        is killed or is denied gives 200, with a result that says so. Breaking off the request kills the command and all
+        that it started. Processes that outlive a command run on, and their output is dropped.
+
+        **Input.** The body is an `Exec` of at most 64 MiB. A line feed and raw bytes may follow it. The command's stdin
+        is the key `stdin` and then those bytes, and ends with the body. If there are neither and the request has a
+        `Content-Length`, stdin is `/dev/null`. On a terminal, the end of the input is typed as Ctrl-D.
+        Send input without waiting for the response's headers, which may come only with the first output.
+
+        **Output.** Without `stream`, the answer is the result, with the head and the tail of the output. With it, the
+        answer is these lines:
+
+        | Line | When |
+        | --- | --- |
+        | `{"exec_id": "1"}` | First, unless the command is refused before it gets that far |
+        | `{"stream": "stdout", "data": "aGkK"}` | For each piece of output, which may end within a character |
+        | `{"result": {...}}` | Last. Its `stdout` and `stderr` are empty. |
+        | `{"problem": {...}}` | Last, if there is no result. Its `code`, if any, is `sandbox_ended`, `sandbox_lost` or `interrupted`. |
+
+        A stream that ends with neither was cut off; `getSandbox` says whether the sandbox lives.
+
+        A stream has all of the output if the command has a terminal, or if the request has no `max_output_bytes` and
+        the capability's is the default, 262144. Otherwise each of stdout and stderr has half of that limit as it is
+        written. The last half comes when the command ends, after a line `[... N bytes omitted ...]` if there is a gap.
+      parameters:
+        - $ref: "#/components/parameters/Sandbox"
+        - name: stream
+          in: query
+          description: Send the output as it is written, byte for byte.
+          schema: {type: boolean, default: false}
+      requestBody:
+        required: true
+        description: The server ignores the content type.
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Exec"}
+          application/octet-stream:
+            schema: {type: string, format: binary, description: "An `Exec` as JSON, a line feed, and more of stdin."}
+      responses:
+        "200":
+          description: The result, or with `stream` the lines.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Result"}
+            application/jsonl:
+              schema: {type: array, minItems: 1, items: {$ref: "#/components/schemas/ExecLine"}}
+        "400": {description: The command is not valid., content: *problem}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/NotCreator"}
+        "404": {$ref: "#/components/responses/NoSandbox"}
+        "409": {$ref: "#/components/responses/AmbiguousOrRestored"}
+        "410": {$ref: "#/components/responses/Ended"}
+        "500": {$ref: "#/components/responses/Interrupted"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/sandboxes/{sandbox}/execs/{exec}/window:
+    post:
+      operationId: resizeTerminal
+      tags: [sandboxes]
+      summary: Change the size of a command's terminal
+      description: It does nothing to a command that has none. Unknown keys are ignored.
+      parameters:
+        - $ref: "#/components/parameters/Sandbox"
+        - name: exec
+          in: path
+          required: true
+          description: The `exec_id` in the first line of the command's stream.
+          schema: {type: string}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Window"}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        "400": {description: The body is not valid., content: *problem}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/NotCreator"}
+        "404":
+          description: "The command has ended, or has yet to start: its id comes a moment earlier. `sandbox_not_found`: there is no such sandbox."
+          content: *problem
+        "409": {$ref: "#/components/responses/AmbiguousOrRestored"}
+        "410": {$ref: "#/components/responses/Ended"}
+        "500": {$ref: "#/components/responses/Interrupted"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/sandboxes/{sandbox}/file:
+    get:
+      operationId: readFile
+      tags: [sandboxes]
+      summary: Read a file
+      parameters:
+        - $ref: "#/components/parameters/Sandbox"
+        - $ref: "#/components/parameters/Path"
+        - $ref: "#/components/parameters/User"
+      responses:
+        "200":
+          description: The file's content. A body that is shorter than its `Content-Length` was cut off.
+          headers:
+            Content-Length: {required: true, schema: {type: integer, format: int64}}
+          content:
+            application/octet-stream:
+              schema: {type: string, format: binary}
+        "400": {$ref: "#/components/responses/BadPath"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/PathDenied"}
+        "404": {$ref: "#/components/responses/NoFile"}
+        "409": {$ref: "#/components/responses/IsFolder"}
+        "410": {$ref: "#/components/responses/Ended"}
+        "500": {$ref: "#/components/responses/Interrupted"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    put:
+      operationId: writeFile
+      tags: [sandboxes]
+      summary: Write a file
+      description: It makes missing folders, and writes into a file that is there. A request that fails may leave a part of the content.
+      parameters:
+        - $ref: "#/components/parameters/Sandbox"
+        - $ref: "#/components/parameters/Path"
+        - $ref: "#/components/parameters/User"
+        - name: executable
+          in: query
+          description: Make it executable. A new file gets the mode 755, and otherwise 644.
+          schema: {type: boolean, default: false}
+      requestBody:
+        description: The content. It needs a `Content-Length`, which may be 0.
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        "400": {$ref: "#/components/responses/BadPath"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/PathDenied"}
+        "404": {$ref: "#/components/responses/NoFile"}
+        "409": {$ref: "#/components/responses/IsFolder"}
+        "410": {$ref: "#/components/responses/Ended"}
+        "411": {description: The request has no `Content-Length`., content: *problem}
+        "500": {$ref: "#/components/responses/Interrupted"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        "507": {$ref: "#/components/responses/NoSpace"}
+
+  /v1/sandboxes/{sandbox}/archive:
+    get:
+      operationId: readArchive
+      tags: [sandboxes]
+      summary: Read a file or folder as a tar archive
+      description: |
+        The archive is not compressed. A file is one entry named `.`. A folder is an entry `./`, followed by its files,
+        folders and symbolic links under relative names such as `src/main.py`, down to 256 levels. Special files are
+        left out. Entries have permission bits and a time, and no owner.
+
+        The sandbox decides what is in it, so check names and links before you unpack it.
+      parameters:
+        - $ref: "#/components/parameters/Sandbox"
+        - $ref: "#/components/parameters/Path"
+        - $ref: "#/components/parameters/User"
+      responses:
+        "200":
+          description: |
+            The archive. A whole one ends with 1024 zero bytes. If an error cuts it short, its last byte is `!` and the
+            trailer `Sbx-Problem` holds a `Problem` as JSON. Check the end yourself, since some tar readers do not.
+          content:
+            application/x-tar:
+              schema: {type: string, format: binary}
+        "400": {$ref: "#/components/responses/BadPath"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/PathDenied"}
+        "404": {$ref: "#/components/responses/NoFile"}
+        "409": {$ref: "#/components/responses/AmbiguousOrRestored"}
+        "410": {$ref: "#/components/responses/Ended"}
+        "500": {$ref: "#/components/responses/Interrupted"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    put:
+      operationId: writeArchive
+      tags: [sandboxes]
+      summary: Unpack a tar archive
+      description: |
+        The entry `.` goes to `path`, and each other entry to its name beneath that. It makes missing folders, writes
+        into files that are there, and removes nothing but what a symbolic link replaces. New entries get the archive's
+        permission bits, and not its owners or times. A request that fails may leave some entries.
+      parameters:
+        - $ref: "#/components/parameters/Sandbox"
+        - $ref: "#/components/parameters/Path"
+        - $ref: "#/components/parameters/User"
+        - name: name
+          in: query
+          description: If `path` is a folder or ends in `/`, unpack under this name in it, as `cp -R` does. It has no `/`, and is not `..`.
+          schema: {type: string}
+      requestBody:
+        required: true
+        description: An uncompressed archive of files, folders and symbolic links, with no hard links. It needs no `Content-Length`.
+        content:
+          application/x-tar:
+            schema: {type: string, format: binary}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        "400":
+          description: "`invalid_path`: `path` or `name` cannot be used, the archive is damaged, or an entry is of another kind or lies outside it."
+          content: *problem
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/PathDenied"}
+        "404": {$ref: "#/components/responses/NoFile"}
+        "409": {$ref: "#/components/responses/IsFolder"}
+        "410": {$ref: "#/components/responses/Ended"}
+        "500": {$ref: "#/components/responses/Interrupted"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        "507": {$ref: "#/components/responses/NoSpace"}
+
+  /v1/sandboxes/{sandbox}/ports/{port}:
+    post:
+      operationId: forwardPort
+      tags: [sandboxes]
+      summary: Make one TCP connection to a port in a sandbox
+      description: |
+        The sandbox needs the permission `listen`. The connection goes to its 127.0.0.1, or else its ::1.
+
+        The two bodies are the two directions of the connection, as raw bytes with no frames, so this needs full duplex.
+        The response's headers come as soon as the connection is made. Ending the request's body shuts down that
+        direction alone. The response ends when the server in the sandbox stops sending, and the connection with it.
+        Breaking off the request resets the connection.
+      parameters:
+        - $ref: "#/components/parameters/Sandbox"
+        - name: port
+          in: path
+          required: true
+          description: 0 connects to nothing, and only checks the permission.
+          schema: {type: integer, minimum: 0, maximum: 65535}
+      requestBody:
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "200":
+          description: |
+            What the server in the sandbox sends, or `{}` for the port 0. If an error ends the connection, the trailer
+            `Sbx-Problem` holds a `Problem` as JSON; nothing else tells that from a clean end.
+          content:
+            application/octet-stream:
+              schema: {type: string, format: binary}
+            application/json:
+              schema: {$ref: "#/components/schemas/Empty"}
+        "400": {description: That is not a port., content: *problem}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403":
+          description: |
+            The token is not a user token. `refused`: it is not the sandbox's creator, the sandbox lacks the permission
+            `listen`, or its tier has no loopback of its own.
+          content: *problem
+        "404": {$ref: "#/components/responses/NoSandbox"}
+        "409":
+          description: |
+            Several sandboxes have an id with this prefix. `connection_refused`: nothing listens on the port.
+            `interrupted`: the sandbox was restored during the request.
+          content: *problem
+        "410": {$ref: "#/components/responses/Ended"}
+        "500": {$ref: "#/components/responses/Interrupted"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/sandboxes/{sandbox}/restore:
+    post:
+      operationId: restoreSandbox
+      tags: [checkpoints]
+      summary: Put a sandbox's files back to a checkpoint
+      description: |
+        It kills the sandbox's processes, and ends the requests that use it with `interrupted`. The sandbox keeps its id,
+        capability, variables and what it has spent. If the checkpoint cannot be unpacked, the sandbox stays as it was.
+        To make a new sandbox of a checkpoint, give `from` to `createSandbox`.
+      parameters:
+        - $ref: "#/components/parameters/Sandbox"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Restoring"}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        "400": {description: The body or the checkpoint's name is not valid., content: *problem}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/NoCheckpoints"}
+        "404": {description: "There is no such checkpoint. `sandbox_not_found`: there is no such sandbox.", content: *problem}
+        "409": {description: "The checkpoint lies on another image than the sandbox, or several sandboxes have an id with this prefix.", content: *problem}
+        "410": {$ref: "#/components/responses/Ended"}
+        "422": {description: The checkpoint cannot be unpacked or its image cannot be pulled. Trying again does not help., content: *problem}
+        "500": {$ref: "#/components/responses/Interrupted"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/checkpoints:
+    get:
+      operationId: listCheckpoints
+      tags: [checkpoints]
+      summary: List all checkpoints, newest first
+      responses:
+        "200":
+          description: The checkpoints.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Checkpoint"}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/checkpoints/{checkpoint}:
+    put:
+      operationId: saveCheckpoint
+      tags: [checkpoints]
+      summary: Save a sandbox's files
+      description: |
+        Processes are not saved, and the sandbox goes on. The checkpoint also keeps the sandbox's capability, `env` and
+        `context`. Any user may start a sandbox from it, and so read those and its files.
+      parameters:
+        - $ref: "#/components/parameters/Checkpoint"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Saving"}
+      responses:
+        "200": {$ref: "#/components/responses/Checkpoint"}
+        "400": {description: The name or the body is not valid., content: *problem}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/NoCheckpoints"}
+        "404": {$ref: "#/components/responses/NoSandbox"}
+        "409":
+          description: |
+            The name is taken and `replace` is not set, another request took it meanwhile, or several sandboxes have an
+            id with this prefix. `interrupted`: the sandbox was restored during the request.
+          content: *problem
+        "410": {$ref: "#/components/responses/Ended"}
+        "422": {description: The sandbox's files do not fit in a checkpoint., content: *problem}
+        "500":
+          description: |
+            The server, its store or the worker has a fault, or the files had begun to arrive when the cause of a 409, 410
+            or 422 arose. The problem then has that cause's `code`. `interrupted`: the way to the worker broke.
+          content: *problem
+        "503": {$ref: "#/components/responses/Unavailable"}
+        "507": {$ref: "#/components/responses/Full"}
+    get:
+      operationId: getCheckpoint
+      tags: [checkpoints]
+      summary: Get a checkpoint's description
+      parameters:
+        - $ref: "#/components/parameters/Checkpoint"
+      responses:
+        "200": {$ref: "#/components/responses/Checkpoint"}
+        "400": {$ref: "#/components/responses/BadCheckpointName"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NoCheckpoint"}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: removeCheckpoint
+      tags: [checkpoints]
+      summary: Delete a checkpoint
+      description: Its name is free at once. Sandboxes and batches that have started from it go on.
+      parameters:
+        - $ref: "#/components/parameters/Checkpoint"
+      responses:
+        "200": {$ref: "#/components/responses/Checkpoint"}
+        "400": {$ref: "#/components/responses/BadCheckpointName"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NoCheckpoint"}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/uploads/{sha256}:
+    get:
+      operationId: checkUpload
+      tags: [uploads]
+      summary: Ask whether the server has a part of an image
+      description: If it has, it keeps the part for at least another half hour. The content cannot be read back.
+      parameters:
+        - $ref: "#/components/parameters/Upload"
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {description: It does not have it., content: *problem}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        "507": {$ref: "#/components/responses/Full"}
+    put:
+      operationId: putUpload
+      tags: [uploads]
+      summary: Send a part of an image
+      description: |
+        The parts of an image that is in no registry are its blobs, as in an OCI layout: its index if it has one, and
+        each manifest, configuration and layer. Send those that the server lacks. Then call `createSandbox` with all of
+        them in `parts`, and with `sha256:` and the digest of the index or manifest as the capability's `image`.
+
+        A part is kept for an hour, and then while a sandbox or a checkpoint needs it. A batch does not use these:
+        its image travels as `upload` parts of its submission.
+      parameters:
+        - $ref: "#/components/parameters/Upload"
+      requestBody:
+        required: true
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        "400": {description: The content has another digest., content: *problem}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        "507": {$ref: "#/components/responses/Full"}
+
+  /v1/toolboxes/{toolbox}/calls:
+    get:
+      operationId: serveToolbox
+      tags: [tools]
+      summary: Receive the calls of your program's functions
+      description: |
+        1. Draw an id, make this request, and wait for the line `{}`.
+        2. Give the `toolbox` to `createSandbox` or `submitBatch`, and name its tools in the capability's `tool_allowlist`.
+        3. Answer each further line with `answerCall`, in any order.
+
+        The stream lasts until you close it. If it breaks, make the request again. Each call is sent at most once, to
+        one of the streams that are open for the id. A sandbox has up to 8 calls under way.
+
+        In the sandbox, a call is `POST $SBX_TOOLS_URL/NAME` with the arguments as JSON. It gets 200 and your `result`,
+        422 and your `error`, 503 if no stream is open, or 504 if you have not answered within a minute.
+      parameters:
+        - name: toolbox
+          in: path
+          required: true
+          schema: {$ref: "#/components/schemas/ToolboxID"}
+      responses:
+        "200":
+          description: The line `{}` once calls can arrive, and then one call a line.
+          content:
+            application/jsonl:
+              schema:
+                type: array
+                items:
+                  oneOf:
+                    - $ref: "#/components/schemas/Empty"
+                    - $ref: "#/components/schemas/ToolCall"
+        "400": {description: That is not the id of a toolbox., content: *problem}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/calls/{call}:
+    put:
+      operationId: answerCall
+      tags: [tools]
+      summary: Answer a call
+      description: The first answer counts. Success does not say that the caller was still waiting.
+      parameters:
+        - name: call
+          in: path
+          required: true
+          description: The call's `id`.
+          schema: {type: string}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ToolAnswer"}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        "400": {description: "The body is not valid, or too large.", content: *problem}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {description: No call can have such an id., content: *problem}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/audit:
+    get:
+      operationId: readAudit
+      tags: [audit]
+      summary: Stream the events of the audit log, or follow it
+      description: |
+        Events come in the order in which they were stored, which need not be that of their times. Each must pass every
+        filter. To go on from a stream that broke, repeat the request with the last `cursor` as `after`, and no `limit`.
+      parameters:
+        - $ref: "#/components/parameters/AuditBatch"
+        - name: sandbox
+          in: query
+          description: |
+            Only the events of this sandbox or `job_id`. Give a sandbox's id, a unique prefix of that, or its name.
+            A whole id works also once the sandbox is forgotten.
+          schema: {type: string, minLength: 1}
+        - name: level
+          in: query
+          description: Only these levels. Repeat the parameter, or put commas between them.
+          schema: {type: array, items: {$ref: "#/components/schemas/Level"}}
+        - name: min_level
+          in: query
+          description: Only this level and higher ones.
+          schema: {$ref: "#/components/schemas/Level"}
+        - name: category
+          in: query
+          description: Only these categories. Repeat the parameter, or put commas between them.
+          schema: {type: array, items: {$ref: "#/components/schemas/Category"}}
+        - name: since
+          in: query
+          description: The first moment that is included.
+          schema: {type: string, format: date-time}
+        - name: until
+          in: query
+          description: The first moment that is left out. It does not end a stream that follows.
+          schema: {type: string, format: date-time}
+        - name: denied
+          in: query
+          description: Only the events whose `allowed` is false.
+          schema: {type: boolean, default: false}
+        - name: limit
+          in: query
+          description: Of the events that are stored by now, only the last so many.
+          schema: {type: integer, minimum: 1, maximum: 100000}
+        - name: after
+          in: query
+          description: Start after the event with this `cursor`.
+          schema: {type: string}
+        - name: follow
+          in: query
+          description: After the stored events, send new ones as they come, until the client closes the stream.
+          schema: {type: boolean, default: false}
+      responses:
+        "200":
+          description: One event a line. The body is empty if there is none.
+          content:
+            application/jsonl:
+              schema: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        "400": {description: A parameter is empty or not valid., content: *problem}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NoScope"}
+        "409": {$ref: "#/components/responses/AmbiguousScope"}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: clearAudit
+      tags: [audit]
+      summary: Delete the events of a batch or a sandbox, or all
+      description: Only on the private socket. It leaves an event with the action `audit_cleared`. The filters of `readAudit` that are not listed here are ignored.
+      x-private: true
+      security: []
+      parameters:
+        - $ref: "#/components/parameters/AuditBatch"
+        - name: sandbox
+          in: query
+          description: Only the events of this sandbox, named as for `readAudit`. It cannot be a `job_id`.
+          schema: {type: string, minLength: 1}
+      responses:
+        "200":
+          description: What the request did.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Clearance"}
+        "400": {description: "A parameter is empty, both are given, or `sandbox` is a `job_id`.", content: *problem}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/OperatorOnly"}
+        "404": {$ref: "#/components/responses/NoScope"}
+        "409": {$ref: "#/components/responses/AmbiguousScope"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -482,6 +1184,43 @@ components:
       in: query
       description: Only the samples of the job with this `id`, or the one sample with this `job_id`.
       schema: {type: string}
+    Sandbox:
+      name: sandbox
+      in: path
+      required: true
+      description: |
+        The sandbox's id, a unique prefix of that, or its name, which stands for the newest sandbox that has it.
+        A prefix does not find one that was destroyed.
+      schema: {type: string}
+    Path:
+      name: path
+      in: query
+      required: true
+      description: A path in the sandbox. It is absolute, or starts at the working folder. Links in it are followed.
+      schema: {type: string, minLength: 1}
+    User:
+      name: user
+      in: query
+      description: Whose rights the transfer has, as in `Exec`. The default is the sandbox's own user.
+      schema: {type: string}
+    Checkpoint:
+      name: checkpoint
+      in: path
+      required: true
+      schema: {$ref: "#/components/schemas/Name"}
+    Upload:
+      name: sha256
+      in: path
+      required: true
+      description: The digest of the part's content.
+      schema: {$ref: "#/components/schemas/SHA256"}
+    AuditBatch:
+      name: batch
+      in: query
+      description: |
+        Only the events of this batch and its jobs. Give its id, a unique prefix of that, or its name. A whole id works
+        also once the batch is deleted.
+      schema: {type: string, minLength: 1}
 
   responses:
     Batch:
@@ -489,6 +1228,21 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Batch"}
+    Sandbox:
+      description: The sandbox as it stands.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Sandbox"}
+    Checkpoint:
+      description: The checkpoint.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Checkpoint"}
+    Done:
+      description: Success.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Empty"}
     Unauthorized:
       description: The token is missing, wrong or revoked. Never on the private socket.
       headers:
@@ -497,6 +1251,7 @@ components:
           schema: {type: string, enum: [Bearer]}
       content: *problem
     Forbidden: {description: The token is not a user token., content: *problem}
+    NotLocal: {description: "The token is not a user token, or the request has a token and `local` or `home`.", content: *problem}
     OperatorOnly: {description: The request did not come through the private socket. No token opens this route., content: *problem}
     NoBatch: {description: There is no such batch., content: *problem}
     NoBatchOrJob: {description: "There is no such batch, or it has no such job.", content: *problem}
@@ -510,6 +1265,40 @@ components:
       description: The store does not answer, or the cancellation is stored but was not carried out within 30 seconds. Try again.
       content: *problem
     Full: {description: The store is short of space., content: *problem}
+    NotCreator: {description: "The token is not a user token. `refused`: it is not the sandbox's creator.", content: *problem}
+    NoSandbox: {description: "`sandbox_not_found`: there is no such sandbox.", content: *problem}
+    AmbiguousSandbox: {description: Several sandboxes have an id with this prefix., content: *problem}
+    AmbiguousOrRestored:
+      description: "Several sandboxes have an id with this prefix. `interrupted`: the sandbox was restored during the request."
+      content: *problem
+    Ended:
+      description: "`sandbox_ended`: the sandbox was destroyed, has expired or has failed. `sandbox_lost`: it is `lost`."
+      content: *problem
+    Interrupted:
+      description: |
+        The server, its store or the worker has a fault. `interrupted`: the way to the worker broke. The request may have
+        been carried out in part, and the sandbox may live on.
+      content: *problem
+    BadPath: {description: "`invalid_path`: the path is empty or too long, leads through a file or in a loop, or names a special file.", content: *problem}
+    PathDenied:
+      description: |
+        The token is not a user token. `refused`: it is not the sandbox's creator, or the sandbox cannot act as `user`.
+        `permission_denied`: that user may not do this at the path.
+      content: *problem
+    NoFile: {description: "`sandbox_not_found`: there is no such sandbox. `file_not_found`: the path leads nowhere.", content: *problem}
+    IsFolder:
+      description: |
+        Several sandboxes have an id with this prefix. `is_directory`: there is a folder in the place of the file.
+        `interrupted`: the sandbox was restored during the request.
+      content: *problem
+    NoSpace: {description: "`no_space`: the sandbox would pass its `max_disk_mb`, or the disk is full.", content: *problem}
+    NoCheckpoints:
+      description: "The token is not a user token. `refused`: it is not the sandbox's creator, or the tier is `landlock` or `process`."
+      content: *problem
+    BadCheckpointName: {description: That is not a name for a checkpoint., content: *problem}
+    NoCheckpoint: {description: There is no such checkpoint., content: *problem}
+    NoScope: {description: "No batch has this name or prefix. `sandbox_not_found`: no sandbox has.", content: *problem}
+    AmbiguousScope: {description: Several batches or sandboxes have an id with this prefix., content: *problem}
 
   schemas:
     # Names and words
@@ -523,6 +1312,18 @@ components:
       description: One sample of one job. It is the batch's id, a hyphen, and the job's line in the submission, from 0.
       pattern: "^[0-9a-f]{12}-(0|[1-9][0-9]*)$"
       example: ced8e8555b1d-0
+    SandboxID:
+      type: string
+      pattern: "^[0-9a-f]{12}$"
+      example: 7b0c4e19a2d6
+    ToolboxID:
+      type: string
+      description: Draw it at random, and keep it secret. Any user who knows it can take the calls.
+      pattern: "^[0-9a-f]{32}$"
+    Name:
+      type: string
+      description: The name of a sandbox, a checkpoint or a tool.
+      pattern: "^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,127}$"
     SHA256:
       type: string
       pattern: "^[0-9a-f]{64}$"
@@ -553,6 +1354,17 @@ components:
         | `skipped` | The batch's budget ran out first | null |
         | `error` | Not the job's doing | null |
       enum: [completed, failed, timeout, killed, denied, cancelled, skipped, error]
+    Stream:
+      type: string
+      enum: [stdout, stderr]
+    Level:
+      type: string
+      description: How much an event matters, lowest first.
+      enum: [debug, info, warning, error, critical]
+    Category:
+      type: string
+      description: What an event is about.
+      enum: [batch, sandbox, execution, policy, network, model, usage, tool, file, checkpoint, access]
 
     # Requests
 
@@ -575,6 +1387,8 @@ components:
           additionalProperties: {type: string}
         local: {type: boolean, description: For a command that runs a worker of its own. The fleet's workers leave the batch alone. Refused with a token.}
         path: {type: string, description: "With `local`, that worker's `PATH`."}
+        home: {type: string, description: As in `Creation`. It makes the batch local.}
+        toolbox: {$ref: "#/components/schemas/Toolbox"}
       example:
         settings: {name: demo}
         key: 5891b5b522d5df086d0ff0b110fbd9d21bb4fc7163af34d08286a2e846f6be03
@@ -605,7 +1419,8 @@ components:
         budget:
           description: Replaces those of the batch's caps that it sets. What was spent still counts.
           allOf: [$ref: "#/components/schemas/Budget"]
-        local: {type: boolean, description: Keeps a local batch local. Without it the batch goes to the fleet.}
+        local: {type: boolean, description: Keeps a local batch local. Without it or `home` the batch goes to the fleet. Refused with a token.}
+        home: {type: string, description: As in `Creation`. It keeps a local batch local.}
       example: {retries: 0, budget: {max_cost_usd: 5}}
     TokenRequest:
       type: object
@@ -616,16 +1431,131 @@ components:
         role: {$ref: "#/components/schemas/Role"}
       example: {name: ada, role: user}
 
+    Creation:
+      type: object
+      description: A sandbox that is to be made. At most 512 KiB of JSON.
+      additionalProperties: false
+      properties:
+        name:
+          description: It can stand for the id. No other live sandbox may have it.
+          allOf: [$ref: "#/components/schemas/Name"]
+        from:
+          description: The checkpoint to start from. Its capability, `env` and `context` lie under those given here.
+          allOf: [$ref: "#/components/schemas/Name"]
+        capability:
+          type: object
+          description: |
+            Any of the keys of a `Capability`; here none is required. They are laid over the checkpoint's capability, or
+            else over the defaults, which the example of `Job` has. Objects are merged, and lists are replaced.
+            `timeout_seconds`, `max_cpu_seconds` and `max_output_bytes` hold for each command, and the other limits for
+            the whole sandbox.
+        env: {type: object, additionalProperties: {type: string}, description: Variables for every command.}
+        context: {type: object, additionalProperties: true, description: "Facts for every command, as in `Job`."}
+        caller_env: {type: object, additionalProperties: {type: string}, description: The variables that the `read_env` permission may pass.}
+        labels: {type: object, additionalProperties: {type: string}, description: Copied to the sandbox.}
+        requires: {type: object, additionalProperties: {type: string}, description: As in `Job`.}
+        idle_seconds:
+          type: number
+          minimum: 0
+          maximum: 1000000000
+          description: |
+            The sandbox expires once no command, transfer or connection has used it for so long. Processes that were
+            left running do not count. From 0.001; 0 stands for 1800.
+        wait_seconds: {type: number, default: 10, description: "How long to wait for a worker to have room, or for a first worker."}
+        parts: {type: array, items: {$ref: "#/components/schemas/SHA256"}, description: The parts of its image. See `putUpload`. Ignored with `from`.}
+        toolbox: {$ref: "#/components/schemas/Toolbox"}
+        home: {type: string, description: "The `home` that `sbx local` prints, which picks its worker in the background. Refused with a token."}
+      example:
+        name: demo
+        env: {GREETING: hello}
+        capability:
+          permissions: [listen]
+          resource_limits: {max_memory_mb: 256}
+    Exec:
+      type: object
+      description: A command for a sandbox. It has exactly one of `command`, `shell` and `code`.
+      additionalProperties: false
+      oneOf:
+        - required: [command]
+        - required: [shell]
+        - required: [code, language]
+      properties:
+        command: {type: array, minItems: 1, items: {type: string}, description: As in `Job`.}
+        shell: {type: string, minLength: 1, description: As in `Job`.}
+        code: {type: string, minLength: 1, description: As in `Job`.}
+        language: {type: string, description: As in `Job`.}
+        env: {type: object, additionalProperties: {type: string}, description: Variables to set. They win over the sandbox's.}
+        context: {type: object, additionalProperties: true, description: Facts for the rules. They win over the sandbox's.}
+        stdin: {type: string, description: The start of its input.}
+        cwd: {type: string, description: "Where it starts: absolute, or from the working folder. If it cannot start there, it is `denied`."}
+        user:
+          type: string
+          description: |
+            `USER` or `USER:GROUP`, by name or number. Another than the sandbox's own is `denied`, unless that is root or
+            the sandbox has the permission `exec_as_root`, and it has more than one id (see sandboxes.md).
+        timeout_seconds: {type: number, minimum: 0, maximum: 1000000000, description: "From 0.001. It replaces the capability's, unless it is 0."}
+        max_output_bytes: {type: integer, minimum: 0, maximum: 67108864, description: "It replaces the capability's, unless it is 0."}
+        terminal:
+          description: Gives the command a terminal of this size. All of its output is then stdout.
+          allOf: [$ref: "#/components/schemas/Window"]
+      example: {shell: echo $GREETING, timeout_seconds: 300}
+    Window:
+      type: object
+      additionalProperties: false
+      properties:
+        rows: {type: integer, minimum: 0, maximum: 65535}
+        columns: {type: integer, minimum: 0, maximum: 65535}
+      example: {rows: 24, columns: 80}
+    Saving:
+      type: object
+      additionalProperties: false
+      required: [sandbox_id]
+      properties:
+        sandbox_id: {type: string, minLength: 1, description: "The sandbox's id, a unique prefix of that, or its name."}
+        replace: {type: boolean, description: Replace a checkpoint that has the name.}
+      example: {sandbox_id: demo}
+    Restoring:
+      type: object
+      additionalProperties: false
+      required: [checkpoint]
+      properties:
+        checkpoint: {$ref: "#/components/schemas/Name"}
+    Toolbox:
+      type: object
+      description: The functions that your program serves with `serveToolbox`. They win over a worker's tools of the same name.
+      additionalProperties: false
+      required: [id]
+      properties:
+        id: {$ref: "#/components/schemas/ToolboxID"}
+        tools: {type: array, nullable: true, items: {$ref: "#/components/schemas/Tool"}}
+    Tool:
+      type: object
+      description: What a sandbox learns of a tool from `GET $SBX_TOOLS_URL`.
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        description: {type: string}
+    ToolAnswer:
+      type: object
+      description: At most 513 KiB of JSON.
+      additionalProperties: false
+      properties:
+        result: {nullable: true, description: Any JSON value.}
+        error: {type: string, description: "If it is not empty, the call fails. The sandbox sees the text."}
+      example: {result: {sum: 3}}
+
     Job:
       type: object
       description: |
-        One run of one command. It has exactly one of `command` and `shell`, and no templates. Paths are relative to its
-        working folder, with `/` between names and no `..`.
+        One run of one command. It has exactly one of `command`, `shell` and `code`, and no templates. Paths are relative
+        to its working folder, with `/` between names and no `..`.
       additionalProperties: false
       required: [id, capability]
       oneOf:
         - required: [command]
         - required: [shell]
+        - required: [code, language]
       properties:
         id: {type: string, minLength: 1, description: "Your name for the job, of at most 4096 bytes. Its samples share it."}
         task: {type: string, description: Copied to the result. At most 4096 bytes.}
@@ -633,6 +1563,19 @@ components:
         labels: {type: object, additionalProperties: {type: string}, description: Copied to the result.}
         command: {type: array, minItems: 1, items: {type: string}, description: The program and its arguments. No shell reads them.}
         shell: {type: string, minLength: 1, description: Text for `sh -c`.}
+        code: {type: string, minLength: 1, description: A snippet for the interpreter of its `language`. See snippets.md.}
+        language:
+          type: string
+          description: |
+            Only with `code`. In any letter case, `python` (`python3`, `py`), `javascript` (`node`, `nodejs`, `js`),
+            `ruby` (`rb`), `bash` or `sh` (`shell`).
+        context: {type: object, additionalProperties: true, description: More facts for the capability's `rules`.}
+        from:
+          description: |
+            The checkpoint whose files the job, or else its `setup`, starts with, as it is when the batch is submitted.
+            The job must name the same `image`. Refused on the `landlock` and `process` tiers.
+          allOf: [$ref: "#/components/schemas/Name"]
+        setup: {$ref: "#/components/schemas/Setup"}
         env: {type: object, additionalProperties: {type: string}, description: Variables to set. They win over inherited ones.}
         stdin: {type: string}
         files: {type: object, additionalProperties: {type: string}, description: "Text files to write, by path. They win over `uploads`."}
@@ -661,6 +1604,25 @@ components:
             cpu_shares: 100
             max_cost_usd: 0.1
             max_tokens: 100000
+    Setup:
+      type: object
+      description: |
+        A step that runs once for all jobs of the batch that have the same. They start from the files that it leaves.
+        Its keys are as in `Job`. Refused on the `landlock` and `process` tiers.
+      additionalProperties: false
+      required: [capability]
+      oneOf:
+        - required: [command]
+        - required: [shell]
+      properties:
+        command: {type: array, minItems: 1, items: {type: string}}
+        shell: {type: string, minLength: 1}
+        env: {type: object, additionalProperties: {type: string}}
+        files: {type: object, additionalProperties: {type: string}}
+        uploads: {type: array, items: {$ref: "#/components/schemas/Upload"}}
+        capability:
+          description: It must have the job's tier and image, and no `model_providers`.
+          allOf: [$ref: "#/components/schemas/Capability"]
     Upload:
       type: object
       description: |
@@ -675,37 +1637,59 @@ components:
     Capability:
       type: object
       description: |
-        What a job may use, with the keys of a capability file (see capability.md). The server fills in no defaults;
-        the example of `Job` has them. A key marked *refused* gives 400 if it restricts anything.
-        A key marked *inert* is stored and grants nothing.
+        What a job or a sandbox may use, with the keys of a capability file (see capability.md). For a job the server fills
+        in no defaults; the example of `Job` has them. On a tier where a key is *refused*, using it gives 400.
       additionalProperties: false
       required: [sandbox_tier, filesystem_config, resource_limits]
       properties:
         sandbox_tier: {$ref: "#/components/schemas/Tier"}
         filesystem_config: {$ref: "#/components/schemas/Filesystem"}
         resource_limits: {$ref: "#/components/schemas/Limits"}
-        workdir: {type: string, description: "The working folder, a clean absolute path other than `/`. The default is `/workspace`."}
+        workdir: {type: string, description: "The working folder, a clean absolute path other than `/`. The default is the image's, or `/workspace`."}
         permissions:
           type: array
           nullable: true
           items: {type: string}
-          description: "`read_env` passes the submission's `env`, less the names that look like a secret's. Others are inert."
+          description: |
+            `read_env` passes the submission's `env` or the sandbox's `caller_env`, less the names that look like a secret's.
+            `spawn_subprocess` lets a snippet that starts processes pass the code scan. `listen` allows `forwardPort`, and
+            `exec_as_root` any `user` in a sandbox's commands and transfers. Others grant nothing.
         env_allowlist:
           type: array
           nullable: true
           items: {type: string}
           description: The names that `read_env` passes. Null passes any, and an empty list none.
         denied_hosts: {type: array, items: {type: string}, description: Wins over every rule. Refused on the `process` tier.}
-        network_egress_rules: {type: array, nullable: true, items: {$ref: "#/components/schemas/EgressRule"}, description: The hosts that it may reach. See network.md.}
-        model_providers: {type: array, items: {type: string}, description: The providers that it may call. It waits for a worker that has them.}
-        tool_allowlist: {type: array, items: {type: string}, description: Inert.}
-        user: {type: string, description: Inert.}
-        code_scan: {type: string, enum: [deny, warn, "off"], description: Inert.}
-        audit_level: {type: string, enum: [debug, info, warning, error, critical, "off"], description: "Above `info`, only refusals are recorded."}
-        image: {type: string, description: Refused.}
+        network_egress_rules:
+          type: array
+          nullable: true
+          items: {$ref: "#/components/schemas/EgressRule"}
+          description: The hosts that it may reach. See network.md. Refused on the `landlock` and `process` tiers.
+        model_providers:
+          type: array
+          items: {type: string}
+          description: The providers that it may call. It needs a worker that has them. Refused on the `landlock` tier.
+        tool_allowlist:
+          type: array
+          items: {type: string}
+          description: The tools that it may call. It needs a worker that has those which its `toolbox` lacks. Refused on the `landlock` tier.
+        user: {type: string, description: "Who it runs as, such as `root` or `1000:1000`. The `landlock` and `process` tiers refuse all but `nobody`."}
+        code_scan: {type: string, enum: [deny, warn, "off"], description: What becomes of `code` that asks for more than is granted. The default is `deny`.}
+        audit_level:
+          type: string
+          enum: [debug, info, warning, error, critical, "off"]
+          description: The lowest level that is audited. The default is `info`. Refusals and kills always are.
+        image:
+          type: string
+          description: |
+            An OCI image: a registry's reference, or `sha256:` and the digest of one that is sent (see `putUpload`), but
+            never a path. Refused on the `landlock` and `process` tiers.
         process_config: {$ref: "#/components/schemas/Process"}
-        rules: {type: array, items: {$ref: "#/components/schemas/Rule"}, description: Refused.}
-        default_action: {type: string, enum: [allow, deny, audit, block], description: Refused unless it is `allow`.}
+        rules: {type: array, items: {$ref: "#/components/schemas/Rule"}, description: They decide on each command and tool call. See policy.md.}
+        default_action: {type: string, enum: [allow, deny, audit, block], description: For when no rule matches. The default is `allow`.}
+        policy:
+          type: string
+          description: The name of the policy document that it was made from. With one, `env` cannot set variables that load code.
     Limits:
       type: object
       description: Limits on the job's whole process tree.
@@ -738,9 +1722,9 @@ components:
           type: array
           maxItems: 64
           items: {$ref: "#/components/schemas/Mount"}
-          description: Refused on the `landlock` and `process` tiers.
-        denied_paths: {type: array, items: {type: string}, description: Refused.}
-        allow_hidden: {type: boolean, description: Refused if false.}
+          description: Refused on the `landlock` and `process` tiers, and on `firecracker` if one is writable.
+        denied_paths: {type: array, items: {type: string}, description: Globs of paths that win over any grant. Refused on the `landlock` and `process` tiers.}
+        allow_hidden: {type: boolean, description: "False hides dot files in mounts, and is refused on the `landlock` and `process` tiers."}
     Mount:
       type: object
       additionalProperties: false
@@ -761,10 +1745,10 @@ components:
       type: object
       additionalProperties: false
       properties:
-        allow_subprocess: {type: boolean, description: Refused if false.}
-        allow_shell: {type: boolean, description: Refused if false.}
-        allowed_commands: {type: array, items: {type: string}, description: Refused.}
-        denied_commands: {type: array, items: {type: string}, description: Refused.}
+        allow_subprocess: {type: boolean, description: "False forbids new processes, and is refused on the `process` tier."}
+        allow_shell: {type: boolean, description: False forbids shells.}
+        allowed_commands: {type: array, items: {type: string}, description: Globs of programs. Empty allows any.}
+        denied_commands: {type: array, items: {type: string}, description: Globs of programs. They win over `allowed_commands`.}
     Rule:
       type: object
       description: A rule in the language of the Agent Governance Toolkit.
@@ -780,7 +1764,7 @@ components:
     Condition:
       type: object
       additionalProperties: false
-      required: [field, operator]
+      required: [field, operator, value]
       properties:
         field: {type: string}
         operator: {type: string, enum: [eq, ne, gt, lt, gte, lte, in, not_in, contains, matches]}
@@ -795,6 +1779,14 @@ components:
       properties:
         error: {type: string, description: "What went wrong, for people to read."}
         hint: {type: string, description: What to do about it.}
+        code:
+          type: string
+          description: Present for the causes that a program may act on. Each response says which it can have.
+          enum: [sandbox_not_found, sandbox_lost, sandbox_ended, interrupted, no_room, refused, file_not_found, permission_denied,
+            is_directory, invalid_path, no_space, connection_refused]
+    Empty:
+      type: object
+      additionalProperties: false
     Batch:
       type: object
       description: A batch and its progress. `queued`, `running` and the values of `counts` add up to `total`.
@@ -854,6 +1846,7 @@ components:
         memory_mb: {type: integer, description: What the worker sets aside for each job.}
         labels: {type: object, additionalProperties: {type: string}, description: As in a job's `requires`.}
         providers: {type: array, items: {type: string}}
+        tools: {type: array, items: {type: string}, description: Those that the batch's toolbox lacks.}
         paths: {type: array, items: {type: string}, description: Host paths that the jobs mount.}
     Cancellation:
       type: object
@@ -871,16 +1864,21 @@ components:
 
     Result:
       type: object
-      description: How one sample of a job ended. See results.md.
+      description: How one sample of a job, or one command in a sandbox, ended. See results.md.
       additionalProperties: false
       required: [batch, id, task, sample, job_id, status, message, exit_code, score, stdout, stderr, truncated, duration_ms,
         resource_usage, tier, enforcement, worker, attempts, artifacts, labels, trace_id]
       properties:
-        batch: {$ref: "#/components/schemas/BatchID"}
-        id: {type: string}
+        batch: {type: string, pattern: "^([0-9a-f]{12})?$", description: The batch's id. Empty for a command in a sandbox.}
+        id: {type: string, description: "The job's `id`, or the command's `exec_id`, which counts from 1."}
         task: {type: string}
         sample: {type: integer}
-        job_id: {$ref: "#/components/schemas/JobID"}
+        job_id:
+          type: string
+          description: For a command in a sandbox, the sandbox's id.
+          oneOf:
+            - $ref: "#/components/schemas/JobID"
+            - $ref: "#/components/schemas/SandboxID"
         status: {$ref: "#/components/schemas/Status"}
         limit: {type: string, enum: [memory, cpu, disk, pids, tokens, cost], description: The limit at which it was `killed`.}
         message: {type: string, description: Why it has this status. May be empty.}
@@ -903,9 +1901,9 @@ components:
         artifacts: {type: array, items: {$ref: "#/components/schemas/Artifact"}}
         labels: {type: object, additionalProperties: {type: string}}
         trace_id: {type: string, description: Also on the log lines about the job.}
-        charges: {type: array, items: {$ref: "#/components/schemas/Charge"}, description: They add up to the tokens and the cost.}
+        charges: {type: array, items: {$ref: "#/components/schemas/Charge"}, description: "They add up to the tokens and the cost, which for a command are all that its sandbox has spent."}
         refusals: {type: array, items: {$ref: "#/components/schemas/Decision"}}
-        allowed: {type: array, items: {$ref: "#/components/schemas/Decision"}, description: The hosts that it was let through to.}
+        allowed: {type: array, items: {$ref: "#/components/schemas/Decision"}, description: The hosts and tools that it was let through to.}
         warnings: {type: array, items: {type: string}, description: What did not change the verdict but may explain it.}
     Charge:
       type: object
@@ -933,8 +1931,8 @@ components:
       additionalProperties: false
       required: [kind, target, reason, count]
       properties:
-        kind: {type: string, enum: [egress, model, usage]}
-        target: {type: string, description: "A host, route or subject. The job chose it."}
+        kind: {type: string, enum: [egress, model, usage, tool]}
+        target: {type: string, description: "A host, route, subject or tool. The job chose it."}
         reason: {type: string}
         hint: {type: string}
         count: {type: integer, format: int64}
@@ -978,15 +1976,123 @@ components:
       additionalProperties: false
       required: [stream, offset, data]
       properties:
-        stream: {type: string, enum: [stdout, stderr]}
+        stream: {$ref: "#/components/schemas/Stream"}
         offset: {type: integer, format: int64, description: "Of `data` within the stream, in bytes."}
         data: {type: string, format: byte, description: In base64.}
+
+    Sandbox:
+      type: object
+      description: A persistent sandbox as it stands.
+      additionalProperties: false
+      required: [sandbox_id, status, tier, worker, workspace, enforcement, execs, running, resource_usage, created_at, capability]
+      properties:
+        sandbox_id: {$ref: "#/components/schemas/SandboxID"}
+        status:
+          type: string
+          description: |
+            In the first three it is live, and takes commands.
+
+            | Status | Meaning |
+            | --- | --- |
+            | `created` | It has run no command yet |
+            | `running` | A command is running |
+            | `stopped` | None is, but processes that one left may be |
+            | `expired` | It went unused for `idle_seconds` |
+            | `failed` | It went too far over a limit to be kept |
+            | `lost` | With its worker, or by a fault of that |
+            | `destroyed` | By a user |
+          enum: [created, running, stopped, expired, failed, lost, destroyed]
+        tier: {$ref: "#/components/schemas/Tier"}
+        name: {$ref: "#/components/schemas/Name"}
+        message: {type: string, description: "Why it has ended, or denies every command."}
+        worker: {type: string}
+        workspace: {type: string, description: Its working folder.}
+        image: {type: string, description: The digest of its image.}
+        from: {type: string, description: The checkpoint that it last started from.}
+        enforcement: {type: array, items: {type: string}, description: As in `Result`.}
+        execs: {type: integer, description: Its commands so far.}
+        running: {type: integer, description: Those that have not ended.}
+        resource_usage:
+          description: Over its whole life.
+          allOf: [$ref: "#/components/schemas/Usage"]
+        charges: {type: array, items: {$ref: "#/components/schemas/Charge"}}
+        creator: {type: string, description: The name of the token that created it. Absent if the operator did.}
+        created_at: {type: string, format: date-time}
+        expires_at: {type: string, format: date-time, description: Present while it is idle.}
+        ended_at: {type: string, format: date-time}
+        labels: {type: object, additionalProperties: {type: string}}
+        capability: {$ref: "#/components/schemas/Capability"}
+    ExecLine:
+      type: object
+      description: One line of a command's stream. See `exec`.
+      additionalProperties: false
+      oneOf:
+        - required: [exec_id]
+        - required: [stream, data]
+        - required: [result]
+        - required: [problem]
+      properties:
+        exec_id: {type: string}
+        stream: {$ref: "#/components/schemas/Stream"}
+        data: {type: string, format: byte, description: In base64.}
+        result: {$ref: "#/components/schemas/Result"}
+        problem: {$ref: "#/components/schemas/Problem"}
+    Checkpoint:
+      type: object
+      additionalProperties: false
+      required: [name, sandbox_id, size, sha256, created_at, capability]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        sandbox_id:
+          description: The sandbox that it was saved from.
+          allOf: [$ref: "#/components/schemas/SandboxID"]
+        size: {type: integer, format: int64, description: "Of its archive, in bytes."}
+        sha256: {$ref: "#/components/schemas/SHA256"}
+        image: {type: string, description: The digest of the image that it lies on.}
+        creator: {type: string, description: The name of the token that saved it. Absent if the operator did.}
+        created_at: {type: string, format: date-time}
+        capability: {$ref: "#/components/schemas/Capability"}
+    ToolCall:
+      type: object
+      additionalProperties: false
+      required: [tool, sandbox_id, arguments]
+      properties:
+        id: {type: string, description: For `answerCall`. Every call in a stream has one.}
+        tool: {type: string}
+        sandbox_id: {type: string, description: "The caller: a sandbox's id, or a `job_id`."}
+        arguments: {nullable: true, description: "Any JSON value, as the caller chose it. `{}` if it sent none."}
+    Event:
+      type: object
+      description: An entry of the audit log. `target` and `details` may hold a job's own text.
+      additionalProperties: false
+      required: [timestamp, datetime, level, category, action, target, details, allowed, sandbox_id, count]
+      properties:
+        timestamp: {type: number, description: "`datetime` in seconds since 1970."}
+        datetime: {type: string, format: date-time}
+        level: {$ref: "#/components/schemas/Level"}
+        category: {$ref: "#/components/schemas/Category"}
+        action: {type: string, description: "What happened, such as `start`, `connect` or `upload`."}
+        target: {type: string, description: "To what, such as a command, a host or a path. The middle of a long text is left out."}
+        details: {type: object, additionalProperties: true, description: Its keys depend on the action.}
+        allowed: {type: boolean, description: False for a refusal or a kill.}
+        sandbox_id: {type: string, description: "A sandbox's id or a `job_id`. Empty if the event has neither."}
+        batch: {$ref: "#/components/schemas/BatchID"}
+        user: {type: string, description: The name of the token behind it.}
+        worker: {type: string}
+        count: {type: integer, format: int64, description: Above 1 if it stands for several like events.}
+        cursor: {type: string, description: For `after`. Every event in a stream has one.}
+    Clearance:
+      type: object
+      additionalProperties: false
+      required: [cleared]
+      properties:
+        cleared: {type: integer, format: int64, description: The sum of the deleted events' `count`.}
 
     Worker:
       type: object
       description: A live worker, as it describes itself.
       additionalProperties: false
-      required: [name, state, version, platform, tiers, slots, memory_mb, providers, labels, paths, running, reserved_memory_mb, started_at]
+      required: [name, state, version, platform, tiers, slots, memory_mb, providers, labels, paths, running, sandboxes, reserved_memory_mb, started_at]
       properties:
         name: {type: string}
         state: {type: string, enum: [ready, draining], description: "A worker that is `draining` finishes what it has, and then ends."}
@@ -996,13 +2102,16 @@ components:
         slots: {type: integer, description: The most jobs that it runs at once.}
         memory_mb: {type: integer, description: What it has for jobs.}
         providers: {type: array, items: {type: string}}
+        tools: {type: array, items: {type: string}}
         labels: {type: object, additionalProperties: {type: string}}
         paths: {type: array, items: {type: string}, description: The host paths within which jobs may mount.}
         running: {type: integer}
-        reserved_memory_mb: {type: integer, description: Set aside for the jobs that are running.}
+        sandboxes: {type: integer, description: "Its live persistent sandboxes, which take memory and no slot."}
+        reserved_memory_mb: {type: integer, description: Set aside for those and for the jobs that are running.}
         batch:
           description: Present if it belongs to the command that submitted this batch, and runs nothing else.
           allOf: [$ref: "#/components/schemas/BatchID"]
+        home: {type: string, description: "Present if it works in the background for the operator, and takes only what has this `home`."}
         trouble: {type: string, description: Why it has withdrawn a tier for now.}
         started_at: {type: string, format: date-time}
     Grant:

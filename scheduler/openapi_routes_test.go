@@ -1,8 +1,9 @@
 package scheduler_test
 
 // The openapi files hold docs/openapi.yaml against the code. A new route needs an
-// operation there, and a request in TestOpenAPIDescribesRealTraffic. A new type
-// that a handler reads or writes goes into TestOpenAPISchemasMatchTheGoTypes.
+// operation there, and a request in TestOpenAPIDescribesRealTraffic or, if it needs a
+// worker, in TestOpenAPIDescribesASandboxsTraffic. A new type that a handler reads
+// or writes goes into TestOpenAPISchemasMatchTheGoTypes.
 
 import (
 	"maps"
@@ -85,7 +86,7 @@ func TestOpenAPIRoutesRefuseAllButAUserToken(t *testing.T) {
 	for pattern, private := range scheduler.Routes() {
 		request := regexp.MustCompile(`\{.*?\}`).ReplaceAllString(pattern, "0")
 		refusals := map[string]int{"": 401, "nonsense": 401, wrong: 401, revoked: 401, worker: 403, relabelled: 403}
-		if private || strings.Contains(pattern, " /v1/tokens") {
+		if private || strings.Contains(pattern, " /v1/tokens") || pattern == "DELETE /v1/audit" {
 			refusals[user] = 403
 		}
 		for token, status := range refusals {

@@ -1,12 +1,15 @@
 package scheduler_test
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"log/slog"
 	"mime/multipart"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +19,7 @@ import (
 	"github.com/getkin/kin-openapi/routers"
 
 	"sbx/capability"
+	"sbx/client"
 	"sbx/internal/access"
 	"sbx/internal/api"
 	"sbx/jobs"
@@ -28,7 +32,7 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 	const batch, job = " /v1/batches/" + id, " /v1/jobs/" + id + "-0"
 	a := serveChecked(t)
 	user := a.issue(access.User, "ada")
-	example := func(schema string) string { return toJSON(t, a.doc.Components.Schemas[schema].Value.Example) }
+	example := a.example
 
 	a.call(user, 200, "GET /v1/batches")
 	a.call(user, 200, "GET /v1/workers")
@@ -40,11 +44,17 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 	lines := example("Job") + "\n" + line(func(j *jobs.Job) {
 		j.Shell, j.Command, j.Sample = "", []string{"true"}, 1
 		j.Uploads, j.Requires = []jobs.Upload{{To: "data", SHA256: digest("archive")}}, map[string]string{"gpu": ""}
+		j.Setup = &jobs.Setup{Shell: "true", Capability: capability.Default()}
+	}) + line(func(j *jobs.Job) {
+		j.Shell, j.Code, j.Language, j.Sample, j.Context = "", "print(1)", "python", 2, map[string]any{"team": nil}
+		j.Capability.ToolAllowlist = []string{"search"}
 	})
 	a.send(user, 400, "PUT"+batch, batchBody(example("Submission"), "nonsense"))
 	a.send(user, 400, "PUT"+batch, batchBody(`{"key": "`+digest("tiny")+`", "settings": {"budget": {"max_cost_usd": 4e-7}}}`, lines))
 	a.send(user, 400, "PUT"+batch, batchBody(example("Submission"), lines, lines))
 	a.send(user, 403, "PUT"+batch, batchBody(toJSON(t, api.Submission{Key: digest("local"), Local: true}), lines))
+	a.send(user, 403, "PUT"+batch, batchBody(toJSON(t, api.Submission{Key: digest("local"), Home: "home"}), lines))
+	a.send(user, 400, "PUT"+batch, batchBody(example("Submission"), line(func(j *jobs.Job) { j.From = "missing" })))
 	submitted := fromJSON[*jobs.Batch](t, a.send(user, 200, "PUT"+batch, batchBody(example("Submission"), lines)))
 	a.send(user, 409, "PUT"+batch, batchBody(toJSON(t, api.Submission{Key: digest("other")}), lines))
 	a.call(user, 200, "GET"+batch+"?wait=1ms")
@@ -74,6 +84,7 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 	a.call(user, 200, "GET"+job+"/logs")
 	a.call(user, 200, "GET"+job+"/artifacts/0")
 	a.send(user, 400, "POST"+batch+"/retry", jsonBody(`{"unknown": 1}`))
+	a.send(user, 403, "POST"+batch+"/retry", jsonBody(`{"home": "home"}`))
 	a.send(user, 200, "POST"+batch+"/retry", jsonBody(example("Retry")))
 	a.call(user, 200, "DELETE"+batch+"?force=true")
 
@@ -96,16 +107,51 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 	a.call(operator, 200, "DELETE /v1/tokens/meter")
 	a.call(operator, 404, "DELETE /v1/tokens/meter")
 
-	var documented []string
-	for pattern, route := range operationsOf(a.doc) {
-		documented = append(documented, pattern)
+	upload := " /v1/uploads/" + digest("layer")
+	a.call(user, 404, "GET"+upload)
+	a.send(user, 400, "PUT"+upload, bytesBody("other"))
+	a.send(user, 200, "PUT"+upload, bytesBody("layer"))
+	a.call(user, 200, "GET"+upload)
+
+	newest := fromJSON[jobs.Event](t, a.call(user, 200, "GET /v1/audit?limit=1&batch="+id+
+		"&level=info&level=error&min_level=info&category=batch&since=2000-01-01T00:00:00Z&until=2200-01-01T00:00:00Z"))
+	if newest.Action != "removed" {
+		t.Errorf("the batch's newest event is %+v", newest)
+	}
+	a.call(user, 200, "GET /v1/audit?denied=true&sandbox="+id+"-0")
+	a.call(user, 400, "GET /v1/audit?level=loud")
+	a.refuse(user, 404, api.CodeNoSandbox, "GET /v1/audit?sandbox=missing", requestBody{})
+	a.call(user, 404, "GET /v1/audit?batch=missing")
+	log := a.open(http1, user, 200, "GET /v1/audit?follow=true&category=access&after="+newest.Cursor)
+	a.issue(access.User, "late")
+	for next[jobs.Event](log).Target != "late" {
+		continue
+	}
+	log.close()
+	a.call(operator, 400, "DELETE /v1/audit?sandbox="+id+"-0")
+	a.call(operator, 200, "DELETE /v1/audit?sandbox=ba9876543210")
+	if cleared := fromJSON[api.Clearance](t, a.call(operator, 200, "DELETE /v1/audit?batch="+id)); cleared.Cleared == 0 {
+		t.Error("cleared none of the batch's events")
+	}
+
+	a.covers(false)
+}
+
+// covers wants a success for each operation and query parameter, of those that need a worker or of the others.
+func (a *checkedAPI) covers(withWorker bool) {
+	a.t.Helper()
+	for pattern, route := range a.operations {
+		if slices.Contains([]string{"sandboxes", "checkpoints", "tools"}, route.Operation.Tags[0]) != withWorker {
+			continue
+		}
+		documented := []string{pattern}
 		for _, parameter := range route.Operation.Parameters {
 			if parameter.Value.In == openapi3.ParameterInQuery {
 				documented = append(documented, pattern+"?"+parameter.Value.Name)
 			}
 		}
+		sameWords(a.t, "successful requests of this test", documented, sortedKeys(a.succeeded[pattern]))
 	}
-	sameWords(t, "successful requests of this test", documented, sortedKeys(a.succeeded))
 }
 
 // A checkedAPI is a rig whose requests and responses are held against the document.
@@ -114,7 +160,7 @@ type checkedAPI struct {
 	public     http.Handler
 	doc        *openapi3.T
 	operations map[string]*routers.Route
-	succeeded  map[string]bool // each PATTERN, and PATTERN?PARAMETER
+	succeeded  map[string]map[string]bool // by pattern: PATTERN, and each PATTERN?PARAMETER
 }
 
 // operator stands in for a token, and sends the request to the private handler.
@@ -127,10 +173,18 @@ func serveChecked(t *testing.T) *checkedAPI {
 	exporters, err := telemetry.Export(t.Context(), telemetry.Config{Scraped: true, Log: slog.New(slog.DiscardHandler)})
 	must(t, err)
 	t.Cleanup(exporters.Close)
+	address := listen(t, http2, r.server.Config.Handler).Listener.Addr().String()
+	r.Client = client.New(func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", address) })
 	// Any scheduler on the store can answer, while the rig's drives the batches.
 	front, err := scheduler.New(scheduler.Config{Queue: r.queue, Log: slog.New(slog.DiscardHandler), Fleet: &scheduler.Fleet{Metrics: exporters.Metrics}})
 	must(t, err)
-	return &checkedAPI{rig: r, public: front.PublicHandler(), doc: doc, operations: operationsOf(doc), succeeded: map[string]bool{}}
+	return &checkedAPI{rig: r, public: front.PublicHandler(), doc: doc, operations: operationsOf(doc), succeeded: map[string]map[string]bool{}}
+}
+
+// example returns that of a schema, as JSON.
+func (a *checkedAPI) example(schema string) string {
+	a.t.Helper()
+	return toJSON(a.t, a.doc.Components.Schemas[schema].Value.Example)
 }
 
 func (a *checkedAPI) issue(role access.Role, name string) string {
@@ -144,8 +198,15 @@ func (a *checkedAPI) call(token string, status int, request string) string {
 	return a.send(token, status, request, requestBody{})
 }
 
+// refuse is send for a failure that has a code.
+func (a *checkedAPI) refuse(token string, status int, code, request string, body requestBody) {
+	a.t.Helper()
+	if problem := fromJSON[api.Problem](a.t, a.send(token, status, request, body)); problem.Code != code {
+		a.t.Errorf("%s: got %+v, want the code %q", request, problem, code)
+	}
+}
+
 // send makes a request such as "GET /v1/batches", and returns the response's body.
-// The document must allow the response and, if that is a success, the request.
 func (a *checkedAPI) send(token string, status int, request string, body requestBody) string {
 	t := a.t
 	t.Helper()
@@ -157,41 +218,63 @@ func (a *checkedAPI) send(token string, status int, request string, body request
 	} else if token != "" {
 		r.Header.Set("Authorization", "Bearer "+token)
 	}
-	handler.ServeHTTP(reply, r) // which sets the request's pattern and path values
-	route := a.operations[r.Pattern]
+	handler.ServeHTTP(reply, r)
 	if reply.Code != status {
 		t.Fatalf("%s: got %d, want %d: %s", request, reply.Code, status, reply.Body)
-	} else if route == nil {
-		t.Fatalf("%s: the document lacks %q", request, r.Pattern)
+	}
+	a.check(request, body, status, reply.Header(), reply.Body.Bytes())
+	return reply.Body.String()
+}
+
+// check wants the document to allow a response and, if that is a success, its request.
+func (a *checkedAPI) check(request string, body requestBody, status int, header http.Header, reply []byte) {
+	t := a.t
+	t.Helper()
+	method, target, _ := strings.Cut(request, " ")
+	r, mux := httptest.NewRequestWithContext(t.Context(), method, target, strings.NewReader(body.text)), http.NewServeMux()
+	r.Header.Set("Content-Type", body.contentType)
+	for pattern := range a.operations {
+		mux.Handle(pattern, http.NotFoundHandler())
+	}
+	mux.ServeHTTP(httptest.NewRecorder(), r) // which sets the request's pattern and path values
+	route := a.operations[r.Pattern]
+	if route == nil {
+		t.Fatalf("%s: the document lacks it", request)
 	}
 
 	options := &openapi3filter.Options{IncludeResponseStatus: true, SkipSettingDefaults: true, AuthenticationFunc: openapi3filter.NoopAuthenticationFunc}
 	input := &openapi3filter.RequestValidationInput{Request: r, Route: route, PathParams: map[string]string{}, Options: options}
-	output := &openapi3filter.ResponseValidationInput{RequestValidationInput: input, Status: status, Header: reply.Header(), Options: options}
-	if err := openapi3filter.ValidateResponse(t.Context(), output.SetBodyBytes(reply.Body.Bytes())); err != nil {
+	output := &openapi3filter.ResponseValidationInput{RequestValidationInput: input, Status: status, Header: header, Options: options}
+	if err := openapi3filter.ValidateResponse(t.Context(), output.SetBodyBytes(reply)); err != nil {
 		t.Errorf("%s: %v", request, err)
+	} else if status != http.StatusOK {
+		code, described := fromJSON[api.Problem](t, string(reply)).Code, *route.Operation.Responses.Status(status).Value.Description
+		if code != "" && !strings.Contains(described, "`"+code+"`:") {
+			t.Errorf("%s: the description of %d lacks the code %q", request, status, code)
+		}
 	}
 	if status == http.StatusOK {
-		r.Body = io.NopCloser(strings.NewReader(body.text))
 		for _, parameter := range route.Operation.Parameters {
 			input.PathParams[parameter.Value.Name] = r.PathValue(parameter.Value.Name)
 		}
 		if err := openapi3filter.ValidateRequest(t.Context(), input); err != nil {
 			t.Errorf("%s: %v", request, err)
 		}
-		a.succeeded[r.Pattern] = true
+		if a.succeeded[r.Pattern] == nil {
+			a.succeeded[r.Pattern] = map[string]bool{r.Pattern: true}
+		}
 		for name := range r.URL.Query() {
-			a.succeeded[r.Pattern+"?"+name] = true
+			a.succeeded[r.Pattern][r.Pattern+"?"+name] = true
 		}
 	}
-	return reply.Body.String()
 }
 
-// The document describes JSON lines as an array.
 func init() {
+	openapi3filter.RegisterBodyDecoder("application/x-tar", openapi3filter.FileBodyDecoder)
+	// The document describes JSON lines as an array.
 	openapi3filter.RegisterBodyDecoder("application/jsonl", func(body io.Reader, _ http.Header, _ *openapi3.SchemaRef, _ openapi3filter.EncodingFn) (any, error) {
 		text, err := io.ReadAll(body)
-		var values []any
+		values := []any{}
 		if err == nil {
 			err = json.Unmarshal([]byte("["+strings.ReplaceAll(strings.TrimSpace(string(text)), "\n", ",")+"]"), &values)
 		}
@@ -202,6 +285,8 @@ func init() {
 type requestBody struct{ contentType, text string }
 
 func jsonBody(text string) requestBody { return requestBody{"application/json", text} }
+
+func bytesBody(text string) requestBody { return requestBody{"application/octet-stream", text} }
 
 func batchBody(submission string, lines ...string) requestBody {
 	const upload = "archive"
