@@ -501,7 +501,7 @@ paths:
 
         | Line | When |
         | --- | --- |
-        | `{"exec_id": "1"}` | First, unless the command is refused before it gets that far |
+        | `{"exec_id": "1"}` | First, unless the command is refused or cannot start |
         | `{"stream": "stdout", "data": "aGkK"}` | For each piece of output, which may end within a character |
         | `{"result": {...}}` | Last. Its `stdout` and `stderr` are empty. |
         | `{"problem": {...}}` | Last, if there is no result. Its `code`, if any, is `sandbox_ended`, `sandbox_lost` or `interrupted`. |

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -206,8 +207,10 @@ func TestAWorkerThatComesBackRemovesWhatWasGivenUp(t *testing.T) {
 	worker.w.checkClean(footprint{})
 }
 
-// holdings counts what a worker has of the machine.
-func (d *daemon) holdings() string {
+// holdings is what a worker has of the machine.
+type holdings struct{ descriptors, processes, cgroups, scratchFolders, mounts int }
+
+func (d *daemon) holdings() holdings {
 	pid := fmt.Sprint(d.cmd.Process.Pid)
 	count := func(glob string) int {
 		found, _ := filepath.Glob(glob)
@@ -217,8 +220,10 @@ func (d *daemon) holdings() string {
 	for _, dir := range d.footprint().cgroups {
 		cgroups += count(dir + "/*/cgroup.procs")
 	}
-	return fmt.Sprint(count("/proc/"+pid+"/fd/*"), " descriptors, ", len(descendants(pid)), " processes, ", cgroups, " cgroups, ",
-		count(d.w.data()+"/run/*/scratch/*"), " scratch folders, ", strings.Count(d.w.read("/proc/"+pid+"/mountinfo"), "\n"), " mounts")
+	return holdings{
+		count("/proc/" + pid + "/fd/*"), len(descendants(pid)), cgroups, count(d.w.data() + "/run/*/scratch/*"),
+		strings.Count(d.w.read("/proc/"+pid+"/mountinfo"), "\n"),
+	}
 }
 
 func TestFiftySandboxesWithOverlappingCommandsLeakNothing(t *testing.T) {
@@ -272,12 +277,23 @@ func TestFiftySandboxesWithOverlappingCommandsLeakNothing(t *testing.T) {
 	}
 	round(1)
 	w.until("the worker is idle", func() bool { return w.worker(worker.name).Sandboxes == 0 })
-	before := worker.holdings()
+	before, one := worker.holdings(), w.create(patient)
+	if with := worker.holdings(); with.descriptors <= before.descriptors || with.processes <= before.processes || with.scratchFolders <= before.scratchFolders ||
+		with.cgroups <= before.cgroups && slices.Contains(one.inspect().Enforcement, "cgroups") {
+		t.Fatalf("a sandbox does not show: %+v without it, and %+v with", before, with)
+	}
+	w.ok("destroy", one.id)
 	for range 4 {
 		round(50)
 	}
-	t.Log("before:", before)
-	w.until("the worker holds what it did before", func() bool { return worker.holdings() == before })
+	last := before
+	w.until(fmt.Sprintf("the worker holds %+v again", before), func() bool {
+		if now := worker.holdings(); now != last {
+			t.Logf("it holds %+v", now)
+			last = now
+		}
+		return last == before
+	})
 	w.until("its memory is free", func() bool { return w.worker(worker.name).ReservedMB == 0 })
 	equal(w, "listed", w.ok("list", "--json"), "")
 

@@ -25,7 +25,7 @@ func TestJobValidate(t *testing.T) {
 		{`"id": " "`, "id: must not be blank"},
 		{`"sample": -1`, "sample: must not be negative"},
 		{`"shell": "ls"`, "shell: cannot be given together with command"},
-		{`"command": []`, "command: a job needs a command or a shell text"},
+		{`"command": []`, "command: a job needs a command, a shell text or code"},
 		{`"command": [""]`, "command: the program's name is empty"},
 		{`"command": ["a", "\u0000"]`, "command: an argument holds a NUL character"},
 		{`"command": null, "shell": "` + strings.Repeat("x", 128<<10) + `"`, "shell: an argument is longer than the 128 KiB that a program can be given"},

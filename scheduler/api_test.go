@@ -52,8 +52,7 @@ func serve(t *testing.T, fleet *scheduler.Fleet) *rig {
 	stopped := make(chan error)
 	go func() { stopped <- s.Run(t.Context()) }()
 	t.Cleanup(func() { must(t, <-stopped) })
-	r.server = httptest.NewServer(s.PrivateHandler())
-	t.Cleanup(r.server.Close)
+	r.server = listen(t, http2, s.PrivateHandler())
 	r.Client = client.New(func(ctx context.Context) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", r.server.Listener.Addr().String())
 	})
@@ -308,7 +307,7 @@ func (r *rig) untilGone(id string) {
 	r.t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
 		left := fmt.Sprint(r.broker.Subjects())
-		if !strings.Contains(left, id) {
+		if !strings.Contains(strings.ReplaceAll(left, "sbx.audit."+id, ""), id) { // the audit log outlasts a batch
 			return
 		} else if time.Now().After(deadline) {
 			r.t.Fatalf("batch %s left %s", id, left)

@@ -108,7 +108,7 @@ func (s *Scheduler) fetchArchive(ctx context.Context, box *queue.Box, name strin
 	if err := s.room(ctx); err != nil {
 		return nil, err
 	}
-	resp, err := s.send(ctx, http.MethodGet, workerURL(box.Worker, "/boxes/"+box.ID+"/checkpoint?name="+url.QueryEscape(name)), nil, 0)
+	resp, err := s.send(ctx, http.MethodGet, workerURL(box.Worker, "/boxes/"+box.ID+"/checkpoint?name="+url.QueryEscape(name)), nil, 0) //nolint:bodyclose // it is closed below
 	if err != nil {
 		return nil, s.diagnose(ctx, box, err)
 	}

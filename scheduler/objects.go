@@ -41,7 +41,7 @@ func (r *roomReader) Read(p []byte) (int, error) {
 }
 
 // hold keeps an object for a request that is about to refer to it.
-func (s *Scheduler) hold(ctx context.Context, name string) (*queue.Object, error) {
+func (s *Scheduler) hold(ctx context.Context, name string) error {
 	for {
 		o, err := s.Queue.Object(ctx, name)
 		if err == nil && o.SHA256 == "" { // it is being removed
@@ -51,7 +51,7 @@ func (s *Scheduler) hold(ctx context.Context, name string) (*queue.Object, error
 			err = s.Queue.HoldObject(ctx, o, queue.ObjectHold)
 		}
 		if !errors.Is(err, queue.ErrConflict) {
-			return o, err
+			return err
 		}
 	}
 }
@@ -67,7 +67,7 @@ func (s *Scheduler) holdUploads(ctx context.Context, digests []string) (map[stri
 		err = queue.ErrNotFound
 		if i := slices.IndexFunc(objects, func(o *queue.Object) bool { return o.SHA256 == sum && sum != "" }); i >= 0 {
 			names[sum] = objects[i].Name
-			_, err = s.hold(ctx, objects[i].Name)
+			err = s.hold(ctx, objects[i].Name)
 		}
 		if errors.Is(err, queue.ErrNotFound) {
 			return nil, fail(http.StatusNotFound, "send it to /v1/uploads first", "there is no upload %q", sum)

@@ -296,6 +296,7 @@ func (a *checkedAPI) saveAndRestore(creator, other string) {
 	const saved, restore, twin = " /v1/checkpoints/saved", "POST" + demo + "/restore", " /v1/sandboxes/0123bbbbbbbb"
 	a.call(creator, 404, "GET"+saved)
 	a.call(creator, 400, "GET /v1/checkpoints/-")
+	a.send(creator, 400, "PUT"+saved, jsonBody(`{}`))
 	a.send(creator, 404, restore, jsonBody(`{"checkpoint": "saved"}`))
 	a.refuse(creator, 404, api.CodeNoSandbox, "PUT"+saved, jsonBody(`{"sandbox_id": "missing"}`))
 	a.send(creator, 200, "PUT"+saved, jsonBody(a.example("Saving")))

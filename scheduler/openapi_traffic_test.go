@@ -1,12 +1,10 @@
 package scheduler_test
 
 import (
-	"context"
 	"encoding/json"
 	"io"
 	"log/slog"
 	"mime/multipart"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -19,7 +17,6 @@ import (
 	"github.com/getkin/kin-openapi/routers"
 
 	"sbx/capability"
-	"sbx/client"
 	"sbx/internal/access"
 	"sbx/internal/api"
 	"sbx/jobs"
@@ -173,8 +170,6 @@ func serveChecked(t *testing.T) *checkedAPI {
 	exporters, err := telemetry.Export(t.Context(), telemetry.Config{Scraped: true, Log: slog.New(slog.DiscardHandler)})
 	must(t, err)
 	t.Cleanup(exporters.Close)
-	address := listen(t, http2, r.server.Config.Handler).Listener.Addr().String()
-	r.Client = client.New(func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", address) })
 	// Any scheduler on the store can answer, while the rig's drives the batches.
 	front, err := scheduler.New(scheduler.Config{Queue: r.queue, Log: slog.New(slog.DiscardHandler), Fleet: &scheduler.Fleet{Metrics: exporters.Metrics}})
 	must(t, err)

@@ -18,7 +18,9 @@ import (
 
 // findBox resolves a sandbox's id, its name (the newest to have it), or a unique prefix of its id.
 func (s *Scheduler) findBox(ctx context.Context, name string) (*queue.Box, error) {
-	if queue.ValidBatchID(name) {
+	if name == "" { // which is the name of every unnamed one, and a prefix of every id
+		return nil, fail(http.StatusBadRequest, "give a sandbox's id or name", "the sandbox_id is empty")
+	} else if queue.ValidBatchID(name) {
 		if box, err := s.Queue.Box(ctx, name); !errors.Is(err, queue.ErrNotFound) {
 			return box, err
 		}

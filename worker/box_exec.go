@@ -29,7 +29,7 @@ type order struct {
 	// stdin may be nil. stdout and stderr, if set, get the output, and the result none.
 	stdin          io.Reader
 	stdout, stderr io.Writer
-	// started is called with the command's id, before any output.
+	// started is called with the command's id, once that can be used.
 	started func(id string)
 }
 
@@ -105,7 +105,6 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 		spec.Args[len(spec.Args)-1] = path.Join(info.Workspace, name)
 	}
 	e.trail.Note(startEvent(e.Job, o.user, map[string]any{"exec": e.Job.ID, "cwd": o.Dir, "as": o.User}))
-	o.started(e.Job.ID)
 
 	before, full, begun := y.monitor.last(), y.monitor.disk.latest.Load(), time.Now()
 	timed, cancel := context.WithTimeout(ctx, time.Duration(limits.TimeoutSeconds*float64(time.Second)))
@@ -113,7 +112,9 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 	end := &ending{}
 	tree, err := y.sandbox.Exec(timed, spec)
 	if err == nil {
-		err = y.see(timed, y.monitor.add(e.Job.ID, tree), end)
+		r := y.monitor.add(e.Job.ID, tree)
+		o.started(r.id)
+		err = y.see(timed, r, end)
 	} else if timed.Err() != nil {
 		err, end.breach = nil, &breach{}
 	}

@@ -224,11 +224,19 @@ func (c *call) exec() error {
 		}
 		return err
 	}
+	begun, begin := context.WithCancel(c.ctx)
+	defer begin()
 	stream := func(name jobs.Stream) io.Writer {
-		return writerFunc(func(p []byte) (int, error) { return len(p), send(api.ExecLine{Stream: name, Data: p}, true) })
+		return writerFunc(func(p []byte) (int, error) {
+			<-begun.Done() // the id goes first
+			return len(p), send(api.ExecLine{Stream: name, Data: p}, true)
+		})
 	}
 	o.stdout, o.stderr = stream(jobs.Stdout), stream(jobs.Stderr)
-	o.started = func(id string) { _ = send(api.ExecLine{ID: id}, o.Terminal != nil) } // a client that has gone ends the context
+	o.started = func(id string) {
+		_ = send(api.ExecLine{ID: id}, o.Terminal != nil) // a client that has gone ends the context
+		begin()
+	}
 	c.fail = func(f *api.Fault) { _ = send(api.ExecLine{Problem: &f.Problem}, true) }
 	result, err := c.box.exec(c.ctx, c.body, o)
 	if err != nil {

@@ -138,7 +138,8 @@ type Start struct {
 	Image  string `json:"image,omitempty"`
 }
 
-// ExecLine is one line of a command's stream. The first has an ID, and the last a Result or a Problem.
+// ExecLine is one line of a command's stream. The first has an ID, if the command
+// started, and the last a Result or a Problem.
 type ExecLine struct {
 	ID      string       `json:"exec_id,omitempty"`
 	Stream  jobs.Stream  `json:"stream,omitempty"`

@@ -187,7 +187,7 @@ func TestPlainJobsHaveNoTemplates(t *testing.T) {
 
 func TestAdmitSeesEachDistinctCapabilityOnce(t *testing.T) {
 	inFolder(t, files{"big.yaml": "resource_limits: {max_memory_mb: 99}", "b.yaml": `
-capability: {resource_limits: {max_pids: 9}, tool_allowlist: [a]}
+capability: {resource_limits: {max_pids: 9}, permissions: [lisen]}
 jobs:
 - {shell: a}
 - {shell: a, timeout: 1m}
@@ -203,7 +203,7 @@ jobs:
 		return nil
 	}})
 	equal(t, calls, 3)
-	equal(t, b.Warnings, []string{"tool_allowlist: this version of sbx cannot offer tools to a job, so the list grants nothing"})
+	equal(t, b.Warnings, []string{`permissions: "lisen" is unknown and grants nothing; the nearest is listen`})
 	equal(t, each(t, b, func(j jobs.Job) string {
 		return fmt.Sprint(j.Capability.Tier, " ", j.Capability.Limits.MaxPIDs, j.Capability.Limits.MaxMemoryMB)
 	}), "landlock 9 512 | landlock 9 512 | seccomp 9 512 | landlock 9 99 | landlock 9 99")

@@ -42,7 +42,7 @@ func TestBadBatches(t *testing.T) {
 		{"job:\n  command: ls -l", `b.yaml, line 2: job.command: must be a list, got "ls -l"`, "shell"},
 		{"job:\n  command: [a, null]", "b.yaml, line 2: job.command.1: must be text, got no value", "quotes"},
 		{rows + "job:\n  shell: a\n  expect_stdout: '{{slice .text 1}}'", "d.jsonl, row 1 (line 1): b.yaml, line 4: job.expect_stdout: is blank, so any answer would pass", "exit code"},
-		{"jobs:\n- id: a", "b.yaml, line 2: command: a job needs a command or a shell text", "shell"},
+		{"jobs:\n- id: a", "b.yaml, line 2: command: a job needs a command, a shell text or code", "shell"},
 		{"job:\n  shell: a\n  timeout: 0", "b.yaml, line 3: job.timeout: must be at least 0.001, got 0", "5m"},
 		{"job:\n  shell: a\n  files: {a/../b: x}", `b.yaml, line 3: files: "a/../b" is outside the working folder`, ".."},
 		{"job:\n  shell: a\n  files: {a: x, ./a: y}", `b.yaml, line 3: job.files../a: "a" is given twice`, "keep one"},

@@ -123,8 +123,10 @@ func (s *Store) Accept(ctx context.Context, certificate *tls.Certificate) (port 
 // Failure returns why the broker has stopped storing, as it does for good after
 // a write has failed, or nil. The store must then be closed and opened again.
 func (s *Store) Failure() error {
-	if health := s.broker.Healthz(nil); health.Error != "" {
-		return errors.New(health.Error)
+	for _, e := range s.broker.Healthz(&server.HealthzOptions{Details: true}).Errors {
+		if e.Type != server.HealthzErrorConn { // which says only that the check itself was held up for a millisecond
+			return errors.New(e.Error)
+		}
 	}
 	return nil
 }

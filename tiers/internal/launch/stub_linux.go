@@ -210,6 +210,7 @@ func (p *Stub) listen() {
 		}
 	}
 	close(p.replies)
+	p.Close() // its owner may never look at it again
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, exit := range p.children {
