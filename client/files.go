@@ -3,6 +3,8 @@ package client
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -42,9 +44,14 @@ func (s *Sandbox) WriteFrom(ctx context.Context, path string, content io.Reader,
 	r := s.place(http.MethodPut, "/file", path)
 	if r.size, r.contentType = size, "application/octet-stream"; size == 0 {
 		return s.put(ctx, r, nil)
+	} else if size < 0 {
+		return fmt.Errorf("write %s: the size must be known ahead, and is %d", path, size)
 	}
 	return s.put(ctx, r, func(w io.Writer) error {
-		_, err := io.CopyN(w, content, size)
+		n, err := io.CopyN(w, content, size)
+		if errors.Is(err, io.EOF) {
+			err = fmt.Errorf("write %s: %w after %d of %d bytes", path, io.ErrUnexpectedEOF, n, size)
+		}
 		return err
 	})
 }

@@ -41,6 +41,7 @@ func (s *Sandbox) once(ctx context.Context, r request, write func(io.Writer) err
 		cancel(err)
 		return nil, err
 	}
+	api.CloseWith(ctx, resp)
 	return a, nil
 }
 
@@ -100,7 +101,7 @@ func (a *answer) explain(err error) error {
 		return errorOf(api.Ended(now))
 	}
 	return &Error{
-		StatusCode: http.StatusInternalServerError, Code: api.CodeInterrupted, Message: "the connection to the server broke: " + err.Error(),
+		StatusCode: http.StatusInternalServerError, Code: api.CodeInterrupted, Message: "the connection to the server broke, as at a restart of that (" + err.Error() + ")",
 		Hint: "the request was not repeated, and may have been carried out in part",
 	}
 }

@@ -850,7 +850,7 @@ paths:
         "200": {$ref: "#/components/responses/Checkpoint"}
         "400": {$ref: "#/components/responses/BadCheckpointName"}
         "401": {$ref: "#/components/responses/Unauthorized"}
-        "403": {$ref: "#/components/responses/Forbidden"}
+        "403": {description: "The token is not a user token. `refused`: it is not the checkpoint's creator.", content: *problem}
         "404": {$ref: "#/components/responses/NoCheckpoint"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
@@ -1293,7 +1293,7 @@ components:
       content: *problem
     NoSpace: {description: "`no_space`: the sandbox would pass its `max_disk_mb`, or the disk is full.", content: *problem}
     NoCheckpoints:
-      description: "The token is not a user token. `refused`: it is not the sandbox's creator, or the tier is `landlock` or `process`."
+      description: "The token is not a user token. `refused`: it is not the creator of the sandbox, or of a checkpoint that would be replaced, or the tier is `landlock` or `process`."
       content: *problem
     BadCheckpointName: {description: That is not a name for a checkpoint., content: *problem}
     NoCheckpoint: {description: There is no such checkpoint., content: *problem}

@@ -25,6 +25,11 @@ func TestOnlyItsCreatorOrTheOperatorEntersASandbox(t *testing.T) {
 	}
 	equal(w, "refusals", actions(w.audit("--sandbox", b.id, "--denied")), strings.TrimSpace(strings.Repeat("access:sandbox_refused ", 6)))
 	box{w, b.id}.prints("file", "ls")
+	for _, command := range []string{"checkpoint save --force " + eve.create("").id + " shared", "checkpoint rm shared"} {
+		eve.expect(eve.sbx(strings.Fields(command)...), 1, "the checkpoint shared belongs to ada")
+	}
+	eve.expect(eve.sbx("rm", b.id), 1, "that is a persistent sandbox")
+	eve.expect(eve.sbx("exec", "--", "ls"), 125, "the sandbox's id is missing")
 	equal(w, "its variables in a listing", strings.Contains(eve.ok("inspect", b.id)+eve.ok("checkpoint", "list", "--json"), "OWN"), false)
 }
 

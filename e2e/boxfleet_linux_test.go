@@ -148,6 +148,11 @@ jobs:
 	w.write(w.tools+"/mended", "")
 	w.ok("retry", id)
 	equal(w, "after a retry", setups(), 4)
+
+	step := job{"shell": "ln -s /opt/elsewhere/python python"}
+	results = w.submit(3, w.batch("dangling", job{"setup": step, "command": []string{"./python"}},
+		job{"setup": step, "command": []string{"./own"}, "files": job{"own": "#!/no/such/program"}}))
+	equal(w, "a missing interpreter of the set-up's, and of the job's own", each(results, statusOf), "error failed")
 }
 
 func TestALostWorkerIsAnErrorOfItsOwnAndNoExitCode(t *testing.T) {
@@ -175,7 +180,7 @@ func TestALostWorkerIsAnErrorOfItsOwnAndNoExitCode(t *testing.T) {
 	if _, err := c.Sandbox(idle.id).ReadFile(t.Context(), "file"); !errors.Is(err, client.ErrSandboxLost) {
 		t.Errorf("a transfer gave %v", err)
 	}
-	equal(w, "the status", idle.inspect().Status, jobs.SandboxLost)
+	equal(w, "the status", fmt.Sprint(idle.inspect().Status, " ", idle.inspect().ExpiresAt.IsZero()), "lost true")
 	equal(w, "the audit log", actions(w.audit("--sandbox", idle.id)), "sandbox:created sandbox:lost")
 	w.ok("destroy", idle.id)
 }

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -77,6 +79,40 @@ func TestInputThatBreaksOffDoesNotPassForWhole(t *testing.T) {
 	}
 	w.until("the commands have been killed", func() bool { return b.inspect().Running == 0 })
 	b.prints("", "ls")
+}
+
+func TestCancellingKillsACommandWhateverItsInputIsDoing(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	w.serve("--slots", "1")
+	made, err := w.library("ada").CreateSandbox(t.Context(), client.SandboxOptions{})
+	must(t, err)
+	b := box{w, made.ID}
+	for name, stdin := range map[string]io.Reader{"that never comes": blocked{t.Context()}, "that nothing reads": rand.Reader} {
+		ctx, cancel := context.WithCancel(t.Context())
+		shown, stdout := io.Pipe()
+		var ended atomic.Bool
+		go func() {
+			_, err := made.Exec(ctx, jobs.Exec{Shell: "sleep 0.5; echo; sleep 9999", TimeoutSeconds: 9999}, client.Streams{Stdin: stdin, Stdout: stdout})
+			ended.Store(errors.Is(err, context.Canceled))
+			_ = stdout.CloseWithError(err)
+		}()
+		_, err := shown.Read(make([]byte, 1))
+		cancel()
+		must(t, err)
+		w.until("the command is gone, with input "+name, func() bool { return ended.Load() && b.inspect().Running == 0 })
+	}
+}
+
+// gVisor's own figures include the time that a process waits for a core.
+func TestACommandIsChargedNoMoreCPUTimeThanItsSandboxUsed(t *testing.T) {
+	t.Parallel()
+	b := sandboxed(t).needTier("gvisor").inBackground().create(patient, "--tier", "gvisor")
+	charged := b.result("sh", "-c", "for i in $(seq 30); do perl -e '$n++ while $n < 1e6' & done; wait").Usage.CPUSeconds
+	b.prints("", "sleep 0.2") // so that the monitor looks once more
+	if used := b.inspect().Usage.CPUSeconds; charged > used || charged < used/4 {
+		t.Errorf("it is charged %v s of %v", charged, used)
+	}
 }
 
 func TestNoJobWaitsBehindOneThatASandboxLeavesNoRoomFor(t *testing.T) {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -202,4 +203,24 @@ func TestCopyingOutWritesOnlyWhereItWasTold(t *testing.T) {
 	w.expect(w.sbx("cp", b.id+":e/b", "old"), 1, "permission denied")
 	equal(w, "a file that a failed copy was to replace", w.read("old"), "whole")
 	w.expect(w.sbx("cp", "old", "new"), 2, "exactly one of the two paths")
+	w.expect(w.sbx("cp", "old", b.id+":~/new"), 2, "no shell has expanded the ~")
+
+	must(t, errors.Join(os.Symlink("old", w.path("link")), os.Chmod(w.path("old"), 0o600)))
+	w.expect(w.sbx("cp", b.id+":d/file", "link"), 1, "link is a symbolic link")
+	w.ok("cp", b.id+":d/file", "old")
+	equal(w, "a link as the target, and a private file", w.sh("stat -c %A link old; cat link").stdout, "lrwxrwxrwx\n-rw-------\nbad\n")
+}
+
+func TestAFolderWithReadOnlyFilesCanBeCopiedInAgain(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t).inBackground()
+	b := w.create(patient + "filesystem_config: {denied_paths: [/workspace/closed/object]}")
+	for _, text := range []string{"first", "second"} {
+		must(t, os.RemoveAll(w.path("repo")))
+		must(t, os.Chmod(w.write("repo/object", text), 0o444))
+		w.ok("cp", "-r", "repo", b.id+":")
+		b.prints(text, "cat repo/object")
+	}
+	w.expect(w.sbx("cp", "repo/object", b.id+":repo"), 1, "permission denied")
+	equal(w, "onto a denied path", w.sbx("cp", "repo/.", b.id+":closed").code, 1)
 }

@@ -65,6 +65,15 @@ func (s *Scheduler) getCheckpoint(w *response, r *http.Request) error {
 	return w.json(saved.Checkpoint)
 }
 
+// mayChange keeps a user from putting other files, and another capability, under a name that its creator trusts.
+func mayChange(r *http.Request, saved *queue.Saved) error {
+	if user := userOf(r); user != "" && user != saved.Creator {
+		return api.NewFault(http.StatusForbidden, api.CodeRefused, fmt.Sprintf("the checkpoint %s belongs to %s", saved.Name, cmp.Or(saved.Creator, "the operator")),
+			"only its creator or the operator may replace or remove it")
+	}
+	return nil
+}
+
 func (s *Scheduler) saveCheckpoint(w *response, r *http.Request) error {
 	ctx, name := r.Context(), r.PathValue("checkpoint")
 	var request api.Saving
@@ -78,7 +87,10 @@ func (s *Scheduler) saveCheckpoint(w *response, r *http.Request) error {
 	old, err := s.Queue.Saved(ctx, name)
 	if err == nil && !request.Replace {
 		return taken
-	} else if err != nil && !errors.Is(err, queue.ErrNotFound) {
+	} else if err == nil {
+		err = mayChange(r, old)
+	}
+	if err != nil && !errors.Is(err, queue.ErrNotFound) {
 		return err
 	}
 	box, err := s.enterBox(r, request.Sandbox)
@@ -155,6 +167,9 @@ func (s *Scheduler) restoreSandbox(w *response, r *http.Request) error {
 func (s *Scheduler) removeCheckpoint(w *response, r *http.Request) error {
 	ctx := r.Context()
 	saved, err := s.findSaved(ctx, r.PathValue("checkpoint"))
+	if err == nil {
+		err = mayChange(r, saved)
+	}
 	if err == nil {
 		err = s.Queue.DropSaved(ctx, saved.Name)
 	}

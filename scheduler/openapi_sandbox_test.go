@@ -77,7 +77,8 @@ func TestOpenAPIDescribesASandboxsTraffic(t *testing.T) {
 		a.refuse(ada, 410, api.CodeEnded, request, body)
 	}
 	a.call(ada, 200, "DELETE /v1/sandboxes/"+id)
-	a.call(bob, 200, "DELETE /v1/checkpoints/saved")
+	a.refuse(bob, 403, api.CodeRefused, "DELETE /v1/checkpoints/saved", requestBody{})
+	a.call(ada, 200, "DELETE /v1/checkpoints/saved")
 	a.call(bob, 404, "DELETE /v1/checkpoints/saved")
 	if events := a.call(bob, 200, "GET /v1/audit?sandbox=demo"); !strings.Contains(events, `"category":"execution"`) {
 		t.Errorf("the audit log has no command: %s", events)

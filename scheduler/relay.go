@@ -29,13 +29,12 @@ func (s *Scheduler) relay(w *response, r *http.Request) error {
 	body, finish := passBody(w, r)
 	defer finish()
 	rest := strings.SplitN(r.URL.EscapedPath(), "/", 5)[4]
-	resp, err := s.send(ctx, r.Method, workerURL(box.Worker, "/v1/sandboxes/"+box.ID+"/"+rest+"?"+r.URL.Query().Encode()), body, r.ContentLength)
+	resp, err := s.send(ctx, r.Method, workerURL(box.Worker, "/v1/sandboxes/"+box.ID+"/"+rest+"?"+r.URL.Query().Encode()), body, r.ContentLength) //nolint:bodyclose // the end of ctx does
 	if err != nil {
 		w.fail(r, s.diagnose(ctx, box, err))
 		return nil
 	}
-	defer resp.Body.Close()
-	defer cancel() // first, or closing would wait for the client's next byte
+	api.CloseWith(ctx, resp)
 	for _, name := range []string{"Content-Type", "Content-Length"} {
 		w.Header()[name] = resp.Header[name]
 	}

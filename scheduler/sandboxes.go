@@ -78,6 +78,7 @@ func (s *Scheduler) look(ctx context.Context, box *queue.Box) (*jobs.Sandbox, er
 func lost(box *queue.Box) *jobs.Sandbox {
 	end := box.Sandbox
 	end.Status, end.Message, end.EndedAt = jobs.SandboxLost, fmt.Sprintf("its worker, %s, is gone", box.Worker), time.Now()
+	end.ExpiresAt = time.Time{}
 	return &end
 }
 
@@ -182,7 +183,7 @@ func (s *Scheduler) destroySandbox(w *response, r *http.Request) error {
 		}
 	}
 	if box.Status = jobs.SandboxDestroyed; box.EndedAt.IsZero() {
-		box.EndedAt = time.Now()
+		box.EndedAt, box.ExpiresAt = time.Now(), time.Time{}
 	}
 	if err := s.Queue.SaveBox(ctx, box); err != nil {
 		return err

@@ -44,7 +44,9 @@ func (s *Scheduler) find(r *http.Request) (*queue.Batch, error) {
 	switch len(matches) {
 	case 0:
 		hint := "sbx status lists the batches"
-		if s.Fleet == nil {
+		if box, err := s.findBox(ctx, name); err == nil && box.Status.Live() {
+			hint = "that is a persistent sandbox; see sbx inspect, sbx destroy and sbx audit --sandbox"
+		} else if s.Fleet == nil {
 			hint += " of this machine; for those of a server, set SBX_TOKEN"
 		}
 		return nil, fail(http.StatusNotFound, hint, "no batch has the id or name %q", name)

@@ -19,7 +19,7 @@ type Lasting interface {
 	// The archive is the job's making and must not be trusted.
 	Get(ctx context.Context, from Place, archive io.Writer) error
 	// Put unpacks such an archive, if that adds at most room bytes. It makes missing
-	// parents, and writes through a file that is there already.
+	// parents, and writes through a file that is there already. Beneath a folder, it replaces one that is read-only.
 	Put(ctx context.Context, to Place, archive io.Reader, room int64) error
 	// Disk measures the scratch space now, however long that takes. The figure in
 	// Usage can be a moment old.

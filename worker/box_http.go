@@ -270,6 +270,7 @@ func (c *call) forward() error {
 	}
 	e := jobs.Event{Category: jobs.AboutNetwork, Action: "forward", Target: fmt.Sprint("port ", port), User: c.user}
 	if e.Allowed = c.box.spec.Capability.Permits(capability.PermListen); !e.Allowed {
+		e.Target = strings.Replace(e.Target, "port 0", "any port", 1)
 		e.Level, e.Details = jobs.LevelWarning, map[string]any{"reason": "it lacks the permission listen"}
 		c.body.trail.Fold(e)
 		return &tiers.Refusal{Reason: "the sandbox may take no connections", Hint: "create it with `permissions: [listen]`"}

@@ -32,6 +32,8 @@ type run struct {
 	// The monitor's mutex guards the rest.
 	usage    tiers.TreeUsage
 	surveyed time.Duration // its CPU time at the last survey
+	claimed  time.Duration // what its kernel last said of that
+	whole    time.Duration // the sandbox's by then
 	unseen   time.Duration // its part of what the sandbox used beyond its trees
 	peak     int64
 	orphan   bool // its command has ended
@@ -101,7 +103,7 @@ func (m *monitor) add(id string, tree tiers.Tree) *run {
 	r := &run{id: id, tree: tree, killed: make(chan *breach, 1)}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.runs[id], m.stirred = r, true
+	m.runs[id], m.stirred, r.whole = r, true, m.usage.CPU
 	m.poke()
 	return r
 }
@@ -120,9 +122,17 @@ func (m *monitor) release(r *run) (usage tiers.Usage, err error) {
 
 func (m *monitor) measure(r *run) (tiers.TreeUsage, error) {
 	now, err := r.tree.Measure()
+	var whole tiers.Usage
+	if err == nil && m.onGVisor() {
+		whole, err = m.body.sandbox.Usage()
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	now.CPU = max(now.CPU, r.usage.CPU)
+	grown := max(now.CPU-r.claimed, 0)
+	if r.claimed += grown; m.onGVisor() { // which also counts the time that a process waits for a core
+		grown, r.whole = min(grown, max(whole.CPU-r.whole, 0)), max(whole.CPU, r.whole)
+	}
+	now.CPU = r.usage.CPU + grown
 	r.usage = now
 	now.CPU += r.unseen
 	return now, err
@@ -196,14 +206,13 @@ func (m *monitor) autopsy(err error) (jobs.SandboxStatus, string) {
 	if o, ok := err.(overrun); ok { //nolint:errorlint // it is never wrapped
 		return jobs.SandboxFailed, o.message
 	}
-	if usage, _ := m.body.sandbox.Usage(); usage.OutOfMemory && m.limitsKernel() {
+	if usage, _ := m.body.sandbox.Usage(); usage.OutOfMemory && m.onGVisor() { // the kill ended its kernel
 		return jobs.SandboxFailed, memoryBreach(m.limits.MaxMemoryMB*mebibyte, m.limits).message
 	}
 	return jobs.SandboxLost, strings.TrimPrefix(err.Error(), tiers.ErrLost.Error()+": ")
 }
 
-// limitsKernel reports whether a kill for memory ends the sandbox's kernel, and not a process in it.
-func (m *monitor) limitsKernel() bool { return m.body.Job.Capability.Tier == capability.TierGVisor }
+func (m *monitor) onGVisor() bool { return m.body.Job.Capability.Tier == capability.TierGVisor }
 
 func (m *monitor) poll() error {
 	usage, err := m.body.sandbox.Usage()

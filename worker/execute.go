@@ -155,6 +155,9 @@ func (e *Execution) startHint(start *tiers.StartError) string {
 	case strings.Contains(start.Program, " "):
 		return "no shell reads the command; for shell syntax run it as sh -c '...', or use the key shell in a batch"
 	case start.NotFound() && strings.Contains(start.Program, "/") && !path.IsAbs(start.Program):
+		if e.Checkpoint != nil {
+			return "check the path; if the set-up or checkpoint has it, this worker lacks the program that it links to or names after #!"
+		}
 		if e.Caller != nil && e.Job.Capability.Image != "" {
 			return "check the path and the script's #! line; the command starts in the image's working folder, if that names one"
 		}
@@ -300,7 +303,13 @@ func (e *Execution) ownsProgram(sandbox tiers.Sandbox) bool {
 	if err != nil || e.Caller != nil || !strings.Contains(program, "/") {
 		return false
 	}
-	_, err = fs.Lstat(files, strings.TrimPrefix(path.Clean(program), sandbox.Info().Workspace+"/"))
+	name := strings.TrimPrefix(path.Clean(program), sandbox.Info().Workspace+"/")
+	_, written := e.Job.Files[name]
+	uploaded := slices.ContainsFunc(e.Job.Uploads, func(u jobs.Upload) bool { return strings.HasPrefix(name+"/", u.To+"/") })
+	if e.Checkpoint != nil && !written && !uploaded { // such as a venv whose Python this worker lacks
+		return false
+	}
+	_, err = fs.Lstat(files, name)
 	return err == nil
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -178,6 +179,12 @@ const (
 // up no other, as the connection's window is far larger than its own.
 func Multiplexing() *http.HTTP2Config {
 	return &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, MaxReceiveBufferPerConnection: 1 << 30, MaxReadFrameSize: 128 << 10}
+}
+
+// CloseWith breaks a response off when ctx ends. HTTP/2 does not look at a
+// request's context while it waits for more of the body, or for room to send that.
+func CloseWith(ctx context.Context, resp *http.Response) {
+	context.AfterFunc(ctx, func() { _ = resp.Body.Close() })
 }
 
 // Local is what sbx local prints: where a program on this machine finds the API.

@@ -89,6 +89,10 @@ func Unpack(r io.Reader, folder, name string) error {
 		return err
 	}
 	defer root.Close()
+	// An earlier copy could have left it, and to replace it would surprise as much as to follow it.
+	if there, err := root.Lstat(name); err == nil && there.Mode()&fs.ModeSymlink != 0 {
+		return fmt.Errorf("%s is a symbolic link; remove it, or name what it leads to", filepath.Join(folder, name))
+	}
 	if err := unpack(root, name, top, in); err != nil || top.Typeflag == tar.TypeReg {
 		return err
 	}
@@ -130,7 +134,12 @@ func unpack(root *os.Root, name string, header *tar.Header, content io.Reader) (
 	case tar.TypeReg:
 		var file *os.File
 		if file, err = root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, header.FileInfo().Mode().Perm()|0o600); err == nil {
-			_, err = io.Copy(file, content)
+			if there != nil && there.Mode().IsRegular() { // a private file stays so
+				err = file.Chmod(there.Mode().Perm())
+			}
+			if err == nil {
+				_, err = io.Copy(file, content)
+			}
 			err = cmp.Or(err, file.Close())
 		}
 	default:

@@ -145,7 +145,9 @@ func pairs(flag string, list []string, fallback map[string]string) (map[string]s
 		if !ok {
 			value, ok = fallback[name]
 		}
-		if !ok || name == "" {
+		if !ok && fallback != nil && name != "" {
+			return nil, input.WithHint(fmt.Errorf("%s %q: no such variable is set here", flag, item), "write "+flag+" NAME=value")
+		} else if !ok || name == "" {
 			return nil, input.WithHint(fmt.Errorf("%s %q has no name or no value", flag, item), "write "+flag+" NAME=value")
 		}
 		values[name] = value

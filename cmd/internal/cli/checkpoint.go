@@ -17,7 +17,7 @@ import (
 
 func (a *app) checkpointCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "checkpoint",
+		Use:   "checkpoint (save | restore | list | rm)",
 		Short: "Save the files of a persistent sandbox, and start again from them",
 		Long: `Save the files of a persistent sandbox in the store. Any worker can start a sandbox from
 them, and so can a job, with the key from.`,
@@ -105,6 +105,7 @@ func (a *app) checkpointsCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use:     "list",
+		Aliases: []string{"ls"},
 		Short:   "List the checkpoints, newest first",
 		Example: `  sbx checkpoint list --json`,
 		Args:    arguments(0, 0),
@@ -120,9 +121,9 @@ func (a *app) checkpointsCommand() *cobra.Command {
 				return nil
 			}
 			t := newTable(os.Stdout)
-			t.row("CHECKPOINT", "SIZE", "SAVED", "SANDBOX", "TIER", "IMAGE")
+			t.row("CHECKPOINT", "SIZE", "SAVED", "SANDBOX", "TIER", "IMAGE", "CREATOR")
 			for _, saved := range list {
-				t.row(saved.Name, megabytes(saved.Size), clock(saved.CreatedAt), saved.Sandbox, string(saved.Capability.Tier), cmp.Or(saved.Capability.Image, "-"))
+				t.row(saved.Name, megabytes(saved.Size), clock(saved.CreatedAt), saved.Sandbox, string(saved.Capability.Tier), cmp.Or(saved.Capability.Image, "-"), cmp.Or(saved.Creator, "-"))
 			}
 			return t.flush()
 		}),

@@ -30,8 +30,11 @@ that folder, and a LOCAL of - for stdin or stdout. Write ./ before a local name 
 				return err
 			}
 			from, _ := splitPlace(args[0])
-			if to, _ := splitPlace(args[1]); (from == "") == (to == "") {
+			to, target := splitPlace(args[1])
+			if (from == "") == (to == "") {
 				return input.WithHint(errors.New("exactly one of the two paths must be in a sandbox"), "write that one as ID:PATH")
+			} else if strings.HasPrefix(target+"/", "~/") {
+				return input.WithHint(errors.New("no shell has expanded the ~ in the target"), "give the whole path, or ./~ for a folder of that name")
 			}
 			return nil
 		},
@@ -44,6 +47,8 @@ that folder, and a LOCAL of - for stdin or stdout. Write ./ before a local name 
 		}),
 	}
 	command.Flags().StringVarP(&user, "user", "u", "", "copy as this `user` of the sandbox, which needs the permission exec_as_root")
+	command.Flags().BoolP("recursive", "r", true, "")
+	_ = command.Flags().MarkHidden("recursive") // folders always are
 	return command
 }
 

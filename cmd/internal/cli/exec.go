@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"sbx/capability"
 	"sbx/client"
+	"sbx/internal/input"
 	"sbx/jobs"
 )
 
@@ -39,6 +41,9 @@ sandbox that was lost gives 125.` + sandboxHelp,
   sbx exec "$id" --language python --code 'print(6 * 7)'`,
 		DisableFlagsInUseLine: true,
 		Args: func(command *cobra.Command, args []string) error {
+			if command.ArgsLenAtDash() == 0 {
+				return input.WithHint(errors.New("the sandbox's id is missing"), "usage: "+command.UseLine())
+			}
 			if err := arguments(1, 1)(command, args[:min(len(args), 1)]); err != nil {
 				return err
 			}

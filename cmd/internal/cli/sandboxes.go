@@ -81,10 +81,14 @@ func listSandboxes(list []jobs.Sandbox, quiet bool) error {
 		if !s.ExpiresAt.IsZero() {
 			expires = "in " + max(time.Until(s.ExpiresAt), 0).Round(time.Second).String()
 		}
+		execs, spent := fmt.Sprint(s.Execs), s.Usage.CostUSD.String()
+		if s.Status == jobs.SandboxLost && s.Execs == 0 { // its figures went with its worker
+			execs, spent = "?", "?"
+		}
 		if quiet {
 			t.row(s.ID)
 		} else {
-			t.row(s.ID, cmp.Or(clip(s.Name, 40), "-"), string(s.Status), string(s.Tier), fmt.Sprint(s.Execs), s.Usage.CostUSD.String(), clock(s.CreatedAt), expires, s.Worker)
+			t.row(s.ID, cmp.Or(clip(s.Name, 40), "-"), string(s.Status), string(s.Tier), execs, spent, clock(s.CreatedAt), expires, s.Worker)
 		}
 	}
 	return t.flush()

@@ -152,7 +152,14 @@ func (h *hand) unpack(at string, header *tar.Header, content io.Reader) error {
 	default:
 		return fmt.Errorf("the archive has %q, which is no file, folder or symbolic link: %w", header.Name, fs.ErrInvalid)
 	}
-	file, info, err := h.openPlain(at, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC, mode)
+	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC
+	file, info, err := h.openPlain(at, flags, mode)
+	if errors.Is(err, unix.EACCES) && path.Clean(header.Name) != "." { // as cp -f does, or no repository could be copied twice
+		s := h.stub.Script()
+		if s.Call("remove", unix.SYS_UNLINKAT, unix.AT_FDCWD, at, 0); h.stub.Run(s) == nil {
+			file, info, err = h.openPlain(at, flags, mode)
+		}
+	}
 	if err != nil {
 		return err
 	}
