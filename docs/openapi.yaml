@@ -2112,6 +2112,7 @@ components:
           description: Present if it belongs to the command that submitted this batch, and runs nothing else.
           allOf: [$ref: "#/components/schemas/BatchID"]
         home: {type: string, description: "Present if it works in the background for the operator, and takes only what has this `home`."}
+        probing: {type: array, items: {$ref: "#/components/schemas/Tier"}, description: The tiers that it has yet to offer or to rule out. A new sandbox waits for them.}
         trouble: {type: string, description: Why it has withdrawn a tier for now.}
         started_at: {type: string, format: date-time}
     Grant:

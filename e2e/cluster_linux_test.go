@@ -127,7 +127,7 @@ func (c *cluster) awaitReplicas() {
 	})
 }
 
-const streams = 6
+const streams = 7
 
 // offers returns the state of the work queues, once the broker can tell it.
 func offers(w *world, conn *nats.Conn) (state jetstream.StreamState) {

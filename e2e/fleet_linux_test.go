@@ -40,7 +40,7 @@ func TestALaptopWithATokenRunsABatchOnTheFleet(t *testing.T) {
 
 		offer := laptop.worker(worker.name)
 		offer.Tiers = offer.Tiers[len(offer.Tiers)-1:] // the others depend on what is installed
-		equal(w, "offer", fmt.Sprint(offer.Offer, offer.State), "{[seccomp] 3 4000 [openai] map[rack:7] []}ready")
+		equal(w, "offer", fmt.Sprint(offer.Offer, offer.State), "{[seccomp] 3 4000 [openai] [] map[rack:7] []}ready")
 		equal(w, "version", "sbx "+offer.Version+"\n", w.ok("--version"))
 
 		shown := server.log() + worker.log() + w.ok("token", "list") + w.ok("token", "list", "--json") + machine.ok("worker", "--help")

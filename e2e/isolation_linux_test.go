@@ -157,7 +157,7 @@ func TestTheDefaultEnvironment(t *testing.T) {
 	r := w.submit(0, w.batch("env", job{"command": []string{"env"}, "env": job{"MINE": "a b", "SBX_ATTEMPT": "9"}}))[0]
 	equal(w, "status", r.Status, jobs.Completed)
 	equal(w, "environment", r.Stdout, "HOME=/home/nobody\nLANG=C.UTF-8\nMINE=a b\nPATH="+w.tools+":"+systemPath+
-		"\nSBX_ATTEMPT=1\nSBX_JOB_ID="+r.JobID+"\nSBX_NATS_URL=nats://127.0.0.1:743\nSBX_USAGE_SUBJECT=usage."+r.JobID+
+		"\nSBX_ATTEMPT=1\nSBX_JOB_ID="+r.JobID+"\nSBX_NATS_URL=nats://127.0.0.1:743\nSBX_TOOLS_URL=http://127.0.0.1:742/tools\nSBX_USAGE_SUBJECT=usage."+r.JobID+
 		"\nSBX_USAGE_URL=http://127.0.0.1:742/usage\nSBX_WORKSPACE=/workspace\nTMPDIR=/tmp\nTRACEPARENT="+
 		regexp.MustCompile("00-"+r.TraceID+"-[0-9a-f]{16}-01").FindString(r.Stdout)+"\n")
 }

@@ -212,6 +212,14 @@ func TestAGuestThatNeverComesUpHoldsUpNoWorker(t *testing.T) {
 	server := w.serve("--slots", "1")
 	r := w.submit(0, "--tier", "auto", "--", "true")[0]
 	equal(w, "firecracker is offered", strings.Contains(fmt.Sprint(w.worker(r.Worker).Tiers, r.Tier), "firecracker"), false)
+	if create := w.start("create", "--tier", "firecracker"); strings.Contains(why, "opens") {
+		w.ok("destroy", w.create("").id)
+		equal(w, "being probed, and a sandbox that waits for that has ended", fmt.Sprint(slices.Contains(w.worker(r.Worker).Probing, "firecracker"), create.ended()), "true false")
+		create.signal(syscall.SIGINT)
+		w.expect(create.wait(), 130)
+	} else {
+		w.expect(create.wait(), 1, "no worker offers the firecracker tier")
+	}
 	left := server.footprint()
 	server.signal(syscall.SIGTERM)
 	w.expect(server.wait(), 0)

@@ -82,6 +82,8 @@ type Worker struct {
 	// Home is set if it works in the background for the commands and programs of the
 	// data directory's owner, and takes only what names this.
 	Home string `json:"home,omitempty"`
+	// Probing lists the tiers that it has yet to offer or to rule out.
+	Probing []capability.Tier `json:"probing,omitempty"`
 	// Trouble says why it has withdrawn a tier for now.
 	Trouble   string    `json:"trouble,omitempty"`
 	StartedAt time.Time `json:"started_at"`

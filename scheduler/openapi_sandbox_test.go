@@ -171,7 +171,7 @@ func (a *checkedAPI) runCommands(token string) {
 	for request, want := range map[string]string{
 		`{"shell": "echo oops >&2; exit 3"}`:                    "<id>oops\n<failed>",
 		`{"shell": "printf 0123456789", "max_output_bytes": 4}`: "<id>01\n[... 6 bytes omitted ...]\n89<completed>",
-		`{"shell": "true", "user": "root"}`:                     "<id><denied>",
+		`{"shell": "true", "user": "root"}`:                     "<denied>",
 		`{"code": "import subprocess", "language": "python"}`:   "<denied>",
 	} {
 		if got := streamed(request); got != want {

@@ -170,6 +170,8 @@ func (s *Scheduler) place(ctx context.Context, id string, spec *api.Placement, h
 		switch late := time.Now().After(deadline); {
 		case failure != nil:
 			return nil, failure
+		case len(fitting) == 0 && slices.ContainsFunc(workers, func(w jobs.Worker) bool { return slices.Contains(w.Probing, needs.Tier) }):
+			// A probe has a deadline of its own.
 		case len(fitting) == 0 && (late || len(workers) > 0):
 			wait := noWorker(needs, workers)
 			return nil, api.NewFault(http.StatusConflict, api.CodeRefused, strings.Replace(wait.Reason, "they need", "the sandbox needs", 1), wait.Hint)

@@ -104,13 +104,9 @@ func (d *dispatcher) take(ctx, taking context.Context) error {
 			if err := d.finish(t); err != nil {
 				return err
 			}
-		case tier := <-d.Later:
-			d.mu.Lock()
-			d.Tiers[tier.Name()] = tier
-			d.mu.Unlock()
-			d.Log.Info("offering another tier", "tier", tier.Name())
+		case probed := <-d.Late.Probed:
+			d.adopt(probed)
 			d.refeed()
-			d.announcer.Now()
 		case <-d.board.Changed():
 		case <-time.After(wait):
 		case <-taking.Done():

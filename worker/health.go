@@ -14,6 +14,18 @@ import (
 // reprobeInterval is how often a withdrawn tier is tried.
 const reprobeInterval = 3 * time.Second
 
+// adopt takes in the end of a late tier's probe.
+func (w *worker) adopt(probed Probed) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.Late.Names = slices.DeleteFunc(slices.Clone(w.Late.Names), func(name capability.Tier) bool { return name == probed.Name })
+	if probed.Tier != nil {
+		w.Tiers[probed.Name] = probed.Tier
+		w.Log.Info("offering another tier", "tier", probed.Name)
+	}
+	w.announcer.Now()
+}
+
 // withdrawIfBroken probes a tier after a fault in it, and reports whether it is
 // out of order. A fleet's worker then stops offering it until it works again, or
 // a full disk would use up the attempts of every job that it could get.

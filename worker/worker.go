@@ -27,8 +27,8 @@ type Config struct {
 	Queue *queue.Queue
 	// Tiers are those that have passed their probe.
 	Tiers map[capability.Tier]tiers.Tier
-	// Later, unless nil, brings those that pass it once the worker has started.
-	Later  <-chan tiers.Tier
+	// Late are those whose probe is under way.
+	Late   LateTiers
 	Images tiers.Images
 	// Offer is what the worker has for jobs. Run fills in its tiers.
 	Offer jobs.Offer
@@ -61,6 +61,19 @@ type worker struct {
 	mu       sync.Mutex // which also guards Tiers
 	load     load
 	troubles map[capability.Tier]string // tiers that are withdrawn, and why
+}
+
+// LateTiers are tiers whose probe ends once the worker has started. The zero value has none.
+type LateTiers struct {
+	Names []capability.Tier
+	// Probed brings each of them.
+	Probed <-chan Probed
+}
+
+// Probed is the end of a probe. Tier is nil unless it passed.
+type Probed struct {
+	Name capability.Tier
+	Tier tiers.Tier
 }
 
 // load is what jobs take up of a worker.
@@ -218,9 +231,12 @@ func (w *worker) offer() jobs.Offer {
 }
 
 func (w *worker) describe() jobs.Worker {
+	w.mu.Lock()
+	probing := w.Late.Names // before the offer, so that no tier is in neither
+	w.mu.Unlock()
 	about := jobs.Worker{
 		Name: w.name, State: jobs.WorkerReady, Version: w.Version, Platform: runtime.GOOS + "/" + runtime.GOARCH,
-		Offer: w.offer(), Batch: w.Batch, Home: w.Home, StartedAt: w.started,
+		Offer: w.offer(), Probing: probing, Batch: w.Batch, Home: w.Home, StartedAt: w.started,
 	}
 	if w.draining() {
 		about.State = jobs.WorkerDraining

@@ -20,7 +20,6 @@ import (
 	"sbx/internal/provider"
 	"sbx/internal/tool"
 	"sbx/jobs"
-	"sbx/tiers"
 	"sbx/worker"
 )
 
@@ -78,8 +77,8 @@ type outfit struct {
 	weakTiers    []capability.Tier
 	network      *worker.Network
 	registries   []string
-	ownJobs      bool              // its jobs are the operator's, and may name any registry
-	later        <-chan tiers.Tier // as in worker.Config
+	ownJobs      bool // its jobs are the operator's, and may name any registry
+	late         worker.LateTiers
 }
 
 // outfit checks the flags.
@@ -225,7 +224,7 @@ func (a *app) workerConfig(o *outfit, m *machine.Machine) worker.Config {
 		a.log.Info("pulling an image", "image", reference, "bytes", bytes)
 	})
 	return worker.Config{
-		Tiers: m.Tiers, Later: o.later, Images: images, Offer: o.Offer, AllowedPaths: o.allowedPaths,
+		Tiers: m.Tiers, Late: o.late, Images: images, Offer: o.Offer, AllowedPaths: o.allowedPaths,
 		Network: o.network, Version: version, Log: a.log,
 	}
 }

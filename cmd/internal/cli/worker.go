@@ -118,7 +118,7 @@ func (a *app) withWorker(ctx context.Context, o *outfit, use func(context.Contex
 		if o.ownJobs && !m.Probe(ctx, capability.TierSeccomp).Usable && m.Probe(ctx, capability.TierLandlock).Usable { // what a local command falls back to
 			o.weakTiers = append(o.weakTiers, capability.TierLandlock)
 		}
-		if o.later, err = m.OpenFor(ctx, o.weakTiers); err != nil {
+		if o.late, err = m.OpenFor(ctx, o.weakTiers); err != nil {
 			return err
 		}
 		if _, why := m.Limiter(); why != nil {

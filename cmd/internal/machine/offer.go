@@ -10,7 +10,7 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
-	"sbx/tiers"
+	"sbx/worker"
 )
 
 // headStart is how long a worker waits for its stronger tiers, so that it seldom
@@ -20,7 +20,7 @@ const headStart = 3 * time.Second
 // OpenFor opens the tiers of a worker that runs other people's jobs: every strong
 // one that works, and those that its operator asks for, which must work. A strong
 // tier whose probe is slow comes on later if it passes.
-func (m *Machine) OpenFor(ctx context.Context, asked []capability.Tier) (later <-chan tiers.Tier, _ error) {
+func (m *Machine) OpenFor(ctx context.Context, asked []capability.Tier) (late worker.LateTiers, _ error) {
 	if m.config.Runtime != "" {
 		asked = append(slices.Clip(asked), capability.TierContainer)
 	}
@@ -34,9 +34,9 @@ func (m *Machine) OpenFor(ctx context.Context, asked []capability.Tier) (later <
 	defer cancel()
 	for _, name := range asked {
 		if slices.Contains(absent, name) || name == capability.TierAuto {
-			return nil, input.WithHint(fmt.Errorf("this version of sbx does not have the %s tier", name), "--allow-tier takes landlock or process")
+			return late, input.WithHint(fmt.Errorf("this version of sbx does not have the %s tier", name), "--allow-tier takes landlock or process")
 		} else if health := m.Probe(ctx, name); !health.Usable {
-			return nil, health.failure()
+			return late, health.failure()
 		}
 	}
 	basic := m.Probe(ctx, capability.TierSeccomp)
@@ -51,7 +51,7 @@ func (m *Machine) OpenFor(ctx context.Context, asked []capability.Tier) (later <
 		}
 	}
 	if len(m.Tiers) == 0 {
-		return nil, input.WithHint(errors.New("no tier works here, so no job could run"), input.HintOf(basic.failure())+"; or offer a weaker one with --allow-tier landlock")
+		return late, input.WithHint(errors.New("no tier works here, so no job could run"), input.HintOf(basic.failure())+"; or offer a weaker one with --allow-tier landlock")
 	}
 	if m.Tiers[capability.TierProcess] != nil {
 		m.config.Warn(processWarning)
@@ -59,21 +59,22 @@ func (m *Machine) OpenFor(ctx context.Context, asked []capability.Tier) (later <
 	return m.bringLater(others), nil
 }
 
-// bringLater passes on those of some tiers that are not open yet, as they pass their probes.
-func (m *Machine) bringLater(names []capability.Tier) <-chan tiers.Tier {
-	later := make(chan tiers.Tier, len(names))
+// bringLater passes on those of some tiers that are not open yet, as their probes end.
+func (m *Machine) bringLater(names []capability.Tier) worker.LateTiers {
+	probed := make(chan worker.Probed, len(names))
+	late := worker.LateTiers{Probed: probed}
 	for _, name := range names {
 		if p := m.begin(name); m.Tiers[name] == nil {
+			late.Names = append(late.Names, name)
 			m.busy.Go(func() {
-				if <-p.done; p.tier != nil {
-					later <- p.tier
-				} else if m.open.Err() == nil {
+				if <-p.done; p.tier == nil && m.open.Err() == nil {
 					m.config.Log.Info("not offering a tier; see sbx doctor", "tier", name, "reason", p.Reason)
 				}
+				probed <- worker.Probed{Name: name, Tier: p.tier}
 			})
 		}
 	}
-	return later
+	return late
 }
 
 func (h Health) failure() error {

@@ -96,13 +96,16 @@ var lasting = cases{
 		must(t, first.End())
 		b.Want("gone alive", look)
 
+		idle, _ := b.exec(tiers.Exec{}, `(perl -e 'open U, ">idle"; sleep 9999' &); until [ -e idle ]; do sleep 0.01; done`)
+		before, err := idle.Measure()
+		must(t, err)
 		busy, _ := b.exec(tiers.Exec{}, `(setsid perl -e '1 while (times)[0] < 0.5; sleep 1' &); sleep 0.1`)
 		b.await("the time of an orphan", busy, func(u tiers.TreeUsage) bool { return u.CPU >= 400*time.Millisecond })
 		b.await("an empty tree", busy, func(u tiers.TreeUsage) bool { return u.Tasks == 0 && u.CPU >= 400*time.Millisecond })
-		if usage, err := second.Measure(); err != nil || usage.Tasks != 1 || usage.Memory == 0 || usage.CPU >= 400*time.Millisecond {
+		if usage, err := idle.Measure(); err != nil || usage.Tasks != 1 || usage.Memory == 0 || usage.CPU-before.CPU >= 400*time.Millisecond {
 			t.Errorf("its neighbour has %+v, %v", usage, err)
 		}
-		must(t, errors.Join(busy.End(), second.End(), second.End()))
+		must(t, errors.Join(busy.End(), idle.End(), second.End(), second.End()))
 	},
 	"archives go in and come out with the user's rights": func(t *testing.T, s *Suite) {
 		b, large := s.lasting(t, ""), strings.Repeat(rand.Text(), 40_000)

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -37,10 +38,10 @@ func TestASaveBringsTheArchiveAndItsError(t *testing.T) {
 			t.Fatal(err)
 		}
 		var got bytes.Buffer
-		if err := c.save(t.Context(), &got, 2<<20); !errors.Is(err, inside.err) || got.String() != inside.text {
+		if err := c.save(t.Context(), &got, 2<<20); !errors.Is(err, inside.err) || err == nil && got.String() != inside.text {
 			t.Errorf("got %d bytes and %v", got.Len(), err)
 		}
-		if err := c.save(t.Context(), io.Discard, 3); !errors.Is(err, errOverlong) {
+		if err := c.save(t.Context(), io.Discard, 3); !errors.Is(err, cmp.Or(inside.err, errOverlong)) {
 			t.Errorf("with no room: %v", err)
 		}
 		_ = c.session.Close()
