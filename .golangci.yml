@@ -13,6 +13,7 @@ linters:
         - (io/fs.File).Close
         - (net.Listener).Close
         - (*github.com/gofrs/flock.Flock).Close
+        - (*sbx/client.answer).Close
         - (*sbx/internal/imagefile.Image).Close
         - (*sbx/jobs/batchfile.Bundle).Close
         - golang.org/x/sys/unix.Close
@@ -51,6 +52,9 @@ linters:
             - {pkg: sbx/worker, desc: the two roles meet only in the queue}
             - {pkg: sbx/tiers, desc: only workers touch sandboxes}
             - {pkg: github.com/nats-io, desc: JetStream is the business of jobs/queue}
+  exclusions:
+    rules:
+      - {path: example_test\.go, linters: [errcheck], source: 'defer \w+\.Destroy'}
 
 formatters:
   enable: [gofmt]

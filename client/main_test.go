@@ -15,7 +15,7 @@ import (
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "sbx-examples")
 	check(err)
-	defer os.RemoveAll(dir)
+	defer func() { check(os.RemoveAll(dir)) }()
 	sbx := filepath.Join(dir, "sbx.exe")
 	check(errors.Join(
 		os.Setenv("SBX_BIN", sbx), os.Setenv("SBX_DATA_DIR", filepath.Join(dir, "data")), os.Setenv("SBX_LINGER", "1"),

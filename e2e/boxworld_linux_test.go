@@ -19,6 +19,9 @@ const patient = "resource_limits: {timeout_seconds: 1800, max_cpu_seconds: 1800}
 func (w *world) inBackground() *world {
 	w.env = append(w.env, "SBX_LINGER=2")
 	w.Cleanup(func() {
+		if w.Failed() {
+			w.Log(w.sh(`tail -n 20 "$1"/local/*.log`, w.data()).stdout)
+		}
 		if ids := strings.Fields(w.ok("list", "-q")); len(ids) > 0 {
 			w.ok(append([]string{"destroy"}, ids...)...)
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 
@@ -183,6 +184,19 @@ func TestTheWorkerInTheBackgroundComesAndGoes(t *testing.T) {
 	server.signal(syscall.SIGTERM)
 	w.expect(server.wait(), 0)
 	w.checkClean(footprint{})
+}
+
+func TestAWorkerInTheBackgroundThatWasHeldUpKeepsItsSandboxes(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t).inBackground()
+	w.needPrograms("pgrep")
+	b := w.create(patient)
+	pid := atoi(w, strings.TrimSpace(w.sh(`pgrep -of "local --background .* --data-dir $1"`, w.data()).stdout))
+	must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	time.Sleep(3500 * time.Millisecond) // longer than it lingers
+	must(t, syscall.Kill(pid, syscall.SIGCONT))
+	time.Sleep(500 * time.Millisecond)
+	b.prints("", "true")
 }
 
 func TestCopyingOutWritesOnlyWhereItWasTold(t *testing.T) {

@@ -116,7 +116,7 @@ func (b *box) start(ctx context.Context, from *api.Start) error {
 
 func (y *body) make(ctx context.Context) error {
 	g, err := y.openGateway(ctx, "") // only for the files that it provides
-	defer g.Close()
+	defer g.Close()                  //nolint:staticcheck // there is one in any case
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ type Config struct {
 	// where a fleet's waits.
 	Batch string
 	// Home is as in jobs.Worker. Idle, unless nil, is told whether the worker has
-	// nothing in hand, each time that it announces itself.
+	// nothing in hand, each time that it announces itself or takes a sandbox.
 	Home string
 	Idle func(bool)
 	// Drain, once closed, makes the worker finish what it has and take no more.
@@ -101,7 +101,9 @@ func (w *worker) lend(memoryMB int64) bool {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.load.lentMB += memoryMB
+	if w.load.lentMB += memoryMB; w.Idle != nil {
+		w.Idle(false)
+	}
 	return true
 }
 
@@ -245,7 +247,7 @@ func (w *worker) describe() jobs.Worker {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if about.Sandboxes = live; w.Idle != nil {
-		w.Idle(all == 0 && w.load.slots == 0)
+		w.Idle(all == 0 && w.load == load{})
 	}
 	about.Running, about.ReservedMB = w.load.slots, w.load.memoryMB
 	about.Trouble = strings.Join(slices.Sorted(maps.Values(w.troubles)), "; ")

@@ -37,7 +37,7 @@ func (a *app) auditCommand() *cobra.Command {
   sbx audit --sandbox dev --category tool,network --follow
   sbx audit humaneval --summary
   sbx audit --export audit.jsonl`,
-		Args: func(command *cobra.Command, args []string) error { return f.check(command, args) },
+		Args: f.check,
 		RunE: a.asClient(func(ctx context.Context, c *client.Client, _ []string) error { return asBadInput(f.run(ctx, c)) }),
 	}
 	flags := command.Flags()

@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -154,19 +154,13 @@ func (a *app) workInBackground(ctx context.Context, f *operatorFlags, home strin
 			return unusableDataDir(err)
 		}
 		if config.Queue, err = member.Connect(); err == nil {
-			var busy atomic.Pointer[time.Time]
-			busy.Store(new(time.Now()))
-			config.Home, config.Idle = home, func(idle bool) {
-				if !idle {
-					busy.Store(new(time.Now()))
-				}
-			}
+			var rest idleSpan
+			config.Home, config.Idle = home, rest.report
 			ctx, stop := context.WithCancel(ctx)
 			go func() {
 				defer stop()
-				const beat = time.Second // of the worker's reports
-				for ticker := time.NewTicker(beat / 4); ctx.Err() == nil && !life.Removed(); <-ticker.C {
-					if time.Since(*busy.Load()) > stay+beat && !othersNeed(ctx, member, home) && life.Unneeded(stay) {
+				for ticker := time.NewTicker(time.Second / 4); ctx.Err() == nil && !life.Removed(); <-ticker.C {
+					if rest.length() > stay && !othersNeed(ctx, member, home) && life.Unneeded(stay) {
 						return
 					}
 				}
@@ -178,6 +172,28 @@ func (a *app) workInBackground(ctx context.Context, f *operatorFlags, home strin
 		}
 		return cmp.Or(member.Close(), err)
 	})
+}
+
+// An idleSpan is how long a worker has said that it is idle. Silence, as under load, adds nothing.
+type idleSpan struct {
+	mu          sync.Mutex
+	first, last time.Time
+}
+
+func (s *idleSpan) report(idle bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.last = time.Now(); !idle {
+		s.first, s.last = time.Time{}, time.Time{}
+	} else if s.first.IsZero() {
+		s.first = s.last
+	}
+}
+
+func (s *idleSpan) length() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.last.Sub(s.first)
 }
 
 // othersNeed reports whether another worker in the background would lose its host.
