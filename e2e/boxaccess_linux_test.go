@@ -40,7 +40,7 @@ func TestABatchThatCallsAProgramIsResumedOnlyByItsUser(t *testing.T) {
 	submission, err := client.NewSubmission(jobs.Settings{}, jobs.Job{Shell: "true"})
 	must(t, err)
 	resumes := func(user string) bool {
-		c := w.library(user)
+		c := w.client(user)
 		submission.Toolbox, err = c.ServeTools(t.Context(), client.Func("f", "", func(context.Context, any) (string, error) { return user, nil }))
 		must(t, err)
 		_, resumed, err := c.Submit(t.Context(), submission)
@@ -49,7 +49,7 @@ func TestABatchThatCallsAProgramIsResumedOnlyByItsUser(t *testing.T) {
 	}
 	equal(w, "resumed by ada, eve and ada", [3]bool{resumes("ada"), resumes("eve"), resumes("ada")}, [3]bool{false, false, true})
 
-	c := w.library("eve")
+	c := w.client("eve")
 	batches, err := c.Batches(t.Context())
 	must(t, err)
 	if _, err := c.Retry(t.Context(), batches[0], client.RetryOptions{Local: true}); err == nil || !strings.Contains(err.Error(), "only the operator") {

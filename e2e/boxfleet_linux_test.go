@@ -159,7 +159,7 @@ func TestALostWorkerIsAnErrorOfItsOwnAndNoExitCode(t *testing.T) {
 	t.Parallel()
 	w := sandboxed(t)
 	server, worker := w.serve(), w.join()
-	busy, idle, c := w.create(patient), w.elsewhere("SBX_TOKEN="+w.token("user", "ada")).create(patient), w.library("ada")
+	busy, idle, c := w.create(patient), w.elsewhere("SBX_TOKEN="+w.token("user", "ada")).create(patient), w.client("ada")
 
 	// The server's end breaks a command off, and leaves the sandbox.
 	broken := w.start("exec", busy.id, "--", "sh", "-c", "echo ran >> count; echo up; sleep 9999")
@@ -191,7 +191,7 @@ func TestAWorkerThatComesBackRemovesWhatWasGivenUp(t *testing.T) {
 	w.serve()
 	worker := w.join("--memory", "1100")
 	given, kept := w.create(patient), w.create(patient)
-	_, err := w.library("ada").CreateSandbox(t.Context(), client.SandboxOptions{Wait: 1})
+	_, err := w.client("ada").CreateSandbox(t.Context(), client.SandboxOptions{Wait: 1})
 	equal(w, "a third has no room", errors.Is(err, client.ErrNoRoom), true)
 	worker.signal(syscall.SIGSTOP)
 	w.expect(given.exec("touch ran"), 125, "sandbox lost")
@@ -233,7 +233,7 @@ func (d *daemon) holdings() holdings {
 
 func TestFiftySandboxesWithOverlappingCommandsLeakNothing(t *testing.T) {
 	w := sandboxed(t)
-	server, worker, c := w.serve("--sync", "1s"), w.join("--memory", "50000"), w.library("ada")
+	server, worker, c := w.serve("--sync", "1s"), w.join("--memory", "50000"), w.client("ada")
 	own, err := capability.Parse("own", []byte(patient))
 	must(t, err)
 	life := func(ctx context.Context, n int, all *barrier) error {

@@ -43,7 +43,7 @@ func TestTheDiskLimitHoldsForQuickCommandsAndForUploads(t *testing.T) {
 	t.Parallel()
 	w := sandboxed(t)
 	w.serve("--slots", "1")
-	c := w.library("ada")
+	c := w.client("ada")
 	b := w.elsewhere("SBX_TOKEN=" + w.token("user", "ada")).create("resource_limits: {timeout_seconds: 1800, max_disk_mb: 4}")
 	equal(w, "a command that ends by itself", verdictOf(b.result("perl", "-e", `for (1..3) { open F, ">$_"; print F "x" x 2e6 }`)), "killed disk")
 	b.prints("", "rm -f 1 2 3")
@@ -67,7 +67,7 @@ func TestInputThatBreaksOffDoesNotPassForWhole(t *testing.T) {
 	t.Parallel()
 	w := sandboxed(t)
 	w.serve("--slots", "1")
-	c := w.library("ada")
+	c := w.client("ada")
 	made, err := c.CreateSandbox(t.Context(), client.SandboxOptions{})
 	must(t, err)
 	b, broken := box{w, made.ID}, errors.New("the pipe broke")
@@ -85,7 +85,7 @@ func TestCancellingKillsACommandWhateverItsInputIsDoing(t *testing.T) {
 	t.Parallel()
 	w := sandboxed(t)
 	w.serve("--slots", "1")
-	made, err := w.library("ada").CreateSandbox(t.Context(), client.SandboxOptions{})
+	made, err := w.client("ada").CreateSandbox(t.Context(), client.SandboxOptions{})
 	must(t, err)
 	b := box{w, made.ID}
 	for name, stdin := range map[string]io.Reader{"that never comes": blocked{t.Context()}, "that nothing reads": rand.Reader} {

@@ -107,8 +107,8 @@ func actions(events []jobs.Event) string {
 	return strings.Join(words, " ")
 }
 
-// library returns a client of this world's server, with a user's token.
-func (w *world) library(user string) *client.Client {
+// client returns a client of this world's server, with a user's token.
+func (w *world) client(user string) *client.Client {
 	w.Helper()
 	c, err := client.Connect("", w.token("user", user))
 	must(w.T, err)

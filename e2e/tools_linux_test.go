@@ -84,7 +84,7 @@ func TestAProgramServesItsFunctionsToItsOwnSandboxesAndJobs(t *testing.T) {
 	w.needPrograms("curl")
 	server := w.serve()
 	w.join()
-	c := w.library("ada")
+	c := w.client("ada")
 	serving, stop := context.WithCancel(t.Context())
 	defer stop()
 	type pair struct{ A, B int }
@@ -95,7 +95,7 @@ func TestAProgramServesItsFunctionsToItsOwnSandboxesAndJobs(t *testing.T) {
 	must(t, err)
 	own, err := capability.Parse("own", []byte(patient+"tool_allowlist: [divide, who]"))
 	must(t, err)
-	if _, err := w.library("eve").CreateSandbox(t.Context(), client.SandboxOptions{Capability: own}); err == nil || !strings.Contains(err.Error(), "the tool divide") {
+	if _, err := w.client("eve").CreateSandbox(t.Context(), client.SandboxOptions{Capability: own}); err == nil || !strings.Contains(err.Error(), "the tool divide") {
 		t.Errorf("without the toolbox: %v", err)
 	}
 	made, err := c.CreateSandbox(t.Context(), client.SandboxOptions{Capability: own, Toolbox: toolbox})
