@@ -1,13 +1,17 @@
 GOLANGCI_LINT := bin/golangci-lint-2.15.0
 
+# One setting for all targets, so that they share what Go has compiled.
+export CGO_ENABLED := 0
+
 .PHONY: build test clients chaos lab lint clean
 
 build:
-	CGO_ENABLED=0 go build -o bin/sbx ./cmd/sbx
+	go build -o bin/sbx ./cmd/sbx
 
 # The end-to-end tests build the binary themselves, which Go's test cache cannot see.
+# Those that run in parallel mostly wait.
 test:
-	go test -count=1 -timeout 25m ./...
+	go test -count=1 -parallel 4 -timeout 28m ./...
 
 # The stock clients that the end-to-end tests run inside sandboxes.
 PYTHON ?= python3.13
@@ -29,11 +33,13 @@ PACKAGES ?= ./tiers/seccomp ./tiers/container ./tiers/gvisor
 lab:
 	lab/run '$(USERS)' '$(RUN)' $(PACKAGES)
 
+# For the other platforms only the types are wanted.
+CROSS_VET := go vet -gcflags='all=-N -l -dwarf=false' ./...
 lint: $(GOLANGCI_LINT)
 	go vet ./...
-	GOARCH=arm64 go vet ./...
-	GOOS=darwin go vet ./...
-	GOOS=windows go vet ./...
+	GOARCH=arm64 $(CROSS_VET)
+	GOOS=darwin $(CROSS_VET)
+	GOOS=windows $(CROSS_VET)
 	$(GOLANGCI_LINT) run ./...
 	cd deploy/checkers && ../../$(GOLANGCI_LINT) run ./...
 

@@ -20,6 +20,7 @@ import (
 
 // The same on every tier, and with no server.
 func TestPersistentSandboxesConform(t *testing.T) {
+	t.Parallel()
 	onEachTier(t, ownRoots, func(w *world, tier string) {
 		v := w.inBackground().vendor("")
 		w.write("tools.yaml", "tools: [{name: echo, command: [cat]}]")

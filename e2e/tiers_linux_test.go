@@ -112,8 +112,8 @@ func (w *world) conform(tier, image string, flags []string) {
 		{job{"id": "output", "shell": "echo head; head -c 3000000 /dev/zero; echo tail", "capability": limits(job{"max_output_bytes": 1000})}, "completed 0", "tail\n"},
 		{job{"id": "egress", "capability": egress, "shell": ask + fmt.Sprintf(`for host in good other; do
 			ask $host.test:%[1]d "GET / HTTP/1.0|Host: $host.test:%[1]d||" | grep reached
-			ask ${HTTP_PROXY#http://} "GET http://$host.test:%[1]d/ HTTP/1.0||" | grep -oE 'reached|403'; done`, o.plainPort)},
-			"completed 0", "reached HTTP/1.1 \nreached\nunreached\n403\n"},
+			ask ${HTTP_PROXY#http://} "GET http://$host.test:%[1]d/ HTTP/1.0||" | grep -oE 'reached|403 Forbidden'; done`, o.plainPort)},
+			"completed 0", "reached HTTP/1.1 \nreached\nunreached\n403 Forbidden\n"},
 		{job{"id": "no egress", "shell": ask + fmt.Sprintf(`ask good.test:%[1]d x; ask 127.0.0.1:%[1]d x`, o.plainPort)}, "completed 0", "unreached\nunreached\n"},
 		{job{"id": "reports", "shell": ask + `post $SBX_USAGE_URL '{"tokens": 5}'
 			ask ${SBX_NATS_URL#nats://} "CONNECT {}|PUB $SBX_USAGE_SUBJECT 12|{\"tokens\":7}|PING|"`}, "completed 0", "PONG\r\n"},
