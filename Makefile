@@ -11,7 +11,7 @@ build:
 # The end-to-end tests build the binary themselves, which Go's test cache cannot see.
 # Those that run in parallel mostly wait.
 test:
-	go test -count=1 -parallel 4 -timeout 28m ./...
+	go test -count=1 -parallel 4 -timeout 40m ./...
 
 # The stock clients that the end-to-end tests run inside sandboxes.
 PYTHON ?= python3.13

@@ -19,7 +19,8 @@ const (
 	surveyInterval = 2 * time.Second
 	leastCPU       = 25 * time.Millisecond
 	// settleTime is how long what a killed tree had may go on counting.
-	settleTime = 500 * time.Millisecond
+	// On a busy machine that takes longer, and only a tree that is large itself is killed meanwhile.
+	settleTime, slowSettleTime = 500 * time.Millisecond, 5 * time.Second
 )
 
 // A run is a command of a persistent sandbox, for as long as it has a process.
@@ -276,8 +277,12 @@ func (m *monitor) survey(whole tiers.Usage, crowded bool) error {
 	switch {
 	case !crowded || len(left) == 0:
 	case whole.Memory > m.limits.MaxMemoryMB*mebibyte:
+		largest := slices.MaxFunc(left, func(a, b sample) int { return cmp.Compare(a.Memory, b.Memory) })
+		if largest.Memory < m.limits.MaxMemoryMB*mebibyte/2 && time.Since(m.culled) < slowSettleTime {
+			return nil
+		}
 		m.culled = time.Now()
-		return m.kill(slices.MaxFunc(left, func(a, b sample) int { return cmp.Compare(a.Memory, b.Memory) }).run, memoryBreach(whole.Memory, m.limits))
+		return m.kill(largest.run, memoryBreach(whole.Memory, m.limits))
 	case tasks > m.limits.MaxPIDs:
 		return m.kill(slices.MaxFunc(left, func(a, b sample) int { return cmp.Compare(a.Tasks, b.Tasks) }).run, check(tiers.Usage{Tasks: tasks}, m.limits))
 	}

@@ -20,6 +20,8 @@ const (
 
 // Bounds are the limits that a command takes on itself before it starts.
 type Bounds struct {
+	// ClockSlack multiplies the backstop on CPU time, for a kernel that also counts waiting for a core.
+	ClockSlack uint64
 	// Doors are as in cgroup.Group.
 	Doors []*os.File `json:"-"`
 	Nice  int
@@ -44,7 +46,7 @@ func (b Bounds) Apply(s *launch.Script) {
 	Rlimit(s, unix.RLIMIT_NOFILE, mostFiles)
 	Rlimit(s, unix.RLIMIT_FSIZE, uint64(b.Limits.MaxDiskMB<<20+fileSlack))
 	// Backstops, for a monitor that is late or stopped.
-	Rlimit(s, unix.RLIMIT_CPU, uint64(b.Limits.MaxCPUSeconds)+2)
+	Rlimit(s, unix.RLIMIT_CPU, (uint64(b.Limits.MaxCPUSeconds)+2)*max(b.ClockSlack, 1))
 	if b.HostTasks > 0 {
 		Rlimit(s, unix.RLIMIT_NPROC, uint64(b.HostTasks))
 	}

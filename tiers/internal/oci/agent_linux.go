@@ -96,6 +96,7 @@ func openInside(message []byte) (guest.Inside, error) {
 	}
 	if in.OwnKernel {
 		sealDevices()
+		in.Bounds.ClockSlack = 32
 	}
 	launcher, err := launch.Split()
 	if err != nil {
