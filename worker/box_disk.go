@@ -66,6 +66,13 @@ func (m *monitor) checkDisk(used int64) (err error) {
 	return err
 }
 
+// settled returns the latest breach once any killing for it is over, which would hit a new command too.
+func (d *diskWatch) settled() *breach {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.latest.Load()
+}
+
 // diskSince returns the breach, if any, that a command has had a part in. before is
 // the latest that was known when it started.
 func (m *monitor) diskSince(before *breach, elapsed time.Duration) (*breach, error) {

@@ -106,7 +106,7 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 	}
 	e.trail.Note(startEvent(e.Job, o.user, map[string]any{"exec": e.Job.ID, "cwd": o.Dir, "as": o.User}))
 
-	before, full, begun := y.monitor.last(), y.monitor.disk.latest.Load(), time.Now()
+	before, full, begun := y.monitor.last(), y.monitor.disk.settled(), time.Now()
 	timed, cancel := context.WithTimeout(ctx, time.Duration(limits.TimeoutSeconds*float64(time.Second)))
 	defer cancel()
 	end := &ending{}
