@@ -30,6 +30,9 @@ func (c *Capability) Warnings() []string {
 	return warnings
 }
 
+// HasRoot reports whether a sandbox of the tier has a root folder of its own.
+func (t Tier) HasRoot() bool { return t != TierLandlock && t != TierProcess }
+
 // Permits reports whether c has a permission.
 func (c *Capability) Permits(permission string) bool {
 	return slices.Contains(c.Permissions, permission)
@@ -40,7 +43,7 @@ func (c *Capability) Permits(permission string) bool {
 // the tier lacks. Such a job must not run.
 func (c *Capability) Refusal() error {
 	files, bare := c.Filesystem, c.Tier == TierProcess
-	rootless := bare || c.Tier == TierLandlock
+	rootless := !c.Tier.HasRoot()
 	for _, restriction := range []struct {
 		lacking   bool
 		key, what string

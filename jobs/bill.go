@@ -24,6 +24,7 @@ type Charge struct {
 	Source   Source `json:"source,omitempty"`
 	Provider string `json:"provider,omitempty"`
 	Model    string `json:"model,omitempty"`
+	Grader   bool   `json:"grader,omitempty"` // the job's grader made them
 	Calls    int64  `json:"calls"`
 	Spend
 
@@ -44,7 +45,7 @@ type Charge struct {
 
 // Same reports whether two charges are for one model from one source.
 func (c Charge) Same(o Charge) bool {
-	return c.Source == o.Source && c.Provider == o.Provider && c.Model == o.Model
+	return c.Source == o.Source && c.Provider == o.Provider && c.Model == o.Model && c.Grader == o.Grader
 }
 
 // Plus returns the sum of two charges, under the names of the first.

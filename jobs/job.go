@@ -39,6 +39,9 @@ type Job struct {
 	// folder brings back all that is in it.
 	Artifacts []string `json:"artifacts,omitempty"`
 
+	// Grader, if set, gives the score in place of the exit code.
+	Grader *Grader `json:"grader,omitempty"`
+
 	// ExpectStdout must occur in stdout for the job to be Completed.
 	ExpectStdout string `json:"expect_stdout,omitempty"`
 

@@ -8,7 +8,7 @@ type Status string
 // The statuses. Cancelled, Skipped and Error say nothing about the job's own
 // merit, and carry no score.
 const (
-	Completed Status = "completed" // exit 0 and the expected output
+	Completed Status = "completed" // exit 0 and the expected output, or a pass by its grader
 	Failed    Status = "failed"    // any other end of the job's own making
 	Timeout   Status = "timeout"   // the wall clock ran out
 	Killed    Status = "killed"    // it went over the limit in Result.Limit
@@ -67,6 +67,10 @@ type Result struct {
 	Hint     string   `json:"hint,omitempty"` // what to change, for some denials and errors
 	ExitCode *int     `json:"exit_code"`      // nil if no command ran; 128+N for signal N
 	Score    *float64 `json:"score"`
+
+	// Scores are the named ones that a grader wrote, and Grader is set if one ran.
+	Scores map[string]float64 `json:"scores,omitempty"`
+	Grader *Grading           `json:"grader,omitempty"`
 
 	// In JSON, bytes that are not UTF-8 become U+FFFD. The job's logs are exact.
 	Stdout    string `json:"stdout"`
@@ -132,6 +136,10 @@ func (r *Result) Decide(status Status, message string) *Result {
 	r.Status, r.Score, r.Message = status, status.Score(), message
 	return r
 }
+
+// Passed reports whether the job has a score of 1 or more. With a grader, one that
+// timed out or was killed may have.
+func (r *Result) Passed() bool { return r.Score != nil && *r.Score >= 1 }
 
 // Charge sets the charges, and the totals that follow from them.
 func (r *Result) Charge(bill Bill) {

@@ -3,7 +3,6 @@ package jobs
 import (
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"sbx/capability"
@@ -33,12 +32,15 @@ func (j *Job) SetupJob() *Job {
 	return step
 }
 
-// Steps returns the job, after its set-up if it has one.
-func (j *Job) Steps() []*Job {
-	if j.Setup == nil {
-		return []*Job{j}
+// Steps returns the job, with its set-up before it and its grader after it if it has those.
+func (j *Job) Steps() (steps []*Job) {
+	if j.Setup != nil {
+		steps = append(steps, j.SetupJob())
 	}
-	return []*Job{j.SetupJob(), j}
+	if steps = append(steps, j); j.Grader != nil {
+		steps = append(steps, j.GraderJob())
+	}
+	return steps
 }
 
 func (j *Job) checkStart() error {
@@ -47,16 +49,14 @@ func (j *Job) checkStart() error {
 			return err
 		}
 	}
-	if tier := j.Capability.Tier; (j.From != "" || j.Setup != nil) && (tier == capability.TierLandlock || tier == capability.TierProcess) {
+	if tier := j.Capability.Tier; (j.From != "" || j.Setup != nil) && !tier.HasRoot() {
 		return fault("sandbox_tier", "use the seccomp tier (see sbx doctor)", "the %s tier has no checkpoints, which from and setup need", tier)
 	}
 	if j.Setup == nil {
 		return nil
 	}
 	step := j.SetupJob()
-	if field, err := (*FieldError)(nil), step.Validate(); errors.As(err, &field) {
-		return fault("setup."+field.Key, field.Hint, "%s", field.Msg)
-	} else if err != nil {
+	if err := step.validateAs("setup"); err != nil {
 		return err
 	}
 	switch own, its := j.Capability, step.Capability; {

@@ -60,7 +60,10 @@ func (j *Job) Validate() error {
 	if err := j.Capability.Validate(); err != nil {
 		return err
 	}
-	return j.checkStart()
+	if err := j.checkStart(); err != nil {
+		return err
+	}
+	return j.checkGrader()
 }
 
 func (j *Job) checkNames() error {

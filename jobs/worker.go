@@ -22,12 +22,15 @@ type Needs struct {
 	Paths     []string          `json:"paths,omitempty"` // host paths that the job mounts
 }
 
-// Needs returns what the job and its set-up ask of a worker.
+// Needs returns what the job, its set-up and its grader ask of a worker.
 func (j *Job) Needs() Needs {
 	needs := Needs{Tier: j.Capability.Tier, Labels: j.Requires}
 	needs.add(j.Capability)
 	if j.Setup != nil {
 		needs.add(j.Setup.Capability)
+	}
+	if j.Grader != nil {
+		needs.add(j.Grader.Capability)
 	}
 	for _, list := range []*[]string{&needs.Providers, &needs.Tools, &needs.Paths} {
 		slices.Sort(*list)
@@ -100,7 +103,7 @@ func (o Offer) Lacks(n Needs) []Lack {
 	var lacks []Lack
 	if !slices.Contains(o.Tiers, n.Tier) {
 		hint := "start a worker on a machine where sbx doctor lists it as usable"
-		if n.Tier == capability.TierLandlock || n.Tier == capability.TierProcess {
+		if !n.Tier.HasRoot() {
 			hint = "a worker offers it only with --allow-tier " + string(n.Tier)
 		}
 		lacks = append(lacks, Lack{fmt.Sprintf("the %s tier", n.Tier), hint})
