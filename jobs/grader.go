@@ -30,15 +30,16 @@ type Grader struct {
 // Grading is how a job's grader ended. Its fields are as in Result, but Status
 // is about the grader's own command and says nothing of the score.
 type Grading struct {
-	Status     Status  `json:"status"`
-	Limit      Limit   `json:"limit,omitempty"`
-	Message    string  `json:"message"`
-	ExitCode   *int    `json:"exit_code"`
-	Stdout     string  `json:"stdout"`
-	Stderr     string  `json:"stderr"`
-	Truncated  bool    `json:"truncated"`
-	DurationMS float64 `json:"duration_ms"`
-	Usage      Usage   `json:"resource_usage"`
+	Status     Status     `json:"status"`
+	Limit      Limit      `json:"limit,omitempty"`
+	Message    string     `json:"message"`
+	ExitCode   *int       `json:"exit_code"`
+	Stdout     string     `json:"stdout"`
+	Stderr     string     `json:"stderr"`
+	Truncated  bool       `json:"truncated"`
+	DurationMS float64    `json:"duration_ms"`
+	Usage      Usage      `json:"resource_usage"`
+	Refusals   []Decision `json:"refusals,omitempty"`
 }
 
 // GraderJob returns a job's grader as a job of its own.
@@ -67,6 +68,7 @@ func (j *Job) checkGrader() error {
 	}
 	const key = "grader.capability"
 	own, its, program := j.Capability, step.Capability, step.Argv()[0]
+	_, denied := its.DeniesPath(GraderFolder + "/.sbx")
 	switch {
 	case j.ExpectStdout != "":
 		return fault("expect_stdout", "remove it; the grader finds the job's output in the file $SBX_JOB_STDOUT", "has no effect beside a grader")
@@ -74,6 +76,8 @@ func (j *Job) checkGrader() error {
 		return fault(key, "name those in the job's capability", "must have the job's tier, image and workdir")
 	case strings.HasPrefix(own.Workdir+"/", GraderFolder+"/"):
 		return fault("capability", "choose another workdir", "%s is for the grader's files", GraderFolder)
+	case denied:
+		return fault(key, "give it filesystem_config.denied_paths of its own; the job never has that folder", "denies the grader its own files")
 	case !its.Command(program).Allowed:
 		return fault(key, "it starts as the job's; allow the program under its process_config", "%s", its.Command(program).Reason)
 	}
@@ -101,8 +105,12 @@ func (j *Job) mentions(path string) bool {
 // validateAs is Validate for a step that a job has under a key.
 func (j *Job) validateAs(key string) error {
 	err := j.Validate()
-	if field := (*FieldError)(nil); errors.As(err, &field) {
-		return fault(key+"."+field.Key, field.Hint, "%s", field.Msg)
+	field := (*FieldError)(nil)
+	if !errors.As(err, &field) {
+		return err
 	}
-	return err
+	if name, ok := strings.CutSuffix(field.Msg, isOutside); ok && key == "grader" {
+		return fault(key+"."+field.Key, "write a path relative to that folder, with no .. in it", "%s is outside %s", name, GraderFolder)
+	}
+	return fault(key+"."+field.Key, field.Hint, "%s", field.Msg)
 }

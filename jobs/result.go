@@ -133,7 +133,7 @@ func NewResult(batch, jobID string, job *Job) *Result {
 
 // Decide sets the status, the score that follows from it, and the message.
 func (r *Result) Decide(status Status, message string) *Result {
-	r.Status, r.Score, r.Message = status, status.Score(), message
+	r.Status, r.Score, r.Scores, r.Message = status, status.Score(), nil, message
 	return r
 }
 

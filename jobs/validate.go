@@ -180,8 +180,10 @@ func checkPath(key, name string) error {
 	return nil
 }
 
+const isOutside = " is outside the working folder"
+
 func outside(key, name string) error {
-	return fault(key, "write a path relative to the job's working folder, with no .. in it; with an image, an absolute one needs workdir", "%s is outside the working folder", input.Quote(name))
+	return fault(key, "write a path relative to the job's working folder, with no .. in it; with an image, an absolute one needs workdir", "%s"+isOutside, input.Quote(name))
 }
 
 // Validate returns the first fault in the settings as a *FieldError. A batch

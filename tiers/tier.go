@@ -30,6 +30,8 @@ type Spec struct {
 	Image *Image
 	// Checkpoint, if set, holds the files that the sandbox starts with.
 	Checkpoint *Checkpoint
+	// Handover, if set, makes it the sandbox of a grader.
+	Handover *Handover
 	// Lasting says that it will be used as a Lasting one.
 	Lasting bool
 	// Caller is set when the sandbox runs a command for the operator, who may
@@ -89,8 +91,11 @@ type Info struct {
 	Home      string
 	Temp      string
 	Provided  string // the folder of Spec.Provided
+	Grader    string // the folder of a grader's files, if it has a Spec.Handover
 	Path      string // the value for PATH
 	Image     string // the digest of the image that it runs in, if it does
+	// Kept lists the workspace and the writable paths that the capability names, with no links in them.
+	Kept []string
 	// Env holds the image's variables, and any that programs need in order to work in this tier.
 	Env map[string]string
 	// Enforcement names the mechanisms in force, such as "seccomp". "monitor"

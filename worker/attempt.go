@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"time"
 
@@ -64,10 +65,11 @@ func (w *worker) handle(ctx context.Context, t *task) error {
 // worker is being stopped. A shutdown signals every process, jobs included, and
 // that must not become a verdict.
 func (w *worker) stoppedWithWorker(ctx context.Context, result *jobs.Result) bool {
-	if result.Status != jobs.Failed {
+	graded := result.Grader != nil && result.Grader.Status == jobs.Failed && result.Status.Verdict() && !result.Passed()
+	if result.Status != jobs.Failed && !graded {
 		return false
 	}
-	if signal := syscall.Signal(*result.ExitCode - 128); signal == syscall.SIGTERM || signal == syscall.SIGINT || signal == syscall.SIGHUP {
+	if askedToStop(result.ExitCode) || graded && askedToStop(result.Grader.ExitCode) {
 		select {
 		case <-w.Drain:
 			return true
@@ -76,6 +78,10 @@ func (w *worker) stoppedWithWorker(ctx context.Context, result *jobs.Result) boo
 		}
 	}
 	return ctx.Err() != nil
+}
+
+func askedToStop(exitCode *int) bool {
+	return exitCode != nil && slices.Contains([]syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP}, syscall.Signal(*exitCode-128))
 }
 
 // attempt runs a claimed job. It returns what Execute does.

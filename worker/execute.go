@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"sbx/capability"
@@ -75,6 +76,9 @@ type Execution struct {
 	// step names the part of a job that this is, and archive gets its checkpoint if it completes.
 	step    string
 	archive io.Writer
+	// handover is set for a grader, and graderSpent once the job's own has run.
+	handover    *tiers.Handover
+	graderSpent jobs.Bill
 }
 
 // Execute runs a job in a fresh sandbox and removes the sandbox. There is always
@@ -101,7 +105,7 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 	}
 	g.Close()
 	defer func() {
-		itemize(g, result)
+		itemize(g, result, e.graderSpent)
 		end := *result
 		if end.Status == jobs.Error && ctx.Err() != nil {
 			end.Decide(jobs.Cancelled, context.Cause(ctx).Error())
@@ -194,13 +198,22 @@ func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Re
 	if g.Close(); err != nil {
 		return err
 	}
-	if err = cmp.Or(judgeSpending(g, result), e.collect(ctx, sandbox, result)); err == nil && e.archive != nil && result.Status == jobs.Completed {
+	judgeCaps(g, result)
+	err = e.collect(ctx, sandbox, result)
+	if err == nil && e.Job.Grader != nil && result.Status.Verdict() {
+		e.graderSpent, err = e.grade(ctx, sandbox, remove, g.Purse.Bill(), result)
+	}
+	if err != nil {
+		result.Limit = ""
+		return err
+	}
+	if err = excuse(g, result); err == nil && e.archive != nil && result.Status == jobs.Completed {
 		err = save(ctx, sandbox, e.archive)
 	}
 	return err
 }
 
-// open makes the job's sandbox, which lasts until remove is called.
+// open makes the job's sandbox, which lasts until remove is first called.
 func (e *Execution) open(ctx context.Context, g *gateway.Gateway) (_ tiers.Sandbox, remove func(), _ error) {
 	if err := e.Job.Capability.Refusal(); err != nil {
 		return nil, nil, &tiers.Refusal{Reason: err.Error(), Hint: input.HintOf(err)}
@@ -217,12 +230,12 @@ func (e *Execution) open(ctx context.Context, g *gateway.Gateway) (_ tiers.Sandb
 		release()
 		return nil, nil, fmt.Errorf("create the sandbox: %w", err)
 	}
-	return sandbox, func() {
+	return sandbox, sync.OnceFunc(func() {
 		defer release()
 		if err := sandbox.Close(); err != nil { // the verdict stands
 			e.Log.WarnContext(ctx, "cannot remove a sandbox", "job_id", e.JobID, "error", err)
 		}
-	}, nil
+	}), nil
 }
 
 func (e *Execution) create(ctx context.Context, g *gateway.Gateway, image *tiers.Image) (sandbox tiers.Sandbox, err error) {
@@ -231,7 +244,7 @@ func (e *Execution) create(ctx context.Context, g *gateway.Gateway, image *tiers
 		telemetry.End(span, err)
 		startTime.Record(ctx, time.Since(start).Seconds(), telemetry.Tier.String(string(e.Tier.Name())))
 	}(time.Now())
-	spec := tiers.Spec{Capability: e.Job.Capability, Image: image, Checkpoint: e.Checkpoint, Lasting: e.lasting, Caller: e.Caller, AllowedPaths: e.AllowedPaths}
+	spec := tiers.Spec{Capability: e.Job.Capability, Image: image, Checkpoint: e.Checkpoint, Handover: e.handover, Lasting: e.lasting, Caller: e.Caller, AllowedPaths: e.AllowedPaths}
 	if spec.Provided, err = g.Provided(); err != nil {
 		return nil, err
 	}
@@ -300,7 +313,7 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 func (e *Execution) ownsProgram(sandbox tiers.Sandbox) bool {
 	program := e.Job.Argv()[0]
 	files, err := sandbox.Files()
-	if err != nil || e.Caller != nil || !strings.Contains(program, "/") {
+	if err != nil || e.Caller != nil || e.handover != nil || !strings.Contains(program, "/") {
 		return false
 	}
 	name := strings.TrimPrefix(path.Clean(program), sandbox.Info().Workspace+"/")

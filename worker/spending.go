@@ -34,15 +34,9 @@ func doomed(g *gateway.Gateway, stop <-chan struct{}) <-chan struct{} {
 	return doom
 }
 
-// judgeSpending corrects a verdict by what a closed gateway has seen. It returns
-// an error if another attempt may fare better.
-func judgeSpending(g *gateway.Gateway, result *jobs.Result) error {
-	breach, findings := g.Purse.Breach(), g.Findings()
-	if g.Purse.Stalled() {
-		findings.Hindered = "a call had to wait for the broker"
-	}
-	lost := result.Status == jobs.Failed || result.Status == jobs.Timeout
-	switch {
+// judgeCaps corrects a verdict by what a closed gateway has counted.
+func judgeCaps(g *gateway.Gateway, result *jobs.Result) {
+	switch breach := g.Purse.Breach(); {
 	case breach != nil && breach.Starved:
 		result.Decide(jobs.Error, "earlier attempts or broken calls left too little of its cap: "+breach.Message)
 		result.Limit, result.Hint = "", starvedHint
@@ -50,6 +44,18 @@ func judgeSpending(g *gateway.Gateway, result *jobs.Result) error {
 		result.Decide(jobs.Killed, breach.Message)
 		result.Limit, result.ExitCode = breach.Limit, new(exitKilled)
 		result.Hint = "the limit is resource_limits." + map[jobs.Limit]string{jobs.LimitCost: "max_cost_usd", jobs.LimitTokens: "max_tokens"}[breach.Limit]
+	}
+}
+
+// excuse makes an error of a failure for which a closed gateway has seen another
+// cause than the job. It returns an error if another attempt may fare better.
+func excuse(g *gateway.Gateway, result *jobs.Result) error {
+	findings := g.Findings()
+	if g.Purse.Stalled() {
+		findings.Hindered = "a call had to wait for the broker"
+	}
+	lost := (result.Status == jobs.Failed || result.Status == jobs.Timeout) && !result.Passed()
+	switch {
 	case lost && findings.Trouble != nil:
 		result.Decide(jobs.Error, findings.Trouble.Message+", and then the job failed: "+result.Message)
 		if result.Hint = findings.Trouble.Hint; findings.Trouble.Passing {
@@ -69,9 +75,9 @@ type providerError struct{ message string }
 
 func (e providerError) Error() string { return e.message }
 
-// itemize puts what a closed gateway has counted into a result.
-func itemize(g *gateway.Gateway, result *jobs.Result) {
-	result.Charge(g.Purse.Bill())
+// itemize puts what a closed gateway has counted into a result, with any charges of the job's grader.
+func itemize(g *gateway.Gateway, result *jobs.Result, graders jobs.Bill) {
+	result.Charge(g.Purse.Bill().Plus(graders...))
 	result.Allowed, result.Refusals = g.Trail.Decisions()
 	for _, refusal := range result.Refusals {
 		if result.Hint == "" && result.Status != jobs.Completed {
@@ -79,7 +85,7 @@ func itemize(g *gateway.Gateway, result *jobs.Result) {
 		}
 	}
 	var all jobs.Charge
-	for _, charge := range result.Charges {
+	for _, charge := range g.Purse.Bill() {
 		all = all.Plus(charge)
 	}
 	warn := func(given bool, format string, args ...any) {

@@ -51,16 +51,21 @@ func (cs *capabilities) merge(base *capability.Capability, v *input.Value) (*cap
 // forJob returns the admitted capability of a job that has these capability and
 // timeout keys, either of which may be nil. Jobs share the result.
 func (cs *capabilities) forJob(own, timeout *input.Value) (*capability.Capability, error) {
-	return cs.build(own, nil, timeout, false)
+	return cs.build(own, nil, timeout, theJob)
 }
 
-// forSetup is forJob for a set-up with keys of its own. It does not get the job's model providers.
-func (cs *capabilities) forSetup(jobs, own, timeout *input.Value) (*capability.Capability, error) {
-	return cs.build(jobs, own, timeout, true)
-}
+// A part is one of a job's commands.
+type part int
 
-func (cs *capabilities) build(own, step, timeout *input.Value, isSetup bool) (*capability.Capability, error) {
-	keys := [4]any{3: isSetup}
+const (
+	theJob    part = iota
+	theSetup       // which does not get the job's model providers
+	theGrader      // which gets no way out that it does not name, so its files stay secret
+)
+
+// build is forJob for a part, which has the key step.
+func (cs *capabilities) build(own, step, timeout *input.Value, of part) (*capability.Capability, error) {
+	keys := [4]any{3: of}
 	for i, v := range []*input.Value{own, step, timeout} {
 		if v != nil {
 			keys[i] = v.Data()
@@ -79,8 +84,11 @@ func (cs *capabilities) build(own, step, timeout *input.Value, isSetup bool) (*c
 			return nil, err
 		}
 	}
-	if isSetup {
+	if of != theJob {
 		c.ModelProviders = nil
+	}
+	if of == theGrader {
+		c.Egress, c.ToolAllowlist = capability.Default().Egress, nil
 	}
 	if step != nil {
 		if c, err = cs.merge(c, step); err != nil {

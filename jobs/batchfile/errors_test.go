@@ -17,7 +17,7 @@ func TestBadBatches(t *testing.T) {
 		"head.csv":  "k\n",
 		"typo.yaml": "\nsandbox_teir: auto",
 	})
-	const rows = "dataset: d.jsonl\n"
+	const rows, graded = "dataset: d.jsonl\n", "job:\n  shell: a\n  grader: "
 	for _, c := range []struct{ text, want, hint string }{
 		{"", "b.yaml: the batch has no jobs", "jobs"},
 		{"jobs: []", "b.yaml: the batch has no jobs", "jobs"},
@@ -35,7 +35,20 @@ func TestBadBatches(t *testing.T) {
 		{"capability: no.yaml", "b.yaml, line 1: capability: capability file not found: no.yaml", "folder"},
 		{"capability: typo.yaml", "b.yaml, line 1: capability: capability validation error: typo.yaml, line 2: sandbox_teir: unknown key; the nearest known key is sandbox_tier", "keys"},
 		{"job:\n  comand: [a]", "b.yaml, line 2: job.comand: unknown key; the nearest known key is command", "keys"},
-		{"job:\n  grader: {}", "b.yaml, line 2: job.grader: this version of sbx does not support this key", "expect_stdout"},
+		{graded + "{}", "b.yaml, line 3: grader.command: a job needs a command, a shell text or code", "shell"},
+		{graded + "check.py", `b.yaml, line 3: job.grader: must be a mapping, got "check.py"`, "/grader/check.py"},
+		{graded + "{shell: b, samesandbox: true}", "b.yaml, line 3: job.grader.samesandbox: unknown key; the nearest known key is same_sandbox", "keys"},
+		{graded + "{shell: b, same_sandbox: perhaps}", "b.yaml, line 3: job.grader.same_sandbox: must be true or false, got \"perhaps\"", "true"},
+		{graded + "{shell: b, files: {/workspace/x: a}}", `b.yaml, line 3: grader.files: "/workspace/x" is outside /grader`, "relative"},
+		{graded + "{shell: b, upload: no.py}", "b.yaml, line 3: job.grader.upload: no such file or folder: no.py", "folder"},
+		{rows + graded + "{shell: 'echo {{.text}}'}", "b.yaml, line 4: job.grader.shell: a field such as {{.text}} is not allowed here, because the shell would run its value as code", "env"},
+		{graded + "{shell: b}\n  expect_stdout: c", "b.yaml, line 4: expect_stdout: has no effect beside a grader", "SBX_JOB_STDOUT"},
+		{graded + "{shell: b, capability: {sandbox_tier: gvisor}}", "b.yaml, line 3: grader.capability: must have the job's tier, image and workdir", "job's capability"},
+		{graded + "{shell: b}\n  capability: {workdir: /grader/w}", "b.yaml, line 4: capability: /grader is for the grader's files", "workdir"},
+		{graded + "{shell: b}\n  capability: {filesystem_config: {denied_paths: [/grader]}}", "b.yaml, line 3: grader.capability: denies the grader its own files", "of its own"},
+		{graded + "{command: [b]}\n  capability: {process_config: {denied_commands: [b]}}", "b.yaml, line 3: grader.capability: process_config.denied_commands has b", "process_config"},
+		{graded + "{shell: cat /grader/a}\n  capability: {sandbox_tier: landlock}", "b.yaml, line 3: grader: on the landlock tier, /grader can only start an argument of command", "SBX_GRADER_DIR"},
+		{"budget: {max_cost_usd: 0.15}\n" + graded + "{shell: b, capability: {model_providers: [openai]}}", `b.yaml, line 1: budget.max_cost_usd: $0.15 is below the $0.2 that job "1" may spend`, "raise"},
 		{"job:\n  shell: a\n  requires: {gpu: ''}", "b.yaml, line 3: job.requires.gpu: is empty", "accept any"},
 		{"job:\n  shell: a\n  requires: [gpu=]", `b.yaml, line 3: job.requires.0: "gpu=" has no value`, "accept any"},
 		{"job:\n  shell: a\n  requires: [gpu, gpu=a100]", `b.yaml, line 3: job.requires.1: "gpu" is given twice`, "keep one"},

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/jobs"
 )
@@ -13,21 +14,10 @@ import (
 var jobKeys = []string{
 	"id", "task", "labels", "command", "shell", "env", "stdin", "files", "upload",
 	"artifacts", "timeout", "capability", "requires", "expect_stdout",
-	"code", "language", "context", "from", "setup",
-}
-
-// unsupported gives, for each job key that this version cannot act on, what to
-// do instead. To ignore one would change a job's verdict.
-var unsupported = map[string]string{
-	"grader": "let the job's own command check the answer, and use its exit code or `expect_stdout`",
+	"code", "language", "context", "from", "setup", "grader",
 }
 
 func checkJobKeys(v *input.Value) error {
-	for _, entry := range v.Items {
-		if hint, ok := unsupported[entry.Key]; ok {
-			return entry.Errorf(hint, "this version of sbx does not support this key")
-		}
-	}
 	_, err := v.Fields(jobKeys...)
 	if err != nil {
 		for _, key := range batchKeys {
@@ -55,28 +45,38 @@ func (l *loader) readJob(v *input.Value, defaultID string) (*jobs.Job, error) {
 		return nil, placed(v, err)
 	}
 	job := &jobs.Job{ID: defaultID, Capability: c}
-	for _, entry := range v.Items {
-		if entry.Kind == input.Null {
-			continue
-		}
-		if err := l.readKey(job, entry); err != nil {
-			return nil, err
-		}
+	if err := l.readKeys(job, v, workdirOf(c)); err != nil {
+		return nil, err
 	}
 	if setup := given(v, "setup"); setup != nil {
 		if job.Setup, err = l.readSetup(setup, given(v, "capability")); err != nil {
 			return nil, err
 		}
 	}
+	if grader := given(v, "grader"); grader != nil {
+		if job.Grader, err = l.readGrader(grader, given(v, "capability")); err != nil {
+			return nil, err
+		}
+		l.warnIfShown(job)
+	}
 	job.Task = cmp.Or(job.Task, job.ID)
 	return job, atField(v, job.Validate())
 }
 
-func (l *loader) readKey(job *jobs.Job, v *input.Value) (err error) {
-	dir := workdir(job.Capability.Workdir)
-	if job.Capability.Image == "" { // whose own is not known here
-		dir = cmp.Or(dir, "/workspace")
+// readKeys reads a mapping into a job whose files go to a folder.
+func (l *loader) readKeys(job *jobs.Job, v *input.Value, dir workdir) error {
+	for _, entry := range v.Items {
+		if entry.Kind == input.Null {
+			continue
+		}
+		if err := l.readKey(job, entry, dir); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+func (l *loader) readKey(job *jobs.Job, v *input.Value, dir workdir) (err error) {
 	switch v.Key {
 	case "id":
 		job.ID, err = v.Scalar()
@@ -133,27 +133,6 @@ func (l *loader) readKey(job *jobs.Job, v *input.Value) (err error) {
 		}
 	}
 	return err
-}
-
-// readSetup reads a job's set-up. own is the job's capability key, or nil.
-func (l *loader) readSetup(v, own *input.Value) (*jobs.Setup, error) {
-	if v.Kind != input.Map {
-		return nil, v.Errorf("write `setup: {shell: pip install requests}`", "must be a mapping, got %s", v.Describe())
-	}
-	entries, err := v.Fields("command", "shell", "env", "files", "upload", "capability", "timeout")
-	if err != nil {
-		return nil, err
-	}
-	step := &jobs.Job{}
-	if step.Capability, err = l.capabilities.forSetup(own, given(v, "capability"), given(v, "timeout")); err != nil {
-		return nil, placed(v, err)
-	}
-	for _, entry := range entries {
-		if entry.Kind != input.Null && err == nil {
-			err = l.readKey(step, entry)
-		}
-	}
-	return &jobs.Setup{Command: step.Command, Shell: step.Shell, Env: step.Env, Files: step.Files, Uploads: step.Uploads, Capability: step.Capability}, err
 }
 
 // readRequires reads labels as a mapping, or as a list of KEY=VALUE and KEY.
@@ -218,6 +197,13 @@ func readTexts(v *input.Value, rename func(string) string) (map[string]string, e
 
 // workdir is the absolute path of a job's working folder, or empty if that is not known.
 type workdir string
+
+func workdirOf(c *capability.Capability) workdir {
+	if c.Image != "" { // whose own is not known here
+		return workdir(c.Workdir)
+	}
+	return workdir(cmp.Or(c.Workdir, "/workspace"))
+}
 
 // relative returns the clean path of name within the folder. A name that is
 // empty, climbs or lies elsewhere comes back as it is, for Job.Validate to refuse.

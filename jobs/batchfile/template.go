@@ -41,10 +41,11 @@ func compile(job *input.Value) (*jobTemplate, error) {
 	return t, nil
 }
 
-// isShell reports whether v is the shell text of the job or of its set-up, which is no template.
+// isShell reports whether v is the shell text of the job, its set-up or its grader, which is no template.
 func (t *jobTemplate) isShell(v *input.Value) bool {
-	setup := t.job.Get("setup")
-	return v == t.job.Get("shell") || setup != nil && v == setup.Get("shell")
+	return slices.ContainsFunc([]*input.Value{t.job, t.job.Get("setup"), t.job.Get("grader")}, func(part *input.Value) bool {
+		return part != nil && v == part.Get("shell")
+	})
 }
 
 func (t *jobTemplate) compileValue(v *input.Value) error {

@@ -139,6 +139,9 @@ func openInside(message []byte) (guest.Inside, error) {
 	if s.Spec.Checkpoint != nil {
 		s.Spec.Checkpoint.Open = openShared
 	}
+	if s.Spec.Handover != nil && unix.Access(path.Join(sharesMount, leftFile), unix.F_OK) == nil {
+		s.Spec.Handover.From = sharedLeft{}
+	}
 	h, err := host.Open(host.Config{DataDir: scratchMount, CacheMB: largestDisk >> 20, Guest: true})
 	if err != nil {
 		return nil, err

@@ -14,8 +14,9 @@ import (
 	"sbx/tiers/internal/layer"
 )
 
-// archiveFile is a checkpoint, in the cache and on the disk of shares.
-const archiveFile = "checkpoint.tar"
+// archiveFile is a checkpoint, in the cache and on the disk of shares. leftFile is
+// the archive of a handover on that disk.
+const archiveFile, leftFile = "checkpoint.tar", "left.tar"
 
 // An archive is a checkpoint whose digest was checked, for a guest to unpack on its
 // scratch disk. The zero one stands for none.
@@ -32,13 +33,8 @@ func (t *tier) fetch(ctx context.Context, c *tiers.Checkpoint) (a archive, _ err
 		return a, err
 	}
 	a.Entry, err = t.host.Cache.Get(ctx, key, func(dir string) (int64, error) {
-		file, err := os.OpenFile(path.Join(dir, archiveFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-		if err != nil {
-			return 0, err
-		}
-		unpacked, err := layer.Copy(ctx, file, c, min(t.host.Cache.Most, largestDisk/8))
-		size, sizeErr := file.Seek(0, io.SeekCurrent)
-		return size, errors.Join(err, sizeErr, file.Close(), os.WriteFile(path.Join(dir, sizeFile), fmt.Append(nil, unpacked), 0o600))
+		size, unpacked, err := copyArchive(ctx, dir, c, min(t.host.Cache.Most, largestDisk/8))
+		return size, errors.Join(err, os.WriteFile(path.Join(dir, sizeFile), fmt.Append(nil, unpacked), 0o600))
 	})
 	if err != nil {
 		return a, err
@@ -56,6 +52,28 @@ func (t *tier) fetch(ctx context.Context, c *tiers.Checkpoint) (a archive, _ err
 	return a, nil
 }
 
+// fetchLeft is fetch for a handover.
+func (t *tier) fetchLeft(ctx context.Context, h *tiers.Handover) (a archive, err error) {
+	if a.Entry, err = t.host.Cache.Brief(ctx); err != nil {
+		return a, err
+	}
+	if a.size, a.unpacked, err = copyArchive(ctx, a.Dir, layer.Left(ctx, h), largestDisk/8); err != nil {
+		a.Release()
+		return archive{}, err
+	}
+	return a, nil
+}
+
+func copyArchive(ctx context.Context, dir string, c *tiers.Checkpoint, room int64) (size, unpacked int64, _ error) {
+	file, err := os.OpenFile(path.Join(dir, archiveFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return 0, 0, err
+	}
+	unpacked, err = layer.Copy(ctx, file, c, room)
+	size, sizeErr := file.Seek(0, io.SeekCurrent)
+	return size, unpacked, errors.Join(err, sizeErr, file.Close())
+}
+
 // openShared is Checkpoint.Open in the guest.
 func openShared() io.Reader {
 	file, err := os.Open(path.Join(sharesMount, archiveFile))
@@ -65,4 +83,17 @@ func openShared() io.Reader {
 		return failed
 	}
 	return file
+}
+
+// sharedLeft is Handover.From in the guest.
+type sharedLeft struct{ tiers.Sandbox }
+
+func (sharedLeft) Leave(_ context.Context, _ []string, archive io.Writer) error {
+	file, err := os.Open(path.Join(sharesMount, leftFile))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(archive, file)
+	return err
 }

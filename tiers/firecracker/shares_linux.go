@@ -20,8 +20,16 @@ const callerFolder = "caller"
 type shares struct {
 	sources []share
 	// spec is the job's, with its mounts leading to that disk.
-	spec       tiers.Spec
-	checkpoint archive
+	spec             tiers.Spec
+	checkpoint, left archive
+}
+
+// unpacked returns the room that the archives take on the guest's scratch disk.
+func (s *shares) unpacked() int64 {
+	if s.left.Entry != nil { // and the folders of the checkpoint are made twice
+		return s.left.unpacked + 2*s.checkpoint.unpacked
+	}
+	return s.checkpoint.unpacked
 }
 
 // A share has its path on that disk.
@@ -67,9 +75,12 @@ func planShares(view *hostview.View, spec tiers.Spec) (*shares, error) {
 // write makes the disk, and returns its size.
 func (s *shares) write(ctx context.Context, at string, hidden []string) (int64, error) {
 	limit := s.spec.Capability.Limits.MaxDiskMB
-	size, err := writeDisk(ctx, at, min(limit<<20, largestDisk/4)+max(s.checkpoint.size, smallest), hidden, func(disk *packer) error {
-		if s.checkpoint.Entry != nil { // first, so that it takes the room that was added for it
-			if err := disk.addHost(path.Join(s.checkpoint.Dir, archiveFile), archiveFile, true); err != nil {
+	size, err := writeDisk(ctx, at, min(limit<<20, largestDisk/4)+max(s.checkpoint.size, smallest)+max(s.left.size, smallest), hidden, func(disk *packer) error {
+		for name, a := range map[string]archive{archiveFile: s.checkpoint, leftFile: s.left} { // first, so that they take the room that was added for them
+			if a.Entry == nil {
+				continue
+			}
+			if err := disk.addHost(path.Join(a.Dir, archiveFile), name, true); err != nil {
 				return err
 			}
 		}

@@ -120,6 +120,12 @@ func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, erro
 		}
 		defer shared.checkpoint.Release()
 	}
+	if spec.Handover != nil && spec.Handover.From != nil {
+		if shared.left, err = t.fetchLeft(ctx, spec.Handover); err != nil {
+			return nil, err
+		}
+		defer shared.left.Release()
+	}
 
 	v, err := t.newVMM(s, limits)
 	if err != nil {
@@ -134,7 +140,7 @@ func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, erro
 	if err := v.run(ctx); err != nil {
 		return nil, err
 	}
-	return v.open(ctx, inside, limits, shared.checkpoint.unpacked)
+	return v.open(ctx, inside, limits, shared.unpacked())
 }
 
 // imageDisk returns the cache's entry with the root disk of an image.
@@ -155,7 +161,7 @@ func (v *vmm) makeDisks(ctx context.Context, root string, shared *shares) (sizes
 		return sizes, err
 	}
 	// The size of this disk is the hard limit. It leaves the job room to be seen over its own.
-	limitMB := min(shared.spec.Capability.Limits.MaxDiskMB, largestDisk>>20) + shared.checkpoint.unpacked>>20
+	limitMB := min(shared.spec.Capability.Limits.MaxDiskMB, largestDisk>>20) + shared.unpacked()>>20
 	sizes = [3]int64{info.Size(), (limitMB + limitMB/8 + 32) << 20, emptyDisk}
 	if err := v.newDisk(scratchDisk, sizes[1]); err != nil {
 		return sizes, err
@@ -167,7 +173,7 @@ func (v *vmm) makeDisks(ctx context.Context, root string, shared *shares) (sizes
 	if err != nil {
 		return sizes, fmt.Errorf("mkfs.ext4: %w: %s", err, output)
 	}
-	if len(shared.sources) == 0 && shared.checkpoint.Entry == nil {
+	if len(shared.sources) == 0 && shared.checkpoint.Entry == nil && shared.left.Entry == nil {
 		return sizes, v.newDisk(sharesDisk, emptyDisk)
 	}
 	sizes[2], err = shared.write(ctx, v.path(sharesDisk), v.host.View.Hidden)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -55,7 +54,7 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 	if err != nil {
 		return nil, err
 	}
-	config, err := native.Shared(t.host, spec.Capability.Limits, folders.Start)
+	config, err := native.Shared(t.host, spec, folders.Start)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +62,7 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 	// git gives up on a system configuration that it can see and not read.
 	config.Info.Env = map[string]string{"GIT_CONFIG_NOSYSTEM": "1"}
 	g := grants{view: view, folders: folders, sealed: spec.Capability.Filesystem.Mode == capability.NoFiles,
-		scratch: []string{config.Info.Workspace, config.Info.Home, config.Info.Temp}}
+		scratch: []string{config.Info.Workspace, config.Info.Home, config.Info.Temp}, grader: config.Info.Grader}
 	if err := g.check(); err != nil {
 		return nil, config.Abandon(err)
 	}
@@ -137,14 +136,18 @@ type grants struct {
 	view    *hostview.View
 	folders hostview.Folders
 	scratch []string
-	sealed  bool // nothing is writable
+	grader  string // the folder of a grader's files, or ""
+	sealed  bool   // nothing else is writable
 }
 
-func (g grants) writable() []string {
-	if g.sealed {
-		return nil
+func (g grants) writable() (paths []string) {
+	if g.grader != "" {
+		paths = append(paths, g.grader)
 	}
-	paths := slices.Clone(g.scratch)
+	if g.sealed {
+		return paths
+	}
+	paths = append(paths, g.scratch...)
 	for _, share := range g.folders.Writable {
 		paths = append(paths, share.Source)
 	}

@@ -1,15 +1,14 @@
 package process
 
 import (
-	"sbx/capability"
 	"sbx/tiers"
 	"sbx/tiers/host"
 	"sbx/tiers/internal/native"
 	"sbx/tiers/internal/portable"
 )
 
-func create(h *host.Host, limits capability.Limits, start string) (tiers.Sandbox, error) {
-	config, err := native.Shared(h, limits, start)
+func create(h *host.Host, spec tiers.Spec, start string) (tiers.Sandbox, error) {
+	config, err := native.Shared(h, spec, start)
 	if err != nil {
 		return nil, err
 	}

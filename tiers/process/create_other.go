@@ -3,12 +3,11 @@
 package process
 
 import (
-	"sbx/capability"
 	"sbx/tiers"
 	"sbx/tiers/host"
 	"sbx/tiers/internal/portable"
 )
 
-func create(h *host.Host, limits capability.Limits, start string) (tiers.Sandbox, error) {
-	return portable.New(h, limits, start)
+func create(h *host.Host, spec tiers.Spec, start string) (tiers.Sandbox, error) {
+	return portable.New(h, spec, start)
 }

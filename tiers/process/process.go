@@ -53,5 +53,5 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 			return nil, err
 		}
 	}
-	return create(t.host, spec.Capability.Limits, start)
+	return create(t.host, spec, start)
 }

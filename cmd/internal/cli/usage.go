@@ -141,7 +141,7 @@ func printUsage(lines []usageLine, by string) error {
 		if total = total.Plus(line.Charge); line.Sample != nil {
 			row(line.Batch, line.ID, fmt.Sprint(*line.Sample), line.Charge)
 		} else {
-			row(line.Batch, cmp.Or(strings.Trim(line.Provider+"/"+line.Model, "/"), "-"), string(line.Source), line.Charge)
+			row(line.Batch, cmp.Or(strings.Trim(line.Provider+"/"+line.Model, "/"), "-"), string(line.Source)+map[bool]string{true: " (grader)"}[line.Grader], line.Charge)
 		}
 	}
 	row("total", "", "", total)

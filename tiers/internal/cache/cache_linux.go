@@ -54,11 +54,14 @@ type Entry struct {
 	Dir   string
 	cache *Cache
 	held  *os.File
+	brief bool
 }
 
 // Release lets the entry be evicted.
 func (e *Entry) Release() {
-	if _ = e.held.Close(); !e.cache.fits.Load() {
+	if _ = e.held.Close(); e.brief {
+		evict(e.held.Name(), false)
+	} else if !e.cache.fits.Load() {
 		e.cache.trim()
 	}
 }
@@ -81,6 +84,21 @@ func (c *Cache) Get(ctx context.Context, key string, build func(dir string) (int
 		c.trim()
 	}
 	_ = os.Chtimes(at, time.Time{}, time.Now()) // at worst it is evicted early
+	return e, nil
+}
+
+// Brief returns an empty entry that goes when it is released, or its process dies.
+// It is never whole, so it counts for nothing and is not synced.
+func (c *Cache) Brief(ctx context.Context) (*Entry, error) {
+	held, err := hold(ctx, filepath.Join(c.Dir, "brief-"+rand.Text()+suffix))
+	if err != nil {
+		return nil, err
+	}
+	e := &Entry{Dir: filepath.Join(held.Name(), "content"), cache: c, held: held, brief: true}
+	if err := scratch.MakeDir(e.Dir, 0o755); err != nil {
+		e.Release()
+		return nil, err
+	}
 	return e, nil
 }
 

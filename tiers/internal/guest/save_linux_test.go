@@ -38,10 +38,10 @@ func TestASaveBringsTheArchiveAndItsError(t *testing.T) {
 			t.Fatal(err)
 		}
 		var got bytes.Buffer
-		if err := c.save(t.Context(), &got, 2<<20); !errors.Is(err, inside.err) || err == nil && got.String() != inside.text {
+		if err := c.save(t.Context(), request{Op: opSave}, &got, 2<<20); !errors.Is(err, inside.err) || err == nil && got.String() != inside.text {
 			t.Errorf("got %d bytes and %v", got.Len(), err)
 		}
-		if err := c.save(t.Context(), io.Discard, 3); !errors.Is(err, cmp.Or(inside.err, errOverlong)) {
+		if err := c.save(t.Context(), request{Op: opSave}, io.Discard, 3); !errors.Is(err, cmp.Or(inside.err, errOverlong)) {
 			t.Errorf("with no room: %v", err)
 		}
 		_ = c.session.Close()
@@ -51,7 +51,7 @@ func TestASaveBringsTheArchiveAndItsError(t *testing.T) {
 func TestASaveThatBreaksOffIsAnError(t *testing.T) {
 	for _, sent := range []string{"", "\x00\x00\x00\x04ab", "\x00\x00\x00\x02ab", "\x00\x00\x00\x02ab\x00\x00\x00\x00"} {
 		c, _ := hostile(t, func(w io.Writer) { _, _ = io.WriteString(w, sent) })
-		if err := c.save(t.Context(), io.Discard, 1<<20); !errors.Is(err, tiers.ErrLost) {
+		if err := c.save(t.Context(), request{Op: opSave}, io.Discard, 1<<20); !errors.Is(err, tiers.ErrLost) {
 			t.Errorf("%q: got %v", sent, err)
 		}
 	}

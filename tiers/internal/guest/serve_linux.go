@@ -105,8 +105,8 @@ func (s *server) handle(stream *yamux.Stream, r request) (err error) {
 		return serveTree(stream, held, r)
 	case opGet, opPut, opDisk, opDial:
 		return serveLasting(stream, inside, r)
-	case opSave:
-		return serveSave(stream, inside)
+	case opSave, opLeave:
+		return serveSave(stream, inside, r)
 	case opListen:
 		return s.listen(stream, inside.Loopback(), r)
 	case opAccept:

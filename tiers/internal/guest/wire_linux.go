@@ -34,9 +34,10 @@ const (
 	opMeasure = "measure" // these three name a tree, which the first reply to its start gave
 	opResize  = "resize"
 	opEnd     = "end"
-	opGet     = "get"  // replies, each followed by data, until one has none
-	opSave    = "save" // likewise
-	opPut     = "put"  // the archive follows
+	opGet     = "get"   // replies, each followed by data, until one has none
+	opSave    = "save"  // likewise
+	opLeave   = "leave" // likewise, for the folders in Args
+	opPut     = "put"   // the archive follows
 	opDisk    = "disk"
 	opDial    = "dial" // after the reply, the stream is the connection
 	opUsage   = "usage"

@@ -71,6 +71,9 @@ func (l *layout) addPrivateWrite(p string) error {
 		}
 		p, above = resolved, l.over(resolved)
 	}
+	if p != "/" && !hostview.WithinAny(l.info.Kept, p) {
+		l.info.Kept = append(l.info.Kept, p)
+	}
 	backing := fmt.Sprint("write-", len(l.entries))
 	switch {
 	case l.at(p) != nil && (l.at(p).kind == file || l.at(p).isFile), l.image.stat(p) != nil && !l.image.stat(p).IsDir():

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/tiers"
-	"sbx/tiers/internal/hostview"
 	"sbx/tiers/internal/layer"
 )
 
@@ -186,7 +185,7 @@ func (i *image) describe(info *tiers.Info) (user, workdir, home string) {
 func (l *layout) layOnImage() {
 	l.add(entry{path: "/", kind: private, backing: "root", sealed: true})
 	for _, e := range l.entries {
-		if e.kind == private && (e.path == "/" || !hostview.Within("/dev", e.path) && l.image.hasOwn(e.path)) {
+		if e.kind == private && (e.path == "/" || !e.startsEmpty() && l.image.hasOwn(e.path)) {
 			e.kind, e.source, e.inImage, e.own = copied, l.image.source(e.path), true, l.image.Unowned
 		}
 	}

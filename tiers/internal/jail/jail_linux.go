@@ -25,6 +25,7 @@ import (
 	"sbx/tiers/host"
 	"sbx/tiers/internal/ids"
 	"sbx/tiers/internal/launch"
+	"sbx/tiers/internal/layer"
 	"sbx/tiers/internal/native"
 )
 
@@ -52,7 +53,7 @@ func NewBuilder(h *host.Host, runtime *Runtime) (*Builder, error) {
 // Build returns a jail, less its Confine, and what its job's commands must give
 // up. The caller passes the config on, or calls Abandon.
 func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Confinement, error) {
-	saved, err := b.unpack(ctx, spec.Checkpoint)
+	saved, err := b.startFiles(ctx, spec)
 	if err != nil {
 		return native.Config{}, Confinement{}, err
 	}
@@ -82,8 +83,12 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 	}
 	if config.Scratch, err = b.host.NewScratch(b.id.owner(job.UID, job.GID)); err == nil {
 		config.Scratch.Mounted, config.Scratch.Covered, config.Scratch.Check = template.inWorkspace, template.covered, template.checkWrite
+		limit := spec.Capability.Limits.MaxDiskMB << 20
 		config.Save = func(ctx context.Context, archive io.Writer) error {
-			return template.save(ctx, config.Scratch, spec.Capability.Limits.MaxDiskMB<<20+saved.size, archive)
+			return template.save(ctx, config.Scratch, limit+saved.size, []string{"/"}, archive)
+		}
+		config.Leave = func(ctx context.Context, folders []string, archive io.Writer) error {
+			return template.save(ctx, config.Scratch, layer.LeaveRoom(limit)+saved.size, folders, archive)
 		}
 		err = template.fillScratch(b.id, config.Scratch)
 	}
@@ -101,10 +106,10 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 }
 
 // acquire returns the template for a spec, and builds it if need be. That of a
-// local command, or with mounts, holds the host's state of the moment and what
+// local command or a grader, or with mounts, holds the host's state of the moment and what
 // one spec was allowed, and is not kept.
 func (b *Builder) acquire(spec tiers.Spec, checkpoint string) (key string, _ *template, _ error) {
-	if config := spec.Capability.Filesystem; spec.Caller == nil && len(config.Mounts) == 0 {
+	if config := spec.Capability.Filesystem; spec.Caller == nil && spec.Handover == nil && len(config.Mounts) == 0 {
 		key = fmt.Sprintf("%q %q %q %q %t", config.Mode, config.WritablePaths, spec.Capability.Workdir, spec.Capability.User, spec.Networked())
 		c := spec.Capability
 		key += fmt.Sprintf(" %q %q %q %q %t", checkpoint, config.DeniedPaths, c.Process.AllowedCommands, c.Process.DeniedCommands,

@@ -22,6 +22,7 @@ const (
 	defaultHome      = "/home/nobody"
 	defaultWorkspace = "/workspace"
 	providedFolder   = "/etc/sbx"
+	graderFolder     = "/grader"
 )
 
 type kind int
@@ -114,6 +115,10 @@ func newLayout(view *hostview.View, spec tiers.Spec, checkpoint string, have ids
 	}
 	l.addSystem(view)
 	l.addCaller(folders)
+	if spec.Handover != nil { // at that very path, whatever link a job has left there
+		l.add(entry{path: graderFolder, kind: private, backing: scratch.Grader})
+		l.info.Grader = graderFolder
+	}
 	if err := l.addScratch(spec.Caller, cmp.Or(workdir, defaultWorkspace), home); err != nil {
 		return nil, err
 	}
@@ -301,7 +306,7 @@ func (l *layout) addScratch(caller *tiers.Caller, workdir, imageHome string) err
 			Hint:   "choose a folder of its own, such as /workspace or /app",
 		}
 	}
-	l.info.Workspace = l.workspace.path
+	l.info.Workspace, l.info.Kept = l.workspace.path, []string{l.workspace.path}
 	for _, temp := range []*entry{place(scratch.Temp, "/tmp"), place("var-tmp", "/var/tmp")} {
 		if temp != nil {
 			temp.common, l.info.Temp = true, cmp.Or(l.info.Temp, temp.path)

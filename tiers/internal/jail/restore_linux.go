@@ -3,6 +3,7 @@ package jail
 import (
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"path"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"sbx/tiers"
 	"sbx/tiers/internal/hostview"
 	"sbx/tiers/internal/layer"
+	"sbx/tiers/internal/scratch"
 )
 
 // A checkpoint is one that is unpacked in the cache. The zero one has no files.
@@ -20,7 +22,27 @@ type checkpoint struct {
 	release func()
 }
 
-// unpack returns a spec's checkpoint, which stays until it is released.
+const treeFolder, sizeFile = "tree", "size"
+
+// startFiles returns what a spec's sandbox starts with, which stays until it is released.
+func (b *Builder) startFiles(ctx context.Context, spec tiers.Spec) (checkpoint, error) {
+	base, err := b.unpack(ctx, spec.Checkpoint)
+	if err != nil || spec.Handover == nil || spec.Handover.From == nil {
+		return base, err
+	}
+	defer base.release()
+	entry, err := b.host.Cache.Brief(ctx)
+	if err != nil {
+		return checkpoint{}, err
+	}
+	tree := layer.Tree{Root: path.Join(entry.Dir, treeFolder), IDs: b.id.Map, Room: math.MaxInt64 / 2} // Leave has a bound
+	if err := tree.Inherit(ctx, base.root, spec.Handover); err != nil {
+		entry.Release()
+		return checkpoint{}, err
+	}
+	return checkpoint{tree.Root, base.size + tree.Size, entry.Release}, nil
+}
+
 func (b *Builder) unpack(ctx context.Context, c *tiers.Checkpoint) (checkpoint, error) {
 	if c == nil {
 		return checkpoint{release: func() {}}, nil
@@ -29,7 +51,6 @@ func (b *Builder) unpack(ctx context.Context, c *tiers.Checkpoint) (checkpoint, 
 	if err != nil {
 		return checkpoint{}, err
 	}
-	const treeFolder, sizeFile = "tree", "size"
 	entry, err := b.host.Cache.Get(ctx, key, func(dir string) (int64, error) {
 		tree := layer.Tree{Root: path.Join(dir, treeFolder), IDs: b.id.Map, Room: b.host.Cache.Most}
 		if err := tree.Unpack(ctx, c); err != nil {
@@ -93,7 +114,12 @@ func isSbxs(p string) bool {
 }
 
 func (e *entry) takesLayer() bool {
-	return (e.kind == private || e.kind == copied || e.kind == shared) && !e.isFile && !hostview.Within("/dev", e.path)
+	return (e.kind == private || e.kind == copied || e.kind == shared) && !e.isFile && !e.startsEmpty()
+}
+
+// startsEmpty reports whether no image and no checkpoint shows in a private folder.
+func (e *entry) startsEmpty() bool {
+	return hostview.Within("/dev", e.path) || e.backing == scratch.Grader
 }
 
 // spills reports whether the checkpoint has something in a folder that no mount shows.

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/tiers/internal/hostview"
 	"sbx/tiers/internal/ids"
 	"sbx/tiers/internal/layer"
 	"sbx/tiers/internal/scratch"
@@ -27,6 +28,7 @@ type saving struct {
 	*template
 	plan
 	scratch *scratch.Dir
+	folders []string // that are wanted
 	out     *layer.Writer
 }
 
@@ -38,9 +40,9 @@ type site struct {
 	below bool     // the checkpoint has it too
 }
 
-// save implements tiers.Saver for a sandbox of this template.
-func (t *template) save(ctx context.Context, dir *scratch.Dir, room int64, archive io.Writer) error {
-	s := &saving{t, newPlan(slices.Concat(t.entries, t.points)), dir, layer.NewWriter(ctx, archive, room)}
+// save writes some folders of a sandbox of this template, as tiers.Saver does all.
+func (t *template) save(ctx context.Context, dir *scratch.Dir, room int64, folders []string, archive io.Writer) error {
+	s := &saving{t, newPlan(slices.Concat(t.entries, t.points)), dir, folders, layer.NewWriter(ctx, archive, room)}
 	root := site{path: "/", mount: s.planned["/"], below: t.image.layer != ""}
 	var err error
 	if root.upper, _, err = s.backing(root.mount); err != nil {
@@ -123,7 +125,8 @@ func eachName(dir *os.File, visit func(string) error) error {
 // add writes one name of a folder.
 func (s *saving) add(in site, name string) (err error) {
 	at := site{path: path.Join(in.path, name), mount: in.mount}
-	if at.path != "/etc" && isKernelPath(at.path) {
+	wanted := func(folder string) bool { return hostview.Within(folder, at.path) || hostview.Within(at.path, folder) }
+	if at.path != "/etc" && isKernelPath(at.path) || !slices.ContainsFunc(s.folders, wanted) {
 		return nil
 	}
 	var now, saved fs.FileInfo

@@ -45,6 +45,9 @@ func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
 }
 
 func makeBacking(dir *scratch.Dir, e *entry) error {
+	if e.backing == scratch.Grader {
+		return dir.MakeGrader()
+	}
 	err := dir.Mkdir(e.backing)
 	if e.kind == copied && err == nil {
 		err = dir.Mkdir(e.backing + workSuffix)

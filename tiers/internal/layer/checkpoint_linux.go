@@ -55,19 +55,25 @@ func (t *Tree) Unpack(ctx context.Context, c *tiers.Checkpoint) error {
 		return err
 	}
 	t.times = map[string]time.Time{}
-	err := readCheckpoint(ctx, c, t.Room, io.Discard, func(header *tar.Header, content io.Reader) error {
+	if err := t.layAll(ctx, c, func(*tar.Header) bool { return true }); err != nil {
+		return err
+	}
+	return t.dateFolders()
+}
+
+func (t *Tree) layAll(ctx context.Context, c *tiers.Checkpoint, wanted func(*tar.Header) bool) error {
+	return readCheckpoint(ctx, c, t.Room, io.Discard, func(header *tar.Header, content io.Reader) error {
 		if t.Size += max(min(header.Size, t.Room), smallest); t.Size > t.Room {
 			return ErrNoRoom
+		}
+		if !wanted(header) {
+			return nil
 		}
 		if err := t.lay(header, content); err != nil {
 			return blame(header, err)
 		}
 		return nil
 	})
-	if err != nil {
-		return err
-	}
-	return t.dateFolders()
 }
 
 // Copy copies the archive of a checkpoint, and returns the disk space that it takes
@@ -107,7 +113,7 @@ func (s *source) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// readCheckpoint visits each entry, copies all bytes to raw, and checks the digest.
+// readCheckpoint visits each entry, copies all bytes to raw, and checks the digest if there is one.
 func readCheckpoint(ctx context.Context, c *tiers.Checkpoint, room int64, raw io.Writer, visit func(*tar.Header, io.Reader) error) (err error) {
 	sum, from := sha256.New(), c.Open()
 	if closer, ok := from.(io.Closer); ok {
@@ -135,7 +141,7 @@ func readCheckpoint(ctx context.Context, c *tiers.Checkpoint, room int64, raw io
 		return fmt.Errorf("read the checkpoint: %w", in.err)
 	case err != nil && !errors.Is(err, ErrMalformed):
 		return fmt.Errorf("unpack the checkpoint: %w", err)
-	case hex.EncodeToString(sum.Sum(nil)) != c.SHA256:
+	case c.SHA256 != "" && hex.EncodeToString(sum.Sum(nil)) != c.SHA256:
 		return tiers.ErrCheckpointDigest
 	case err != nil:
 		return fmt.Errorf("%w: %s", tiers.ErrBadCheckpoint, err.Error())

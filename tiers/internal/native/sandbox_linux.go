@@ -42,6 +42,8 @@ type Config struct {
 	OwnKernel bool
 	// Save is as in tiers.Saver. It is nil for a tier that has no checkpoints.
 	Save func(context.Context, io.Writer) error
+	// Leave is as in layer.Leaver, and set with Save.
+	Leave func(context.Context, []string, io.Writer) error
 	// Release runs last in Close. It may be nil.
 	Release func()
 }
@@ -96,6 +98,9 @@ func (b *Sandbox) WriteFile(_ context.Context, name string, mode fs.FileMode, co
 
 // Files implements tiers.Sandbox.
 func (b *Sandbox) Files() (fs.FS, error) { return b.config.Scratch.Files() }
+
+// Scratch implements scratch.Holder.
+func (b *Sandbox) Scratch() *scratch.Dir { return b.config.Scratch }
 
 // Loopback implements tiers.Sandbox.
 func (b *Sandbox) Loopback() tiers.Loopback { return b.config.Loopback }

@@ -14,3 +14,8 @@ func (b *Sandbox) Save(ctx context.Context, archive io.Writer) error {
 	}
 	return b.config.Save(ctx, archive)
 }
+
+// Leave implements layer.Leaver.
+func (b *Sandbox) Leave(ctx context.Context, folders []string, archive io.Writer) error {
+	return b.config.Leave(ctx, folders, archive)
+}

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/capability"
+	"sbx/tiers"
 	"sbx/tiers/host"
 	"sbx/tiers/internal/scratch"
 )
@@ -15,7 +15,7 @@ import (
 // Shared prepares a sandbox that shares the host's namespaces: its folders have
 // host paths, and a subreaper holds its processes. The caller passes the config
 // to New, or calls Abandon.
-func Shared(h *host.Host, limits capability.Limits, start string) (Config, error) {
+func Shared(h *host.Host, spec tiers.Spec, start string) (Config, error) {
 	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
 		return Config{}, fmt.Errorf("this kernel does not list a process's children, so none could be tracked: %w", err)
 	}
@@ -23,11 +23,14 @@ func Shared(h *host.Host, limits capability.Limits, start string) (Config, error
 	if err != nil {
 		return Config{}, err
 	}
+	if err := dir.Inherit(spec.Handover); err != nil {
+		return Config{}, errors.Join(err, dir.Remove())
+	}
 	reaper, err := h.Fork(0)
 	if err != nil {
 		return Config{}, errors.Join(err, dir.Remove())
 	}
-	config := Config{Host: h, Limits: limits, Scratch: dir, Init: reaper, Dir: start, Info: dir.HostInfo(h.View.Path)}
+	config := Config{Host: h, Limits: spec.Capability.Limits, Scratch: dir, Init: reaper, Dir: start, Info: dir.HostInfo(h.View.Path)}
 	if start == "" {
 		config.Dir = config.Info.Workspace
 	}

@@ -46,13 +46,17 @@ type command struct {
 
 // New makes a sandbox whose commands start in a host folder, or in the
 // workspace if start is empty.
-func New(h *host.Host, limits capability.Limits, start string) (tiers.Sandbox, error) {
+func New(h *host.Host, spec tiers.Spec, start string) (tiers.Sandbox, error) {
+	limits := spec.Capability.Limits
 	if limits.MaxCPUs > 0 {
 		return nil, &tiers.Refusal{Reason: "the process tier cannot enforce max_cpus on this system", Hint: "remove it, or run on Linux"}
 	}
 	dir, err := h.NewScratch(nil, scratch.Workspace, scratch.Home, scratch.Temp)
 	if err != nil {
 		return nil, err
+	}
+	if err := dir.Inherit(spec.Handover); err != nil {
+		return nil, errors.Join(err, dir.Remove())
 	}
 	b := &sandbox{scratch: dir, dir: start, limits: limits, info: dir.HostInfo(h.View.Path)}
 	b.info.Enforcement = []string{"monitor"}
@@ -69,6 +73,8 @@ func (b *sandbox) WriteFile(_ context.Context, name string, mode fs.FileMode, co
 }
 
 func (b *sandbox) Files() (fs.FS, error) { return b.scratch.Files() }
+
+func (b *sandbox) Scratch() *scratch.Dir { return b.scratch }
 
 func (*sandbox) Loopback() tiers.Loopback { return HostLoopback{} }
 

@@ -19,7 +19,7 @@ func (tier) Name() capability.Tier { return capability.TierProcess }
 func (tier) Close() error { return nil }
 
 func (t tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error) {
-	return New(t.host, spec.Capability.Limits, "")
+	return New(t.host, spec, "")
 }
 
 func TestConformance(t *testing.T) {

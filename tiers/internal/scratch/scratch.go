@@ -23,6 +23,9 @@ const (
 	Temp      = "tmp"
 )
 
+// Grader names the folder that only a grader's sandbox has.
+const Grader = "grader"
+
 // smallest is the least that a file or folder counts for, so that a limit on
 // bytes also limits inodes.
 const smallest = 4096
@@ -47,6 +50,9 @@ type Dir struct {
 	Covered []string
 	Check   func(name string) error
 
+	grading   bool  // WriteFile and Files are about the grader's folder
+	inherited int64 // bytes that are not its own doing
+
 	lockedSince time.Time // since when Size has met folders that it cannot enter
 	ranFull     atomic.Bool
 
@@ -66,6 +72,12 @@ func New(path string, owner *Owner, folders ...string) (*Dir, error) {
 		}
 	}
 	return d, nil
+}
+
+// Size returns the disk space in use, and stops counting once it is past limit.
+// live says that the job may be running. Calls must not overlap.
+func (d *Dir) Size(limit int64, live bool) int64 {
+	return max(d.size(limit+d.inherited, live)-d.inherited, 0)
 }
 
 // RanFull looks at the disk that holds the folder, and reports whether that is or
@@ -91,7 +103,11 @@ func (d *Dir) Join(name string) string { return filepath.Join(d.Path, name) }
 
 // HostInfo describes a sandbox that sees these folders at their host paths.
 func (d *Dir) HostInfo(path string) tiers.Info {
-	return tiers.Info{Workspace: d.Join(Workspace), Home: d.Join(Home), Temp: d.Join(Temp), Path: path}
+	info := tiers.Info{Workspace: d.Join(Workspace), Home: d.Join(Home), Temp: d.Join(Temp), Path: path, Kept: []string{d.Join(Workspace)}}
+	if d.grading {
+		info.Grader = d.Join(Grader)
+	}
+	return info
 }
 
 // Mkdir makes a folder that the job owns. No job may have run yet.

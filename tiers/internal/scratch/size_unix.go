@@ -18,9 +18,7 @@ const deepest = 2048
 // opens them to look inside. Jobs test permissions for a moment, and would see that.
 const lockedPatience = time.Second
 
-// Size returns the disk space in use, and stops counting once it is past limit.
-// live says that the job may be running. Calls must not overlap.
-func (d *Dir) Size(limit int64, live bool) int64 {
+func (d *Dir) size(limit int64, live bool) int64 {
 	w := walk{limit: limit, linked: map[uint64]bool{}}
 	w.unlock = !live || !d.lockedSince.IsZero() && time.Since(d.lockedSince) > lockedPatience
 	w.folder(unix.AT_FDCWD, d.Path, 0o700, 0)

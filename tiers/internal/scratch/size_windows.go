@@ -5,8 +5,7 @@ import (
 	"path/filepath"
 )
 
-// Size returns the disk space in use. It stops counting once it is past limit.
-func (d *Dir) Size(limit int64, _ bool) (total int64) {
+func (d *Dir) size(limit int64, _ bool) (total int64) {
 	_ = filepath.WalkDir(d.Path, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil {
 			if info, err := entry.Info(); err == nil {

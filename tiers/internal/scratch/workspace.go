@@ -16,7 +16,9 @@ func (d *Dir) root() (root *os.Root, err error) {
 	defer d.mu.Unlock()
 	if d.workspace == nil {
 		at := d.Join(Workspace)
-		if d.Overlay != nil {
+		if d.grading {
+			at = d.Join(Grader)
+		} else if d.Overlay != nil {
 			at = fmt.Sprint("/proc/self/fd/", d.Overlay.Fd())
 		}
 		d.workspace, err = os.OpenRoot(at)
@@ -52,7 +54,7 @@ func (d *Dir) WriteFile(name string, mode fs.FileMode, content io.Reader) error 
 			return fmt.Errorf("filesystem_config.mounts has a host path at %s: %w", point, fs.ErrExist)
 		}
 	}
-	if d.Overlay != nil && d.Owner != nil {
+	if d.Overlay != nil && d.Owner != nil && !d.grading {
 		return asOwner(*d.Owner, func() error { return d.write(name, mode, content) })
 	}
 	return d.write(name, mode, content)

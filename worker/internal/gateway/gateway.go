@@ -74,7 +74,7 @@ type Gateway struct {
 // Close the gateway, even if there is an error.
 func (s *Shared) Open(ctx context.Context, job Job) (g *Gateway, err error) {
 	g = &Gateway{shared: s, job: job, ctx: ctx, endCalls: func() {}, stopHearing: func() {}}
-	g.Purse = purse.New(ctx, job.Cap(), job.Account)
+	g.Purse = purse.New(ctx, job.OwnCap(), job.Account)
 	g.Trail = job.Trail
 	g.desk = &report.Desk{
 		Subject: jobs.UsageSubject(job.ID), Purse: g.Purse, Trail: g.Trail,
