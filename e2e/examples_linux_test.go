@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"sbx/jobs"
 )
 
 func examplePath(t *testing.T, name string) string {
@@ -42,6 +44,66 @@ func TestTheLimitsExample(t *testing.T) {
 		got = append(got, strings.TrimSpace(fmt.Sprint(r.Status, " ", r.Limit)))
 	}
 	equal(w, "verdicts", strings.Join(got, ", "), "completed, killed cpu, killed memory, killed disk, timeout, failed")
+}
+
+func TestTheCodeBenchmarkExample(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	w.needPrograms("python3")
+	w.copyExample("codebench")
+	passes := map[string]int{}
+	for _, r := range w.submit(1, "batch.yaml") {
+		if r.Passed() {
+			passes[r.Task]++
+		}
+	}
+	equal(w, "passes", fmt.Sprint(passes), "map[balanced:2 clamp:5 fibonacci:1 initials:4 median:3]")
+	// The mean of 1 - C(5-passes, 3)/C(5, 3) is 0.75.
+	report := decodeLines[struct {
+		PassAtK map[int]struct{ Value float64 } `json:"pass_at_k"`
+	}](w, strings.ReplaceAll(w.ok("report", "codebench", "--k", "1,3", "--by", "level", "--format", "json"), "\n", ""))[0]
+	equal(w, "pass@1 and pass@3", fmt.Sprintf("%.6f %.6f", report.PassAtK[1].Value, report.PassAtK[3].Value), "0.500000 0.750000")
+}
+
+func TestTheAgentExample(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	w.needPrograms("python3")
+	w.copyExample("agent")
+	address := loopback() + ":8099"
+	w.write("standin.yaml", strings.ReplaceAll(w.read("standin.yaml"), "127.0.0.1:8099", address))
+	w.launch(w.command("/usr/bin/env", "python3", "standin.py", address)).awaitLog(regexp.MustCompile("listens"))
+	const want = "completed 1,completed 1,completed 1,failed 0,killed cost 0"
+	grades := func(results []jobs.Result, sample int) string {
+		var list []string
+		for _, r := range results {
+			if r.Sample == sample {
+				list = append(list, gradeOf(r))
+			}
+		}
+		return strings.Join(list, ",")
+	}
+	results := w.submit(1, "batch.yaml", "--providers", "standin.yaml")
+	equal(w, "the grades", grades(results, 0)+" "+grades(results, 1), want+" "+want)
+	if spent := results[9].Usage.CostUSD; spent < cent || spent > 2*cent {
+		t.Errorf("the agent that never ends spent %s", spent)
+	}
+
+	// The way to a real provider, which ends at the stand-in.
+	w.env = append(w.env, "OPENAI_API_KEY="+realKey, "OPENAI_BASE_URL=http://"+address+"/v1")
+	real := w.submit(0, "batch.yaml", "--set", "provider=openai", "--set", "model=gpt-4o-mini", "--limit", "1")[0]
+	equal(w, "the provider", fmt.Sprint(real.Charges[0].Provider, real.Charges[0].Calls), "openai2")
+}
+
+func TestTheUsageExample(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	w.needPrograms("python3")
+	w.copyExample("usage")
+	results := w.submit(1, "batch.yaml")
+	equal(w, "the verdicts", each(results, verdictOf), "completed killed cost")
+	equal(w, "three steps", results[0].Spend(), jobs.Spend{CostUSD: jobs.Dollars(0.024), Tokens: 6900})
+	contains(w, "sbx usage", w.ok("usage", "usage"), "gpt-4o", "reported")
 }
 
 // Each Python puts a "python" on PATH, and returns the text that its prefix must hold.
