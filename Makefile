@@ -13,12 +13,12 @@ build:
 test:
 	go test -count=1 -parallel 4 -timeout 40m ./...
 
-# The stock clients that the end-to-end tests run inside sandboxes.
+# The stock clients that the end-to-end tests run inside sandboxes, and what drives their browser.
 PYTHON ?= python3.13
 clients:
 	$(PYTHON) -m venv --clear bin/clients
 	bin/clients/bin/pip install --quiet --requirement e2e/testdata/requirements.txt
-	npm install --global --prefix bin/clients --no-audit --no-fund openai@6.49.0 @anthropic-ai/sdk@1.25.0
+	npm install --global --prefix bin/clients --no-audit --no-fund openai@6.49.0 @anthropic-ai/sdk@1.25.0 playwright-core@1.64.1
 
 # Each seed is one storm of faults, some of them two at once. To repeat one: make chaos FIRST=7 SEEDS=1
 FIRST ?= 1

@@ -341,6 +341,66 @@ paths:
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /v1/batches/{batch}/jobs:
+    get:
+      operationId: listJobs
+      tags: [results]
+      summary: Search a batch's jobs, whether or not they have run
+      description: The server keeps the batch in memory from the first request until two minutes after the last.
+      parameters:
+        - $ref: "#/components/parameters/Batch"
+        - name: state
+          in: query
+          description: Statuses, `queued` or `running`, with commas between.
+          schema: {type: string}
+        - name: search
+          in: query
+          description: Up to 16 words, which must all occur in a job's id, task, labels, worker, limit or message, in any letter case.
+          schema: {type: string}
+        - name: sort
+          in: query
+          description: A `-` puts the largest first. Without this, and among equals, jobs are in input order.
+          schema: {type: string, enum: [score, -score, seconds, -seconds, tokens, -tokens, cost, -cost]}
+        - name: offset
+          in: query
+          schema: {type: integer, minimum: 0, default: 0}
+        - name: limit
+          in: query
+          schema: {type: integer, minimum: 1, maximum: 1000, default: 100}
+      responses:
+        "200":
+          description: A page of the jobs that match.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/JobPage"}
+        "400": {description: A parameter is invalid., content: *problem}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NoBatch"}
+        "409": {$ref: "#/components/responses/Ambiguous"}
+        "422": {description: The batch has more than 2 million jobs., content: *problem}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/jobs/{job}:
+    get:
+      operationId: getJob
+      tags: [results]
+      summary: Get one job, and its result if it has one
+      parameters:
+        - $ref: "#/components/parameters/Job"
+      responses:
+        "200":
+          description: The job.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/JobDetail"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {description: No job has this `job_id`., content: *problem}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /v1/jobs/{job}/logs:
     get:
       operationId: getLogs
@@ -1354,6 +1414,7 @@ components:
         | `skipped` | The batch's budget ran out first | null |
         | `error` | Not the job's doing | null |
       enum: [completed, failed, timeout, killed, denied, cancelled, skipped, error]
+    Limit: {type: string, enum: [memory, cpu, disk, pids, tokens, cost], description: The limit at which it was `killed`.}
     Stream:
       type: string
       enum: [stdout, stderr]
@@ -1576,6 +1637,7 @@ components:
             The job must name the same `image`. Refused on the `landlock` and `process` tiers.
           allOf: [$ref: "#/components/schemas/Name"]
         setup: {$ref: "#/components/schemas/Setup"}
+        grader: {$ref: "#/components/schemas/Grader"}
         env: {type: object, additionalProperties: {type: string}, description: Variables to set. They win over inherited ones.}
         stdin: {type: string}
         files: {type: object, additionalProperties: {type: string}, description: "Text files to write, by path. They win over `uploads`."}
@@ -1622,6 +1684,24 @@ components:
         uploads: {type: array, items: {$ref: "#/components/schemas/Upload"}}
         capability:
           description: It must have the job's tier and image, and no `model_providers`.
+          allOf: [$ref: "#/components/schemas/Capability"]
+    Grader:
+      type: object
+      description: A step that scores what the job left. Its keys are as in `Job`, but its files go to `/grader`. See grading.md.
+      additionalProperties: false
+      required: [capability]
+      oneOf:
+        - required: [command]
+        - required: [shell]
+      properties:
+        command: {type: array, minItems: 1, items: {type: string}}
+        shell: {type: string, minLength: 1}
+        env: {type: object, additionalProperties: {type: string}}
+        files: {type: object, additionalProperties: {type: string}}
+        uploads: {type: array, items: {$ref: "#/components/schemas/Upload"}}
+        same_sandbox: {type: boolean, description: Shows it all that the job changed.}
+        capability:
+          description: It must have the job's tier, image and workdir.
           allOf: [$ref: "#/components/schemas/Capability"]
     Upload:
       type: object
@@ -1880,14 +1960,16 @@ components:
             - $ref: "#/components/schemas/JobID"
             - $ref: "#/components/schemas/SandboxID"
         status: {$ref: "#/components/schemas/Status"}
-        limit: {type: string, enum: [memory, cpu, disk, pids, tokens, cost], description: The limit at which it was `killed`.}
+        limit: {$ref: "#/components/schemas/Limit"}
         message: {type: string, description: Why it has this status. May be empty.}
         hint: {type: string, description: "What to change, for some denials and errors."}
         exit_code:
           type: integer
           nullable: true
           description: The command's; 128+N for signal N; 124 for `timeout`; 137 for `killed`; 126 or 127 if it could not start; else null.
-        score: {type: number, nullable: true, description: Follows from the status.}
+        score: {type: number, nullable: true, description: "Its grader's, or else what follows from the status."}
+        scores: {type: object, additionalProperties: {type: number}, description: The named ones that its grader wrote.}
+        grader: {$ref: "#/components/schemas/Grading"}
         stdout: {type: string, description: Bytes that are not UTF-8 become U+FFFD. The job's logs are exact.}
         stderr: {type: string}
         truncated: {type: boolean, description: "A stream passed `max_output_bytes`, so only its head and tail are kept."}
@@ -1905,6 +1987,61 @@ components:
         refusals: {type: array, items: {$ref: "#/components/schemas/Decision"}}
         allowed: {type: array, items: {$ref: "#/components/schemas/Decision"}, description: The hosts and tools that it was let through to.}
         warnings: {type: array, items: {type: string}, description: What did not change the verdict but may explain it.}
+    Grading:
+      type: object
+      description: How a job's grader ended. The keys are as in `Result`, but `status` says nothing of the score.
+      additionalProperties: false
+      required: [status, message, exit_code, stdout, stderr, truncated, duration_ms, resource_usage]
+      properties:
+        status: {$ref: "#/components/schemas/Status"}
+        limit: {$ref: "#/components/schemas/Limit"}
+        message: {type: string}
+        exit_code: {type: integer, nullable: true}
+        stdout: {type: string}
+        stderr: {type: string}
+        truncated: {type: boolean}
+        duration_ms: {type: number}
+        resource_usage: {$ref: "#/components/schemas/Usage"}
+        refusals: {type: array, items: {$ref: "#/components/schemas/Decision"}}
+    JobPage:
+      type: object
+      additionalProperties: false
+      required: [jobs, matches, scored, passed, current]
+      properties:
+        jobs: {type: array, items: {$ref: "#/components/schemas/JobRow"}}
+        matches: {type: integer}
+        scored: {type: integer, description: Among all that match.}
+        passed: {type: integer, description: Among all that match.}
+        current: {type: boolean, description: "False while the server is still reading the batch. Jobs may then be missing, or shown as they were earlier."}
+    JobRow:
+      type: object
+      description: The keys are as in `Result`. A message is cut at 160 bytes, and other texts at 256.
+      additionalProperties: false
+      required: [job_id, id, task, sample, labels, state, score, message, seconds, cost_usd, tokens_used, worker, attempts]
+      properties: &jobRow
+        job_id: {$ref: "#/components/schemas/JobID"}
+        id: {type: string}
+        task: {type: string}
+        sample: {type: integer}
+        labels: {type: string, description: "Each as `key=value`, with spaces between."}
+        state: {type: string, description: "Its status, `queued` or `running`."}
+        limit: {$ref: "#/components/schemas/Limit"}
+        score: {type: number, nullable: true}
+        message: {type: string}
+        seconds: {type: number, description: How long its command ran.}
+        cost_usd: {type: number}
+        tokens_used: {type: integer, format: int64}
+        worker: {type: string}
+        attempts: {type: integer}
+    JobDetail:
+      type: object
+      additionalProperties: false
+      required: [job_id, id, task, sample, labels, state, score, message, seconds, cost_usd, tokens_used, worker, attempts, batch, command, result]
+      properties:
+        <<: *jobRow
+        batch: {$ref: "#/components/schemas/BatchID"}
+        command: {type: string, description: "Its command, shell text or code, up to 64 KiB."}
+        result: {nullable: true, allOf: [$ref: "#/components/schemas/Result"]}
     Charge:
       type: object
       description: The use of one model from one source, over all attempts. See spending.md.
@@ -1914,6 +2051,7 @@ components:
         source: {type: string, enum: [metered, reported, unsettled]}
         provider: {type: string}
         model: {type: string}
+        grader: {type: boolean, description: The job's grader made them.}
         calls: {type: integer, format: int64}
         cost_usd: {type: number}
         tokens_used: {type: integer, format: int64}

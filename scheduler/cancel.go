@@ -48,7 +48,7 @@ func (s *Scheduler) cancelBatch(ctx context.Context, l ledger) (ledger, error) {
 func (s *Scheduler) cancelJob(w *response, r *http.Request, l ledger) error {
 	var reply api.Cancellation
 	err := s.eachJob(r, l.batch, 0, func(job storedJob) error {
-		if l.Rest != "" && l.unadmitted(job.Index, job.class) {
+		if l.closed(job.Index, job.class) {
 			return nil
 		}
 		cancelled, err := s.Queue.Cancel(r.Context(), job.Ref, l.Round, job.class)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sbx/internal/access"
+	"sbx/internal/dashboard"
 	"sbx/jobs/queue"
 )
 
@@ -32,6 +33,8 @@ func (s *Scheduler) routes() []route {
 		{pattern: "POST /v1/batches/{batch}/retry", handle: s.retry},
 		{pattern: "GET /v1/batches/{batch}/results", handle: s.results},
 		{pattern: "GET /v1/batches/{batch}/samples", handle: s.samples},
+		{pattern: "GET /v1/batches/{batch}/jobs", handle: s.listJobs},
+		{pattern: "GET /v1/jobs/{job}", handle: s.getJob},
 		{pattern: "GET /v1/jobs/{job}/logs", handle: s.logs},
 		{pattern: "GET /v1/jobs/{job}/artifacts/{n}", handle: s.artifact},
 		{pattern: "GET /v1/sandboxes", handle: s.listSandboxes},
@@ -70,8 +73,9 @@ func (s *Scheduler) PrivateHandler() http.Handler {
 	return s.handler(func(r *http.Request, _ route) (*http.Request, error) { return r, nil })
 }
 
-// PublicHandler returns the HTTP API for holders of a user token.
-func (s *Scheduler) PublicHandler() http.Handler { return s.handler(s.authorize) }
+// PublicHandler returns the HTTP API for holders of a user token, and the files of
+// the dashboard, which asks for one.
+func (s *Scheduler) PublicHandler() http.Handler { return dashboard.Before(s.handler(s.authorize)) }
 
 func (s *Scheduler) handler(admit func(*http.Request, route) (*http.Request, error)) http.Handler {
 	unknown := route{pattern: "/", handle: func(_ *response, r *http.Request) error {
@@ -113,7 +117,7 @@ func (s *Scheduler) authorize(r *http.Request, route route) (*http.Request, erro
 	if err != nil {
 		return nil, refused
 	}
-	grant, err := s.Queue.Grant(r.Context(), token.Secret)
+	grant, err := s.grant(r.Context(), token.Secret)
 	switch {
 	case errors.Is(err, queue.ErrNotFound):
 		return nil, refused

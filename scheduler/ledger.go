@@ -29,6 +29,17 @@ func (l ledger) unadmitted(index, class int) bool {
 	return class >= 0 && class < len(l.Cursors) && index >= l.Cursors[class].Next && index < l.batch.Total && !l.Early[index]
 }
 
+// closed reports whether a job has the status of the rest, unless an earlier round gave it a verdict.
+func (l ledger) closed(index, class int) bool { return l.Rest != "" && l.unadmitted(index, class) }
+
+// whyClosed returns the message of such a job.
+func (l ledger) whyClosed() string {
+	if l.Rest == jobs.Skipped {
+		return "the batch's budget ran out before this job could start"
+	}
+	return queue.CancelledMessage
+}
+
 // fold takes in one record, and reports whether that gave a job its result.
 func (l ledger) fold(event queue.Event) (ended bool) {
 	l.Seq = event.Seq

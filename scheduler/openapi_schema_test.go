@@ -28,7 +28,7 @@ func TestOpenAPISchemasMatchTheGoTypes(t *testing.T) {
 		api.Creation{}, jobs.Exec{}, jobs.Window{}, api.Saving{}, api.Restoring{}, jobs.ToolAnswer{},
 	}
 	responses := []any{
-		api.Problem{}, jobs.Batch{}, api.Cancellation{}, api.Sample{}, jobs.Result{}, api.LogPage{},
+		api.Problem{}, jobs.Batch{}, api.Cancellation{}, api.Sample{}, jobs.Result{}, api.LogPage{}, api.JobPage{}, api.JobDetail{},
 		jobs.Worker{}, access.Grant{}, api.IssuedToken{}, api.Revocation{},
 		jobs.Sandbox{}, api.ExecLine{}, jobs.Checkpoint{}, jobs.ToolCall{}, jobs.Event{}, api.Clearance{}, api.Empty{},
 	}

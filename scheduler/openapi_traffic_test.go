@@ -44,7 +44,7 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 		j.Setup = &jobs.Setup{Shell: "true", Capability: capability.Default()}
 	}) + line(func(j *jobs.Job) {
 		j.Shell, j.Code, j.Language, j.Sample, j.Context = "", "print(1)", "python", 2, map[string]any{"team": nil}
-		j.Capability.ToolAllowlist = []string{"search"}
+		j.Capability.ToolAllowlist, j.Grader = []string{"search"}, &jobs.Grader{Shell: "true", Capability: capability.Default(), SameSandbox: true}
 	})
 	a.send(user, 400, "PUT"+batch, batchBody(example("Submission"), "nonsense"))
 	a.send(user, 400, "PUT"+batch, batchBody(`{"key": "`+digest("tiny")+`", "settings": {"budget": {"max_cost_usd": 4e-7}}}`, lines))
@@ -61,6 +61,9 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 	a.call(user, 200, "GET"+batch+"/results")
 	a.call(user, 200, "GET"+batch+"/samples?job=hello")
 	a.call(user, 400, "GET"+batch+"/samples")
+	a.call(user, 200, "GET"+job)
+	a.call(user, 200, "GET"+batch+"/jobs?state=queued&search=hello&sort=-cost&offset=0&limit=5")
+	a.call(user, 400, "GET"+batch+"/jobs?state=late")
 	a.call(user, 200, "GET"+job+"/logs?cursor=0")
 	a.call(user, 400, "GET"+job+"/logs?cursor=-1")
 	a.call(user, 404, "GET"+job+"/artifacts/0")
@@ -70,6 +73,7 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 	a.finish(submitted, func(int) *jobs.Result {
 		result := jobs.NewResult(id, id+"-0", fromJSON[*jobs.Job](t, example("Job"))).Decide(jobs.Killed, "out of memory")
 		result.Limit, result.ExitCode, result.Stdout = jobs.LimitMemory, new(137), "not UTF-8: \xff"
+		result.Scores, result.Grader = map[string]float64{"style": 0}, &jobs.Grading{Status: jobs.Timeout}
 		result.Artifacts = []jobs.Artifact{{Name: "out", Size: 8, SHA256: digest("artifact")}}
 		result.Charge(jobs.Bill{{Source: jobs.Metered, Model: "m", Spend: jobs.Spend{CostUSD: 5, Tokens: 7}}})
 		result.Refusals = []jobs.Decision{{Kind: jobs.OnEgress, Target: "example.com", Reason: "no rule", Count: 1}}
@@ -80,6 +84,8 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 	a.call(user, 200, "GET"+batch+"/results?after="+id+"-0")
 	a.call(user, 200, "GET"+job+"/logs")
 	a.call(user, 200, "GET"+job+"/artifacts/0")
+	a.call(user, 200, "GET"+job)
+	a.call(user, 200, "GET"+batch+"/jobs")
 	a.send(user, 400, "POST"+batch+"/retry", jsonBody(`{"unknown": 1}`))
 	a.send(user, 403, "POST"+batch+"/retry", jsonBody(`{"home": "home"}`))
 	a.send(user, 200, "POST"+batch+"/retry", jsonBody(example("Retry")))

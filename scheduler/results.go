@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,6 +33,9 @@ type storedJob struct {
 func (s *Scheduler) eachJob(r *http.Request, batch *queue.Batch, first int, visit func(storedJob) error) error {
 	wanted, filtered := r.URL.Query().Get("job"), r.URL.Query().Has("job")
 	manifest, found := s.Queue.OpenManifest(r.Context(), batch), first > 0
+	if ref, ok := queue.ParseRef(wanted); ok && ref.Batch == batch.ID {
+		first = max(first, ref.Index)
+	}
 	for index := first; index < batch.Total; index++ {
 		job := storedJob{Ref: queue.Ref{Batch: batch.ID, Index: index}}
 		var err error
@@ -132,31 +136,33 @@ func (l ledger) horizon() (end int) {
 
 // record returns a job's last record, or the one that the ledger implies.
 func (s *Scheduler) record(ctx context.Context, l ledger, ref queue.Ref, class int) (*queue.Record, error) {
-	record, closed := &queue.Record{}, l.Rest != "" && l.unadmitted(ref.Index, class)
+	record, closed := &queue.Record{}, l.closed(ref.Index, class)
 	if !closed || l.Round > 0 {
 		var err error
 		if record, err = s.Queue.Record(ctx, ref, l.Round); err != nil || !closed || record.Status.Verdict() {
 			return record, err
 		}
 	}
-	message := queue.CancelledMessage
-	if l.Rest == jobs.Skipped {
-		message = "the batch's budget ran out before this job could start"
-	}
-	return &queue.Record{Phase: queue.Ended, Status: l.Rest, Message: message, Attempts: record.Attempts}, nil
+	return &queue.Record{Phase: queue.Ended, Status: l.Rest, Message: l.whyClosed(), Attempts: record.Attempts}, nil
 }
 
 // result returns a job's result, or nil if it has none yet.
 func (s *Scheduler) result(ctx context.Context, l ledger, job storedJob) (*jobs.Result, error) {
-	ref := job.Ref
-	record, err := s.record(ctx, l, ref, job.class)
+	record, err := s.record(ctx, l, job.Ref, job.class)
 	if err != nil || record.Phase != queue.Ended {
 		return nil, err
 	}
+	return s.resultOf(ctx, job, record)
+}
+
+// resultOf returns the result that a job's last record stands for.
+func (s *Scheduler) resultOf(ctx context.Context, job storedJob, record *queue.Record) (*jobs.Result, error) {
+	ref := job.Ref
 	if result, err := s.Queue.Result(ctx, ref, record); result != nil || err != nil {
 		return result, err
 	}
 	result := jobs.NewResult(ref.Batch, ref.String(), job.Job).Decide(record.Status, record.Message)
+	result.Limit, result.Score = record.Limit, cmp.Or(record.Score, result.Score)
 	if result.Charge(record.Bill); record.OutcomeStored {
 		result.Warnings = []string{"the verdict survived a crash of the machine, but its output and figures did not"}
 	}
@@ -164,26 +170,30 @@ func (s *Scheduler) result(ctx context.Context, l ledger, job storedJob) (*jobs.
 	return result, nil
 }
 
-// findJob resolves the job_id in a request's path. The result is nil unless an
-// attempt has reported one.
-func (s *Scheduler) findJob(r *http.Request) (queue.Ref, *queue.Record, *jobs.Result, error) {
-	ctx := r.Context()
+// findRef resolves the job_id in a request's path.
+func (s *Scheduler) findRef(r *http.Request) (l ledger, _ queue.Ref, _ error) {
 	missing := fail(http.StatusNotFound, "", "no job has the job_id %q", r.PathValue("job"))
 	ref, ok := queue.ParseRef(r.PathValue("job"))
 	if !ok {
-		return ref, nil, nil, missing
+		return l, ref, missing
 	}
-	batch, err := s.Queue.Batch(ctx, ref.Batch)
+	batch, err := s.Queue.Batch(r.Context(), ref.Batch)
 	if errors.Is(err, queue.ErrNotFound) || err == nil && ref.Index >= batch.Total {
-		err = missing
+		return l, ref, missing
+	} else if err == nil {
+		l, err = s.ledgerOf(r.Context(), batch)
 	}
-	if err != nil {
-		return ref, nil, nil, err
-	}
-	l, err := s.ledgerOf(ctx, batch)
+	return l, ref, err
+}
+
+// findJob is findRef with the job's last record. The result is nil unless an attempt
+// has reported one.
+func (s *Scheduler) findJob(r *http.Request) (queue.Ref, *queue.Record, *jobs.Result, error) {
+	ctx := r.Context()
+	l, ref, err := s.findRef(r)
 	class := 0
 	if err == nil && l.Rest != "" { // nothing else depends on it
-		class, err = s.Queue.OpenManifest(ctx, batch).Class(ref.Index)
+		class, err = s.Queue.OpenManifest(ctx, l.batch).Class(ref.Index)
 	}
 	if err != nil {
 		return ref, nil, nil, err
@@ -231,6 +241,8 @@ func (s *Scheduler) artifact(w *response, r *http.Request) error {
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Disposition", "attachment")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
 	_, err = io.Copy(w, s.Queue.OpenArtifact(r.Context(), ref, record, n))
 	return err
 }

@@ -60,6 +60,8 @@ type Fleet struct {
 	// API and Broker go into tokens. Broker is nil if its credentials are not sbx's to give.
 	API    access.Endpoint
 	Broker *access.Endpoint
+	// Pass, if set, is a user token that only this scheduler knows.
+	Pass *access.Pass
 	// GrantsChanged, if set, is called after a token was issued or revoked.
 	GrantsChanged func(context.Context) error
 	// Metrics, if set, serves /metrics.
@@ -75,6 +77,7 @@ type Scheduler struct {
 	sealing sync.Mutex
 	naming  sync.Mutex // does the same for two sandboxes of one name
 	links   *http.Transport
+	tables  tables
 
 	drivers map[string]*driver // for Run's goroutine only
 	depths  sync.Map           // of each driver
@@ -112,6 +115,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	}
 	defer stopEnded()
 	defer s.links.CloseIdleConnections()
+	defer s.tables.close()
 	defer s.watchFleet()()
 	var background sync.WaitGroup
 	defer background.Wait()

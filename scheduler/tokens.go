@@ -15,12 +15,31 @@ import (
 	"sbx/jobs"
 )
 
+// pass returns the scheduler's own, which may be nil.
+func (s *Scheduler) pass() *access.Pass {
+	if s.Fleet == nil {
+		return nil
+	}
+	return s.Fleet.Pass
+}
+
+// grant returns what a secret is good for, or queue.ErrNotFound.
+func (s *Scheduler) grant(ctx context.Context, secret string) (access.Grant, error) {
+	if s.pass().Admits(secret) {
+		return s.pass().Grant, nil
+	}
+	return s.Queue.Grant(ctx, secret)
+}
+
 func (s *Scheduler) listTokens(w *response, r *http.Request) error {
 	grants, err := s.Queue.Grants(r.Context())
 	if err != nil {
 		return err
 	}
 	list := slices.AppendSeq([]access.Grant{}, maps.Values(grants))
+	if s.pass().Valid() {
+		list = append(list, s.pass().Grant)
+	}
 	slices.SortFunc(list, func(a, b access.Grant) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), a.CreatedAt.Compare(b.CreatedAt))
 	})
@@ -102,6 +121,10 @@ func (s *Scheduler) revokeToken(w *response, r *http.Request) error {
 		return err
 	}
 	var reply api.Revocation
+	if s.pass().Valid() && s.pass().Name == name {
+		s.pass().Revoke()
+		reply.Revoked++
+	}
 	for digest, grant := range grants {
 		if grant.Name == name {
 			if err := s.Queue.DropGrant(ctx, digest); err != nil {

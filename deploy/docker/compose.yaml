@@ -17,7 +17,7 @@ services:
       dockerfile: deploy/docker/Dockerfile
     # Tokens name both hosts: the first for workers, the second for this machine.
     # For other machines, advertise its name too, and publish 7420 and 7421.
-    command: [sbx, serve, --listen, ":7420", --slots, "0", --advertise, server, --advertise, localhost]
+    command: [sbx, serve, --listen, ":7420", --no-link, --slots, "0", --advertise, server, --advertise, localhost]
     ports: ["127.0.0.1:7420:7420"]
     volumes: [data:/var/lib/sbx]
     restart: unless-stopped

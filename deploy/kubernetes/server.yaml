@@ -38,7 +38,7 @@ spec:
           image: sbx:local
           imagePullPolicy: Never
           # Tokens name both hosts: the Service, and the end of a port-forward.
-          command: [sbx, serve, --listen, ":7420", --slots, "0", --advertise, sbx, --advertise, localhost]
+          command: [sbx, serve, --listen, ":7420", --no-link, --slots, "0", --advertise, sbx, --advertise, localhost]
           ports:
             - {name: api, containerPort: 7420}
             - {name: broker, containerPort: 7421}

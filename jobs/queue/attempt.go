@@ -113,10 +113,8 @@ func (a *Attempt) Finish(ctx context.Context, result *jobs.Result) error {
 	if err != nil {
 		return err
 	}
-	record := a.started.end(result.Status, "")
-	record.setBill(result.Charges)
-	record.Outcome, record.Seconds = data, result.Usage.ElapsedSeconds
-	if len(data) > largestOutcome {
+	record := a.started.endWith(result)
+	if record.Outcome = data; len(data) > largestOutcome {
 		record.Outcome, record.OutcomeStored = nil, true
 		if err := a.claimant.q.putBlob(ctx, outcomeBlob(a.Ref, record), bytes.NewReader(data)); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"strings"
 
 	"sbx/jobs"
 )
@@ -42,7 +43,11 @@ type Record struct {
 	Status jobs.Status `json:"status,omitempty"`
 	// Seconds is how long its command ran.
 	Seconds float64 `json:"seconds,omitempty"`
-	// Message explains an end that no attempt reported, such as a cancellation.
+	// Limit is as in the result, and so is Score if a grader gave it.
+	Limit jobs.Limit `json:"limit,omitempty"`
+	Score *float64   `json:"score,omitempty"`
+	// Message explains an end that no attempt reported, such as a cancellation. Else
+	// it is the start of the outcome's.
 	Message string `json:"message,omitempty"`
 	// An attempt's Outcome is here, or in a blob if it is large.
 	Outcome       json.RawMessage `json:"outcome,omitempty"`
@@ -96,6 +101,20 @@ func (r *Record) setBill(bill jobs.Bill) {
 func (r *Record) end(status jobs.Status, message string) *Record {
 	record := r.then(Ended)
 	record.Status, record.Message = status, message
+	return record
+}
+
+// longestMessage is how much of a result's message its record repeats, in bytes.
+const longestMessage = 160
+
+// endWith returns the record that ends a job with a result, less its outcome.
+func (r *Record) endWith(result *jobs.Result) *Record {
+	record := r.end(result.Status, strings.ToValidUTF8(result.Message[:min(len(result.Message), longestMessage)], ""))
+	record.setBill(result.Charges)
+	record.Seconds, record.Limit = result.Usage.ElapsedSeconds, result.Limit
+	if result.Grader != nil {
+		record.Score = result.Score
+	}
 	return record
 }
 

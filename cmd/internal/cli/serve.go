@@ -15,6 +15,8 @@ import (
 	"sbx/cmd/internal/datadir"
 	"sbx/cmd/internal/server"
 	"sbx/cmd/internal/store"
+	"sbx/internal/access"
+	"sbx/internal/dashboard"
 	"sbx/internal/input"
 	"sbx/scheduler"
 	"sbx/worker"
@@ -30,6 +32,7 @@ type serverFlags struct {
 	advertise                 []string
 	ackWait, retention        spanFlag
 	auditMB                   int64
+	noLink                    bool
 }
 
 func (f *serverFlags) register(command *cobra.Command) {
@@ -41,6 +44,7 @@ func (f *serverFlags) register(command *cobra.Command) {
 	f.ackWait = spanFlag(scheduler.DefaultAckWait)
 	flags.Var(&f.ackWait, "ack-wait", "offer a silent worker's jobs to others after this `time`")
 	flags.Int64Var(&f.auditMB, "audit-size", scheduler.DefaultAuditMB, "trim the audit log to so many `MB`, oldest first")
+	flags.BoolVar(&f.noLink, "no-link", false, "print no link that signs in to the dashboard; use this where others can read the log")
 	flags.Var(&f.retention, "retention", "delete batches this `time` after they finish, such as 30d (default: keep them)")
 }
 
@@ -75,12 +79,18 @@ func (a *app) serverConfig(f *serverFlags) (config server.Config, err error) {
 	if config.Dir, err = datadir.Open(path); err != nil {
 		return config, unusableDataDir(err)
 	}
+	if !f.noLink {
+		config.Pass = access.NewPass("dashboard")
+	}
 	config.Ready = func(fleet scheduler.Fleet) {
 		about := []any{"api", strings.Join(fleet.API.URLs, ",")}
 		if fleet.Broker != nil {
 			about = append(about, "broker", strings.Join(fleet.Broker.URLs, ","))
 		}
 		a.log.Info("serving", append(about, "data_dir", path, "version", version)...)
+		if fleet.Pass.Valid() { // whatever the log's level
+			say("dashboard: %s", dashboard.Link(fleet.API.URLs[0], fleet.Pass.Token().Encode()))
+		}
 	}
 	return config, nil
 }
@@ -101,7 +111,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Run a broker, a scheduler and a worker in one process",
 		Long: `Run a broker, a scheduler and a worker in one process; --slots 0 leaves the worker out.
 Commands on the same data directory use it at once. Other machines need a token from
-sbx token, and an address that they can reach.
+sbx token, and an address that they can reach. It prints a link to its dashboard.
 
 SIGTERM or Ctrl-C lets its own running jobs finish. A second one hands them back.`,
 		Example: `  sbx serve --listen :7420

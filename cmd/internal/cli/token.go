@@ -14,6 +14,7 @@ import (
 	"sbx/client"
 	"sbx/cmd/internal/server"
 	"sbx/internal/access"
+	"sbx/internal/dashboard"
 	"sbx/internal/input"
 )
 
@@ -48,13 +49,17 @@ are revoked together.`,
 }
 
 func (a *app) issueCommand(role access.Role, use, short string, leastArguments int) *cobra.Command {
-	return &cobra.Command{
+	var link bool
+	command := &cobra.Command{
 		Use: use, Short: short, Args: arguments(leastArguments, 1),
 		RunE: a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 			name := cmp.Or(append(args, string(role))...)
 			token, addresses, err := c.IssueToken(ctx, string(role), name)
 			if err != nil {
 				return err
+			}
+			if link {
+				token = dashboard.Link(addresses[0], token)
 			}
 			if _, err := fmt.Println(token); err != nil {
 				return err
@@ -73,6 +78,10 @@ func (a *app) issueCommand(role access.Role, use, short string, leastArguments i
 			return nil
 		}),
 	}
+	if role == access.User {
+		command.Flags().BoolVar(&link, "link", false, "print it as a link that signs in to the dashboard")
+	}
+	return command
 }
 
 func (a *app) listTokensCommand() *cobra.Command {

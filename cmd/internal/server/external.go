@@ -58,7 +58,7 @@ func (e *External) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fleet := scheduler.Fleet{AckWait: e.AckWait, Retention: e.Retention, Metrics: e.Metrics, API: front.endpoint("http", "https", e.Listen.Port, pin)}
+	fleet := scheduler.Fleet{AckWait: e.AckWait, Retention: e.Retention, Metrics: e.Metrics, Pass: e.Pass, API: front.endpoint("http", "https", e.Listen.Port, pin)}
 	s, err := scheduler.New(scheduler.Config{Inbox: inbox.Inbox(e.Dir.Path).Take, AuditMB: e.AuditMB, Queue: q, Log: e.Log, Fleet: &fleet, Room: func(ctx context.Context) error { return room(ctx, q) }})
 	if err != nil {
 		return err

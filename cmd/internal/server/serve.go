@@ -118,7 +118,7 @@ func (e *Embedded) host(ctx context.Context) (err error) {
 	}
 	e.BrokerListen.Port = number
 	fleet := scheduler.Fleet{
-		AckWait: e.AckWait, Retention: e.Retention, Metrics: e.Metrics, GrantsChanged: st.ReloadGrants,
+		AckWait: e.AckWait, Retention: e.Retention, Metrics: e.Metrics, Pass: e.Pass, GrantsChanged: st.ReloadGrants,
 		API: apiFront.endpoint("http", "https", e.Listen.Port, pin), Broker: new(brokerFront.endpoint("nats", "tls", number, pin)),
 	}
 	s, err := scheduler.New(scheduler.Config{Inbox: inbox.Inbox(e.Dir.Path).Take, AuditMB: e.AuditMB, Queue: st.Queue, Log: e.Log, Room: e.reserve.Room, Fleet: &fleet})

@@ -38,6 +38,8 @@ type Config struct {
 	AuditMB            int64
 	Log                *slog.Logger
 	Metrics            http.Handler
+	// Pass may be nil.
+	Pass *access.Pass
 	// Ready is called each time that the server starts to serve.
 	Ready func(scheduler.Fleet)
 }
