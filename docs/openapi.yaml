@@ -315,6 +315,63 @@ paths:
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /v1/batches/{batch}/report:
+    get:
+      operationId: getReport
+      tags: [results]
+      summary: Report on a batch's scores, costs and times, or compare it with another
+      description: |
+        What `sbx report` prints; see reports.md. Each request reads all the batch's results before it answers,
+        so ask for the batch itself to follow its progress.
+      parameters:
+        - $ref: "#/components/parameters/Batch"
+        - name: format
+          in: query
+          description: "`junit` cannot be used with `other`."
+          schema: {type: string, enum: [json, text, csv, junit, html], default: json}
+        - name: k
+          in: query
+          description: The k of pass@k, with commas. By default 1, 10, 100 and the number of samples, where every task has so many.
+          schema: {type: string}
+          example: 1,10
+        - name: by
+          in: query
+          description: Also give the figures for each value of this label.
+          schema: {type: string}
+        - name: other
+          in: query
+          description: A second batch, named like the first. The answer is then what changed from the first (A) to this one (B).
+          schema: {type: string}
+      responses:
+        "200":
+          description: The report. In JSON it is a `Comparison` if `other` is given.
+          headers:
+            Content-Security-Policy:
+              required: true
+              description: Allows the page its own style sheet and nothing else.
+              schema: {type: string}
+          content:
+            application/json:
+              schema:
+                oneOf:
+                  - $ref: "#/components/schemas/Report"
+                  - $ref: "#/components/schemas/Comparison"
+            text/plain: {schema: {type: string}}
+            text/csv: {schema: {type: string}}
+            application/xml: {schema: {type: string}}
+            text/html: {schema: {type: string}}
+        "400":
+          description: |
+            A parameter is not valid, a k is above some task's number of samples, no result has the label or it has
+            more than 10,000 values, or the two batches share no scored task.
+          content: *problem
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NoBatch"}
+        "409": {$ref: "#/components/responses/Ambiguous"}
+        "500": {$ref: "#/components/responses/Fault"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /v1/batches/{batch}/samples:
     get:
       operationId: listSamples
@@ -1885,7 +1942,7 @@ components:
         total: {type: integer, description: Jobs. Each sample counts.}
         queued: {type: integer}
         running: {type: integer}
-        counts:
+        counts: &counts
           type: object
           description: The results so far, by status. A status that is left out has none.
           additionalProperties: false
@@ -2094,6 +2151,180 @@ components:
         size: {type: integer, format: int64, description: In bytes.}
         sha256: {$ref: "#/components/schemas/SHA256"}
         executable: {type: boolean}
+    ReportGroup:
+      type: object
+      description: The figures for the results that have one value of a label.
+      additionalProperties: false
+      required: [value, results, counts, scored, unscored, passed, tasks, mean_score, pass_at_k, scores, limits, cost_usd, tokens_used,
+        cost_per_pass_usd, grader_spend, unsettled_spend, estimated_calls, duration_ms]
+      properties:
+        value: &labelValue {type: string, nullable: true, description: Null for the jobs that lack the label.}
+        <<: &summary
+          results: {type: integer, description: "`scored` plus `unscored`."}
+          counts: *counts
+          scored: {type: integer}
+          unscored: {type: integer}
+          passed: {type: integer, description: Results with a score of 1 or more.}
+          tasks: {type: integer}
+          mean_score: {$ref: "#/components/schemas/Estimate"}
+          pass_at_k: {type: object, description: By k., additionalProperties: {$ref: "#/components/schemas/Estimate"}}
+          scores: {type: object, description: The graders' named scores., additionalProperties: {$ref: "#/components/schemas/NamedScore"}}
+          more_scores: {type: boolean, description: "There were more than 50 names, and the rest are left out."}
+          limits: {$ref: "#/components/schemas/LimitsMet"}
+          cost_usd: {type: number}
+          tokens_used: {type: integer, format: int64}
+          cost_per_pass_usd: &costPerPass {type: number, nullable: true, description: Null if none passed.}
+          grader_spend: {$ref: "#/components/schemas/SpendPart"}
+          unsettled_spend: {$ref: "#/components/schemas/SpendPart"}
+          estimated_calls: {type: integer, format: int64}
+          duration_ms:
+            type: object
+            nullable: true
+            description: Of the jobs that ran and have a score. Null if there are none.
+            additionalProperties: false
+            required: [mean, p50, p90, p95, p99, max]
+            properties: {mean: {type: number}, p50: {type: number}, p90: {type: number}, p95: {type: number}, p99: {type: number}, max: {type: number}}
+    Report:
+      type: object
+      description: The figures for a batch. See reports.md.
+      additionalProperties: false
+      required: [batch, name, state, created_at, partial, pending, other_spend, charges, labels, examples,
+        results, counts, scored, unscored, passed, tasks, mean_score, pass_at_k, scores, limits, cost_usd, tokens_used,
+        cost_per_pass_usd, grader_spend, unsettled_spend, estimated_calls, duration_ms]
+      properties:
+        batch: {$ref: "#/components/schemas/BatchID"}
+        name: {type: string}
+        state: {type: string, enum: [queued, running, finished, cancelled]}
+        created_at: {type: string, format: date-time}
+        finished_at: {type: string, format: date-time}
+        partial: {type: boolean, description: Some job is unscored or pending.}
+        pending: {type: integer, description: Jobs that have no result yet.}
+        <<: *summary
+        other_spend:
+          description: That of running jobs, and of results that a retry has replaced.
+          allOf: [{$ref: "#/components/schemas/SpendPart"}]
+        charges: {type: array, items: {$ref: "#/components/schemas/Charge"}, description: The dearest first.}
+        labels: {type: array, items: {type: string}, description: "Up to 50 of the names that `by` can take."}
+        by: {type: string}
+        groups: {type: array, items: {$ref: "#/components/schemas/ReportGroup"}}
+        examples:
+          type: array
+          description: Of each status, the first 10 jobs that did not pass.
+          items:
+            type: object
+            additionalProperties: false
+            required: [id, task, sample, job_id, status, score, message]
+            properties:
+              id: {type: string}
+              task: {type: string}
+              sample: {type: integer}
+              job_id: {$ref: "#/components/schemas/JobID"}
+              status: {$ref: "#/components/schemas/Status"}
+              score: {type: number, nullable: true}
+              message: {type: string}
+    Estimate:
+      type: object
+      description: A mean over tasks, with its 95% interval.
+      additionalProperties: false
+      required: [value, low, high, tasks, tasks_left_out]
+      properties: &estimate
+        value: {type: number, nullable: true, description: Null if no task counts.}
+        low: {type: number, nullable: true, description: Null if there is no interval.}
+        high: {type: number, nullable: true}
+        method: {type: string, enum: [wilson, bonett-price, student-t]}
+        tasks: {type: integer}
+        tasks_left_out: {type: integer, description: Those with too few scored samples to count.}
+    NamedScore:
+      type: object
+      additionalProperties: false
+      required: [value, low, high, tasks, tasks_left_out, jobs]
+      properties:
+        <<: *estimate
+        jobs: {type: integer, description: Those whose grader wrote this name.}
+    LimitsMet:
+      type: object
+      description: Where a limit, rather than an answer, may have set a score.
+      additionalProperties: false
+      required: [killed, timed_out, graders_killed, graders_timed_out, lowered_jobs, lowered_calls, cut_calls]
+      properties:
+        killed:
+          type: object
+          description: Jobs, by limit.
+          additionalProperties: false
+          properties: {memory: {type: integer}, cpu: {type: integer}, disk: {type: integer}, pids: {type: integer}, tokens: {type: integer}, cost: {type: integer}}
+        timed_out: {type: integer}
+        graders_killed: {type: integer}
+        graders_timed_out: {type: integer}
+        lowered_jobs: {type: integer, description: Jobs that had any of the `lowered_calls`.}
+        lowered_calls: {type: integer, format: int64, description: As in `Charge`.}
+        cut_calls: {type: integer, format: int64}
+    SpendPart:
+      type: object
+      description: A part of the report's `cost_usd` and `tokens_used`.
+      additionalProperties: false
+      required: [cost_usd, tokens_used]
+      properties:
+        cost_usd: {type: number}
+        tokens_used: {type: integer, format: int64}
+    ComparisonGroup:
+      type: object
+      description: What changed among the results that have one value of a label.
+      additionalProperties: false
+      required: [value, shared_tasks, better, worse, unchanged, only_in_a, only_in_b, unscored_tasks, mean_score, pass_at_k, spent_a, spent_b]
+      properties:
+        value: *labelValue
+        <<: &paired
+          shared_tasks: {type: integer, description: "Those with a score in both: `better` plus `worse` plus `unchanged`."}
+          better: {type: integer}
+          worse: {type: integer}
+          unchanged: {type: integer}
+          only_in_a: {type: integer}
+          only_in_b: {type: integer}
+          unscored_tasks: {type: integer, description: "Those with results in both, but in one or both no score."}
+          mean_score: {$ref: "#/components/schemas/Difference"}
+          pass_at_k: {type: object, description: By k., additionalProperties: {$ref: "#/components/schemas/Difference"}}
+          spent_a: {$ref: "#/components/schemas/Spent"}
+          spent_b: {$ref: "#/components/schemas/Spent"}
+    Comparison:
+      type: object
+      description: What changed from batch A to batch B on the tasks that they share. `a` and `b` are about the whole batches.
+      additionalProperties: false
+      required: [a, b, partial, changes, shared_tasks, better, worse, unchanged, only_in_a, only_in_b, unscored_tasks, mean_score, pass_at_k, spent_a, spent_b]
+      properties:
+        a: {$ref: "#/components/schemas/Report"}
+        b: {$ref: "#/components/schemas/Report"}
+        partial: {type: boolean}
+        <<: *paired
+        by: {type: string}
+        groups: {type: array, items: {$ref: "#/components/schemas/ComparisonGroup"}}
+        changes:
+          type: array
+          description: The tasks whose mean score moved, the largest move first.
+          items:
+            type: object
+            additionalProperties: false
+            required: [task, a, b, change]
+            properties: {task: {type: string}, a: {type: number}, b: {type: number}, change: {type: number}}
+    Difference:
+      type: object
+      description: One figure in both batches, on the same tasks, and B's less A's.
+      additionalProperties: false
+      required: [a, b, change]
+      properties:
+        a: {type: number, nullable: true}
+        b: {type: number, nullable: true}
+        change: {$ref: "#/components/schemas/Estimate"}
+    Spent:
+      type: object
+      description: What one batch used on the shared tasks.
+      additionalProperties: false
+      required: [results, passed, cost_usd, tokens_used, cost_per_pass_usd]
+      properties:
+        results: {type: integer}
+        passed: {type: integer}
+        cost_usd: {type: number}
+        tokens_used: {type: integer, format: int64}
+        cost_per_pass_usd: *costPerPass
     LogPage:
       type: object
       description: Some of the output of a job's last attempt.

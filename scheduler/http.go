@@ -32,6 +32,7 @@ func (s *Scheduler) routes() []route {
 		{pattern: "POST /v1/batches/{batch}/cancel", handle: s.cancel},
 		{pattern: "POST /v1/batches/{batch}/retry", handle: s.retry},
 		{pattern: "GET /v1/batches/{batch}/results", handle: s.results},
+		{pattern: "GET /v1/batches/{batch}/report", handle: s.report},
 		{pattern: "GET /v1/batches/{batch}/samples", handle: s.samples},
 		{pattern: "GET /v1/batches/{batch}/jobs", handle: s.listJobs},
 		{pattern: "GET /v1/jobs/{job}", handle: s.getJob},

@@ -18,6 +18,7 @@ import (
 
 	"sbx/internal/access"
 	"sbx/internal/api"
+	"sbx/internal/report"
 	"sbx/jobs"
 )
 
@@ -31,6 +32,7 @@ func TestOpenAPISchemasMatchTheGoTypes(t *testing.T) {
 		api.Problem{}, jobs.Batch{}, api.Cancellation{}, api.Sample{}, jobs.Result{}, api.LogPage{}, api.JobPage{}, api.JobDetail{},
 		jobs.Worker{}, access.Grant{}, api.IssuedToken{}, api.Revocation{},
 		jobs.Sandbox{}, api.ExecLine{}, jobs.Checkpoint{}, jobs.ToolCall{}, jobs.Event{}, api.Clearance{}, api.Empty{},
+		report.Report{}, report.Comparison{},
 	}
 	schemas, seen := loadOpenAPI(t).Components.Schemas, map[*openapi3.Schema]bool{}
 	var sent map[*openapi3.Schema]bool

@@ -59,6 +59,7 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 	a.call(user, 409, "DELETE"+batch)
 	a.send(user, 409, "POST"+batch+"/retry", jsonBody(example("Retry")))
 	a.call(user, 200, "GET"+batch+"/results")
+	a.call(user, 200, "GET"+batch+"/report")
 	a.call(user, 200, "GET"+batch+"/samples?job=hello")
 	a.call(user, 400, "GET"+batch+"/samples")
 	a.call(user, 200, "GET"+job)
@@ -74,6 +75,7 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 		result := jobs.NewResult(id, id+"-0", fromJSON[*jobs.Job](t, example("Job"))).Decide(jobs.Killed, "out of memory")
 		result.Limit, result.ExitCode, result.Stdout = jobs.LimitMemory, new(137), "not UTF-8: \xff"
 		result.Scores, result.Grader = map[string]float64{"style": 0}, &jobs.Grading{Status: jobs.Timeout}
+		result.Labels = map[string]string{"suite": "smoke"}
 		result.Artifacts = []jobs.Artifact{{Name: "out", Size: 8, SHA256: digest("artifact")}}
 		result.Charge(jobs.Bill{{Source: jobs.Metered, Model: "m", Spend: jobs.Spend{CostUSD: 5, Tokens: 7}}})
 		result.Refusals = []jobs.Decision{{Kind: jobs.OnEgress, Target: "example.com", Reason: "no rule", Count: 1}}
@@ -82,6 +84,13 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 	a.call(user, 200, "GET /v1/batches")
 	a.call(user, 200, "GET"+batch+"/results?job=hello")
 	a.call(user, 200, "GET"+batch+"/results?after="+id+"-0")
+	for _, format := range []string{"json", "text", "csv", "junit", "html"} {
+		a.call(user, 200, "GET"+batch+"/report?k=1&format="+format)
+	}
+	a.call(user, 200, "GET"+batch+"/report?by=suite")
+	a.call(user, 200, "GET"+batch+"/report?by=suite&other="+id)
+	a.call(user, 400, "GET"+batch+"/report?k=1,99")
+	a.call(user, 404, "GET"+batch+"/report?other=missing")
 	a.call(user, 200, "GET"+job+"/logs")
 	a.call(user, 200, "GET"+job+"/artifacts/0")
 	a.call(user, 200, "GET"+job)
@@ -271,7 +280,9 @@ func (a *checkedAPI) check(request string, body requestBody, status int, header 
 }
 
 func init() {
-	openapi3filter.RegisterBodyDecoder("application/x-tar", openapi3filter.FileBodyDecoder)
+	for _, mediaType := range []string{"application/x-tar", "application/xml", "text/html"} {
+		openapi3filter.RegisterBodyDecoder(mediaType, openapi3filter.FileBodyDecoder)
+	}
 	// The document describes JSON lines as an array.
 	openapi3filter.RegisterBodyDecoder("application/jsonl", func(body io.Reader, _ http.Header, _ *openapi3.SchemaRef, _ openapi3filter.EncodingFn) (any, error) {
 		text, err := io.ReadAll(body)

@@ -104,8 +104,13 @@ func (s *Scheduler) results(w *response, r *http.Request) error {
 	}
 	w.Header().Set("Content-Type", "application/jsonl")
 	encoder := json.NewEncoder(w)
+	return s.eachResult(r, l, first, func(result *jobs.Result) error { return encoder.Encode(result) })
+}
+
+// eachResult is eachJob for the results that there are.
+func (s *Scheduler) eachResult(r *http.Request, l ledger, first int, visit func(*jobs.Result) error) error {
 	end := l.horizon()
-	err = s.eachJob(r, l.batch, first, func(job storedJob) error {
+	err := s.eachJob(r, l.batch, first, func(job storedJob) error {
 		if job.Index >= end {
 			return errEnough
 		}
@@ -115,10 +120,10 @@ func (s *Scheduler) results(w *response, r *http.Request) error {
 		} else if err != nil || result == nil {
 			return err
 		}
-		return encoder.Encode(result)
+		return visit(result)
 	})
 	if errors.Is(err, queue.ErrNotFound) {
-		return fail(http.StatusNotFound, "", "batch %s was removed or retried while its results were read", batch.ID)
+		return fail(http.StatusNotFound, "", "batch %s was removed or retried while its results were read", l.batch.ID)
 	}
 	return err
 }

@@ -20,9 +20,13 @@ const (
 	recheck = 250 * time.Millisecond
 )
 
-// find resolves a batch's id, its name (the newest run), or a unique prefix of its id.
+// find resolves the batch in a request's path.
 func (s *Scheduler) find(r *http.Request) (*queue.Batch, error) {
-	ctx, name := r.Context(), r.PathValue("batch")
+	return s.findBatch(r.Context(), r.PathValue("batch"))
+}
+
+// findBatch resolves a batch's id, its name (the newest run), or a unique prefix of its id.
+func (s *Scheduler) findBatch(ctx context.Context, name string) (*queue.Batch, error) {
 	if queue.ValidBatchID(name) {
 		if batch, err := s.Queue.Batch(ctx, name); !errors.Is(err, queue.ErrNotFound) {
 			return batch, err

@@ -114,7 +114,7 @@ func (a *app) rootCommand() *cobra.Command {
 	}{
 		{"Run jobs:", []*cobra.Command{a.runCommand(), a.submitCommand(), a.retryCommand(), a.validateCommand(), a.checkCommand(), a.doctorCommand(), a.prepareCommand()}},
 		{"Use persistent sandboxes:", []*cobra.Command{a.createCommand(), a.execCommand(), a.cpCommand(), a.forwardCommand(), a.checkpointCommand(), a.inspectCommand(), a.listCommand(), a.destroyCommand(), a.localCommand()}},
-		{"Read and steer batches:", []*cobra.Command{a.statusCommand(), a.resultsCommand(), a.logsCommand(), a.artifactsCommand(), a.usageCommand(), a.auditCommand(), a.cancelCommand(), a.rmCommand()}},
+		{"Read and steer batches:", []*cobra.Command{a.statusCommand(), a.resultsCommand(), a.reportCommand(), a.logsCommand(), a.artifactsCommand(), a.usageCommand(), a.auditCommand(), a.cancelCommand(), a.rmCommand()}},
 		{"Run a fleet:", []*cobra.Command{a.serveCommand(), a.schedulerCommand(), a.workerCommand(), a.workersCommand(), a.tokenCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

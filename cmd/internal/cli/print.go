@@ -5,38 +5,20 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"golang.org/x/term"
 
+	"sbx/internal/display"
 	"sbx/jobs"
 )
 
-// plain makes text safe for a terminal: whatever a file or a job put in it
-// cannot move the cursor, start a line or add a column.
-func plain(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return b.String()
-}
-
-// clip shortens text to a width.
-func clip(text string, width int) string {
-	if runes := []rune(text); len(runes) > width {
-		return string(runes[:width-3]) + "..."
-	}
-	return text
-}
+func plain(text string) string           { return display.Plain(text) }
+func clip(text string, width int) string { return display.Clip(text, width) }
+func plural(n int, noun string) string   { return display.Plural(n, noun) }
+func span(d time.Duration) string        { return display.Span(d) }
 
 // say prints a line that is not data. Nothing can be done if stderr is gone.
 func say(format string, args ...any) { _, _ = fmt.Fprintf(os.Stderr, format+"\n", args...) }
@@ -126,22 +108,4 @@ func counts(batch *jobs.Batch) string {
 		parts = append(parts, fmt.Sprint(batch.Queued, " queued"))
 	}
 	return strings.Join(parts, ", ")
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprint(n, " ", noun, "s")
-}
-
-// span writes a duration to the precision that is worth reading.
-func span(d time.Duration) string {
-	switch {
-	case d < time.Second:
-		return d.Round(time.Millisecond).String()
-	case d < time.Minute:
-		return d.Round(100 * time.Millisecond).String()
-	}
-	return d.Round(time.Second).String()
 }

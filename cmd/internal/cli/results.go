@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sbx/client"
+	"sbx/internal/display"
 	"sbx/internal/input"
 	"sbx/jobs"
 )
@@ -31,7 +32,7 @@ func (a *app) resultsCommand() *cobra.Command {
 			t.row("JOB", "STATUS", "SCORE", "EXIT", "TIME", "MESSAGE")
 			err := c.Results(ctx, batch.ID, job, func(r *jobs.Result) error {
 				took := span(time.Duration(r.DurationMS * float64(time.Millisecond)))
-				t.row(clip(jobName(r), 60), string(r.Status), optional(r.Score), optional(r.ExitCode), took, clip(explanation(r), 140))
+				t.row(clip(display.JobName(r), 60), string(r.Status), optional(r.Score), optional(r.ExitCode), took, clip(display.Explanation(r), 140))
 				return t.err
 			})
 			if err != nil {

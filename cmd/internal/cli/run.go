@@ -19,6 +19,7 @@ import (
 	"sbx/capability"
 	"sbx/cmd/internal/inbox"
 	"sbx/cmd/internal/machine"
+	"sbx/internal/display"
 	"sbx/jobs"
 	"sbx/telemetry"
 	"sbx/tiers"
@@ -183,7 +184,7 @@ func explain(result *jobs.Result) {
 		report("[sandbox] warning: ", warning, "")
 	}
 	for _, refusal := range result.Refusals {
-		report("[sandbox] ", describeRefusal(refusal), refusal.Hint)
+		report("[sandbox] ", display.Refusal(refusal), refusal.Hint)
 	}
 	switch result.Status {
 	case jobs.Timeout, jobs.Killed, jobs.Cancelled:

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"sbx/client"
+	"sbx/internal/display"
 	"sbx/jobs"
 )
 
@@ -38,7 +37,7 @@ func (a *app) summarize(ctx context.Context, c *client.Client, batch *jobs.Batch
 	}
 	t := newTable(out)
 	for _, r := range listed {
-		t.row(string(r.Status), clip(jobName(r), 40), clip(explanation(r), 140))
+		t.row(string(r.Status), clip(display.JobName(r), 40), clip(display.Explanation(r), 140))
 	}
 	if err := t.flush(); err != nil {
 		return err
@@ -59,39 +58,4 @@ func (a *app) summarize(ctx context.Context, c *client.Client, batch *jobs.Batch
 	}
 	say("results: %s", a.again("results", batch.ID))
 	return nil
-}
-
-func jobName(r *jobs.Result) string {
-	name := r.ID
-	if r.Task != r.ID {
-		name += " (" + r.Task + ")"
-	}
-	if r.Sample > 0 {
-		name += fmt.Sprint(" sample ", r.Sample)
-	}
-	return name
-}
-
-func describeRefusal(d jobs.Decision) string {
-	text := "refused " + d.Target
-	if d.Count > 1 {
-		text += fmt.Sprintf(" %d times", d.Count)
-	}
-	return text + ": " + d.Reason
-}
-
-// explanation is a result's message, warnings and first refusal, with the last thing that a
-// failed job said.
-func explanation(r *jobs.Result) string {
-	parts := slices.Clone(r.Warnings)
-	if r.Message != "" {
-		parts = slices.Insert(parts, 0, r.Message)
-	}
-	if r.Status != jobs.Completed && r.Status != jobs.Killed && len(r.Refusals) > 0 && !strings.Contains(r.Message, r.Refusals[0].Reason) {
-		parts = append(parts, describeRefusal(r.Refusals[0]))
-	}
-	if stderr := strings.TrimSpace(r.Stderr); r.Status == jobs.Failed && stderr != "" {
-		parts = append(parts, strings.TrimSpace(stderr[strings.LastIndexByte(stderr, '\n')+1:]))
-	}
-	return strings.Join(parts, "; ")
 }
