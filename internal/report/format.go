@@ -3,7 +3,10 @@ package report
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"io"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Format is a way to write a report.
@@ -45,6 +48,22 @@ func buffered(w io.Writer, write func(io.Writer) error) error {
 	return out.Flush()
 }
 
+// asJSON also escapes the characters that JSON allows but a terminal may obey.
 func asJSON(value any) func(io.Writer) error {
-	return func(w io.Writer) error { return json.NewEncoder(w).Encode(value) }
+	return func(w io.Writer) error {
+		data, err := json.Marshal(value)
+		if err != nil {
+			return err
+		}
+		out := make([]byte, 0, len(data)+1)
+		for _, r := range string(data) {
+			if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+				out = fmt.Appendf(out, `\u%04x`, r)
+			} else {
+				out = utf8.AppendRune(out, r)
+			}
+		}
+		_, err = w.Write(append(out, '\n'))
+		return err
+	}
 }

@@ -62,6 +62,7 @@ type page struct {
 	Tables   []table
 	Halves   []table // side by side, where there is room
 	Lists    []jobList
+	Partial  bool
 	Paired   bool
 	Wide     bool // some score is outside 0 to 1
 }
@@ -118,12 +119,12 @@ func (r *Report) submitted() string {
 
 func (r *Report) html(w io.Writer) error {
 	p := page{
-		Title: display.Clip(r.Name, nameWidth), About: []fact{{"", "Batch " + r.Batch + ": " + r.extent() + "; " + r.submitted()}},
+		Title: r.name(), About: []fact{{"", "Batch " + r.Batch + ": " + r.extent() + "; " + r.submitted()}},
 		Warnings: r.Warnings(), Lead: leadCard("Mean score", r.Mean, asScore, axis{0, 1}), Caveats: r.caveats(),
 		BarTitle: "Jobs by status", Bar: r.statusBar(), BarNote: grouped(r.Passed) + " of " + counted(r.Scored, "scored job") + " passed.",
-		Charts: []*chart{r.passChart(), r.scoreChart(), r.timeChart()},
-		Tables: []table{r.groupTable(groupsInPage).plotted(axis{0, 1}), r.namedTable(), r.chargeTable()},
-		Wide:   r.tally.wide,
+		Charts:  []*chart{r.passChart(), r.scoreChart(), r.timeChart()},
+		Tables:  []table{r.groupTable(groupsInPage).plotted(axis{0, 1}), r.namedTable(), r.chargeTable()},
+		Partial: r.Partial, Wide: r.tally.wide,
 	}
 	if r.Partial {
 		p.Bounds = r.bounds()
@@ -158,19 +159,24 @@ func (c *Comparison) html(w io.Writer) error {
 	reach = math.Ceil(reach/unit) * unit
 
 	p := page{
-		Title:    display.Clip(c.A.Name, nameWidth) + " → " + display.Clip(c.B.Name, nameWidth),
+		Title:    c.A.name() + " → " + c.B.name(),
 		Warnings: c.Warnings(), Lead: leadCard("Change in mean score", c.Mean.Change, style(asScore).signed(), axis{-reach, reach}),
 		Verdict: c.verdict(), Caveats: c.caveats(),
-		BarTitle: counted(c.Shared, "shared task"), Bar: c.moveBar(), BarNote: "Left out: " + c.apart() + ".",
-		Charts: []*chart{c.changeChart()},
-		Tables: []table{c.differenceTable(), c.groupTable(groupsInPage).plotted(axis{-reach, reach})},
-		Halves: []table{c.changeTable(worse, changesInPage), c.changeTable(better, changesInPage)},
-		Paired: true, Wide: c.A.tally.wide || c.B.tally.wide,
+		BarTitle: counted(c.Shared, "shared task"), Bar: c.moveBar(),
+		Charts:  []*chart{c.changeChart()},
+		Tables:  []table{c.differenceTable(), c.groupTable(groupsInPage).plotted(axis{-reach, reach})},
+		Halves:  []table{c.changeTable(worse, changesInPage), c.changeTable(better, changesInPage)},
+		Partial: c.Partial, Paired: true, Wide: c.A.tally.wide || c.B.tally.wide,
+	}
+	if apart := c.apart(); apart != "" {
+		p.BarNote = "Left out: " + apart + "."
 	}
 	var totals list
 	for i, r := range []*Report{c.A, c.B} {
 		p.About = append(p.About, fact{"AB"[i : i+1], r.title() + ": " + r.extent() + "; " + r.submitted()})
-		totals.addIf(true, "In ", c.totals()[i].Name, ": ", c.totals()[i].Text, ".")
+	}
+	for _, total := range c.totals() {
+		totals = append(totals, "In "+total.Name+": "+total.Text+".")
 	}
 	p.Tables[0].Note = strings.Join(totals, " ")
 	return p.write(w)

@@ -91,10 +91,12 @@ func counted[T int | int64](n T, noun string) string {
 	return grouped(n) + " " + noun
 }
 
-// relative writes by how much b differs from a, as a share of a.
+// relative writes by how much b differs from a, as a share of a or, from twice as much, as a multiple.
 func relative(a, b *float64) string {
 	if a == nil || b == nil || *a == 0 {
 		return none
+	} else if *b >= 2**a {
+		return fmt.Sprintf("%.1fx", *b / *a)
 	}
 	return fmt.Sprintf("%+.1f%%", 100*(*b-*a) / *a)
 }

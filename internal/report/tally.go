@@ -117,7 +117,7 @@ func (s *Summary) addLimits(t *task, r *jobs.Result) {
 	if g := r.Grader; g != nil && g.Status == jobs.Timeout {
 		l.GradersTimedOut++
 		t.gradersStopped++
-	} else if g != nil && g.Status == jobs.Killed {
+	} else if g != nil && wasKilled(g) {
 		l.GradersKilled++
 		t.gradersStopped++
 	}
@@ -127,6 +127,12 @@ func (s *Summary) addLimits(t *task, r *jobs.Result) {
 		l.LoweredCalls += all.Lowered
 		l.CutCalls += all.Cut
 	}
+}
+
+// wasKilled reports whether a grader met a limit or died of a signal.
+func wasKilled(g *jobs.Grading) bool {
+	const firstSignal, lastSignal = 128 + 1, 128 + 64
+	return g.Status == jobs.Killed || g.ExitCode != nil && *g.ExitCode >= firstSignal && *g.ExitCode <= lastSignal
 }
 
 func sumOf(bill jobs.Bill) (all jobs.Charge) {

@@ -59,7 +59,9 @@ func (r *Report) bounds() string {
 		asPercent(float64(r.Passed)/total), asPercent(float64(r.Passed+r.Unscored+r.Pending)/total))
 }
 
-func (r *Report) title() string { return fmt.Sprintf("%s (%s)", r.Batch, display.Clip(r.Name, 80)) }
+func (r *Report) name() string { return display.Clip(cmp.Or(r.Name, r.Batch), nameWidth) }
+
+func (r *Report) title() string { return fmt.Sprintf("%s (%s)", r.Batch, r.name()) }
 
 func (r *Report) extent() string {
 	tasks := counted(r.Tasks, "task")
@@ -74,7 +76,7 @@ func (s *Summary) caveats() (facts []fact) {
 	var stopped, kinds, graders list
 	l := s.Limits
 	for _, limit := range slices.Sorted(maps.Keys(l.Killed)) {
-		kinds.addIf(true, grouped(l.Killed[limit]), " ", string(limit))
+		kinds = append(kinds, grouped(l.Killed[limit])+" "+string(limit))
 	}
 	stopped.addIf(len(kinds) > 0, counted(s.Counts[jobs.Killed], "job"), " killed (", kinds.String(), ")")
 	stopped.addIf(l.TimedOut > 0, counted(l.TimedOut, "job"), " timed out")
@@ -150,11 +152,11 @@ func (c *Comparison) verdict() string {
 	case e.Low == nil:
 		return "There is no interval for the change: it needs tasks that moved by different amounts."
 	case *e.Low > 0:
-		return "B scores higher than A: the 95% interval of the change lies above zero."
+		return "B scores higher than A: the interval lies above zero."
 	case *e.High < 0:
-		return "B scores lower than A: the 95% interval of the change lies below zero."
+		return "B scores lower than A: the interval lies below zero."
 	}
-	return "No clear difference: the 95% interval of the change includes zero."
+	return "No clear difference: the interval includes zero."
 }
 
 func (p *Paired) moves() string {
@@ -162,7 +164,11 @@ func (p *Paired) moves() string {
 }
 
 func (p *Paired) apart() string {
-	return fmt.Sprintf("%s only in A, %s only in B, %s with no score in one or both", grouped(p.OnlyA), grouped(p.OnlyB), grouped(p.Unscored))
+	var parts list
+	parts.addIf(p.OnlyA > 0, counted(p.OnlyA, "task"), " only in A")
+	parts.addIf(p.OnlyB > 0, counted(p.OnlyB, "task"), " only in B")
+	parts.addIf(p.Unscored > 0, counted(p.Unscored, "task"), " with no score in one or both")
+	return parts.String()
 }
 
 // caveats are those of both whole batches.
