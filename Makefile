@@ -9,9 +9,9 @@ build:
 	go build -o bin/sbx ./cmd/sbx
 
 # The end-to-end tests build the binary themselves, which Go's test cache cannot see.
-# Those that run in parallel mostly wait.
+# Those that run in parallel mostly wait. The summary lists each test that was skipped, and why.
 test:
-	go test -count=1 -parallel 4 -timeout 40m ./...
+	go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -count=1 -parallel 4 -timeout 40m ./...
 
 # The stock clients that the end-to-end tests run inside sandboxes, and what drives their browser.
 PYTHON ?= python3.13
@@ -33,13 +33,15 @@ PACKAGES ?= ./tiers/seccomp ./tiers/container ./tiers/gvisor
 lab:
 	lab/run '$(USERS)' '$(RUN)' $(PACKAGES)
 
-# For the other platforms only the types are wanted.
-CROSS_VET := go vet -gcflags='all=-N -l -dwarf=false' ./...
+# For the other platforms only the types are wanted. deadcode checks those, tests included,
+# without compiling anything; the filter hides its own findings.
+TYPES := bin/deadcode -test -filter='^$$' ./...
 lint: $(GOLANGCI_LINT)
 	go vet ./...
-	GOARCH=arm64 $(CROSS_VET)
-	GOOS=darwin $(CROSS_VET)
-	GOOS=windows $(CROSS_VET)
+	GOBIN=$(CURDIR)/bin go install golang.org/x/tools/cmd/deadcode@v0.52.0
+	GOARCH=arm64 $(TYPES)
+	GOOS=darwin $(TYPES)
+	GOOS=windows $(TYPES)
 	$(GOLANGCI_LINT) run ./...
 	cd deploy/checkers && ../../$(GOLANGCI_LINT) run ./...
 
