@@ -2072,7 +2072,7 @@ components:
         current: {type: boolean, description: "False while the server is still reading the batch. Jobs may then be missing, or shown as they were earlier."}
     JobRow:
       type: object
-      description: The keys are as in `Result`. A message is cut at 160 bytes, and other texts at 256.
+      description: The keys are as in `Result`. A failed job's message ends with the last line of its stderr. It is cut at 160 bytes, and other texts at 256.
       additionalProperties: false
       required: [job_id, id, task, sample, labels, state, score, message, seconds, cost_usd, tokens_used, worker, attempts]
       properties: &jobRow

@@ -1,6 +1,10 @@
 package jobs
 
-import "sbx/capability"
+import (
+	"strings"
+
+	"sbx/capability"
+)
 
 // Status is the verdict on a job.
 type Status string
@@ -140,6 +144,15 @@ func (r *Result) Decide(status Status, message string) *Result {
 // Passed reports whether the job has a score of 1 or more. With a grader, one that
 // timed out or was killed may have.
 func (r *Result) Passed() bool { return r.Score != nil && *r.Score >= 1 }
+
+// LastWords returns the last line on the stderr of a job that failed, which often says why.
+func (r *Result) LastWords() string {
+	if r.Status != Failed {
+		return ""
+	}
+	stderr := strings.TrimSpace(r.Stderr)
+	return strings.TrimSpace(stderr[strings.LastIndexByte(stderr, '\n')+1:])
+}
 
 // Charge sets the charges, and the totals that follow from them.
 func (r *Result) Charge(bill Bill) {

@@ -176,6 +176,17 @@ func (s *Scheduler) listJobs(w *response, r *http.Request) error {
 	return w.json(page)
 }
 
+// commandLine writes what a job runs for people to read.
+func commandLine(job *jobs.Job) string {
+	words := slices.Clone(job.Command)
+	for i, word := range words {
+		if word == "" || strings.ContainsAny(word, " \t\n'") {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return job.Code + job.Shell + strings.Join(words, " ")
+}
+
 // getJob answers with one job, and its result if it has one.
 func (s *Scheduler) getJob(w *response, r *http.Request) error {
 	ctx := r.Context()
@@ -191,7 +202,7 @@ func (s *Scheduler) getJob(w *response, r *http.Request) error {
 		return err
 	}
 	row.take(record)
-	command := job.Text()
+	command := commandLine(job)
 	detail := api.JobDetail{JobRow: s.standpoint(l).show(ref.Index, &row), Batch: ref.Batch, Command: command[:min(len(command), longestCommand)]}
 	detail.JobID, detail.ID, detail.Task = ref.String(), job.ID, job.Task
 	if record.Phase == queue.Ended {

@@ -34,7 +34,7 @@ const cases = {
 
   async "the link signs in, and leaves no token in the address"() {
     await page.goto(LINK);
-    await see("#batches tr", /<b>mixed<\/b>.*2 of 4.*\$0\.01 of \$0\.50/);
+    await see("#batches tr", /<b>mixed<\/b>.*2 of 4.*\$0\.0100 of \$0\.50/);
     await see("#batches tr", /large.*no worker fits.*0 of 100,000/);
     assert.doesNotMatch(page.url(), /token/);
     await noMarkup();

@@ -39,8 +39,8 @@ func Explanation(r *jobs.Result) string {
 	if r.Status != jobs.Completed && r.Status != jobs.Killed && len(r.Refusals) > 0 && !strings.Contains(r.Message, r.Refusals[0].Reason) {
 		parts = append(parts, Refusal(r.Refusals[0]))
 	}
-	if stderr := strings.TrimSpace(r.Stderr); r.Status == jobs.Failed && stderr != "" {
-		parts = append(parts, strings.TrimSpace(stderr[strings.LastIndexByte(stderr, '\n')+1:]))
+	if words := r.LastWords(); words != "" {
+		parts = append(parts, words)
 	}
 	return strings.Join(parts, "; ")
 }

@@ -47,7 +47,7 @@ type Record struct {
 	Limit jobs.Limit `json:"limit,omitempty"`
 	Score *float64   `json:"score,omitempty"`
 	// Message explains an end that no attempt reported, such as a cancellation. Else
-	// it is the start of the outcome's.
+	// it is the start of the outcome's, with its last words.
 	Message string `json:"message,omitempty"`
 	// An attempt's Outcome is here, or in a blob if it is large.
 	Outcome       json.RawMessage `json:"outcome,omitempty"`
@@ -109,7 +109,8 @@ const longestMessage = 160
 
 // endWith returns the record that ends a job with a result, less its outcome.
 func (r *Record) endWith(result *jobs.Result) *Record {
-	record := r.end(result.Status, strings.ToValidUTF8(result.Message[:min(len(result.Message), longestMessage)], ""))
+	message := strings.TrimSuffix(result.Message+"; "+result.LastWords(), "; ")
+	record := r.end(result.Status, strings.ToValidUTF8(message[:min(len(message), longestMessage)], ""))
 	record.setBill(result.Charges)
 	record.Seconds, record.Limit = result.Usage.ElapsedSeconds, result.Limit
 	if result.Grader != nil {

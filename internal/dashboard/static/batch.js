@@ -2,7 +2,7 @@ import { download, get, post, route } from "./api.js";
 import { h } from "./dom.js";
 import { count, date, percent, plural, since } from "./format.js";
 import { jobTable } from "./jobtable.js";
-import { against, badge, doneOf, figure, notice, progress } from "./parts.js";
+import { amount, badge, costOf, doneOf, figure, notice, progress, tokensOf } from "./parts.js";
 
 // A report reads every result, so that of a finished round is asked for once.
 const reports = new Map();
@@ -48,7 +48,7 @@ export function batchPage(visit, id) {
 
   const save = (label, path, extension) => h("button", {
     disabled: visit.busy, title: `Download as .${extension}`, onclick: () => visit.act(() => download(path, `${batch.name || "batch"}-${id}.${extension}`)),
-  }, label);
+  }, h("span.faint", { "aria-hidden": "true" }, "↓ "), label);
 
   const render = () => [
     h("header",
@@ -62,10 +62,10 @@ export function batchPage(visit, id) {
     h("div.stack", asking === "cancel" && !batch.finished_at && cancelling(), asking === "retry" && batch.finished_at && retrying(),
       batch.waiting?.filter((w) => w.no_worker || w.hint).map((w) => notice("warning", `${plural(w.jobs, "job")} cannot start: ${w.reason}`, w.hint))),
     h("section.figures", { id: "figures" },
-      figure("Progress", against(doneOf(batch), 0, count)[0], progress(batch), h("div.faint.small", `of ${plural(batch.total, "job")} have a result`)),
+      figure("Jobs done", amount(count(doneOf(batch)), `of ${count(batch.total)}`), progress(batch)),
       scoreFigure(reports.get(roundOf(batch)), tally),
-      figure("Cost", against(batch.cost_usd, batch.budget?.max_cost_usd), !batch.budget?.max_cost_usd && h("div.faint.small", "no budget")),
-      figure("Tokens", against(batch.tokens_used, batch.budget?.max_tokens, count), !batch.budget?.max_tokens && h("div.faint.small", "no budget"))),
+      figure("Cost", costOf(batch), !batch.budget?.max_cost_usd && h("div.faint.small", "no budget")),
+      figure("Tokens", tokensOf(batch), !batch.budget?.max_tokens && h("div.faint.small", "no budget"))),
     jobs.render(batch),
   ];
   return { title: () => batch?.name, render: () => batch && render() };
@@ -76,18 +76,19 @@ const unscored = (batch) => ["error", "skipped", "cancelled"].reduce((n, status)
 function scoreFigure(report, tally) {
   if (report?.scored) return reportFigure(report);
   const known = !report && tally?.current && tally.scored > 0;
-  return figure(report ? "Mean score" : "Passed so far", h("div", h("b", known ? percent(tally.passed, tally.scored) : "–")),
+  return figure(report ? "Mean score" : "Passed so far", amount(known ? percent(tally.passed, tally.scored) : "–"),
     h("div.faint.small", known ? `${count(tally.passed)} of ${count(tally.scored)} scored` : report && "no job has a score"));
 }
 
 function reportFigure(report) {
   const { value, low, high } = report.mean_score;
   const stopped = Object.values(report.limits.killed ?? {}).reduce((a, b) => a + b, report.limits.timed_out);
+  const graders = report.limits.graders_killed + report.limits.graders_timed_out;
   return figure("Mean score",
-    h("div", h("b", value.toFixed(3)), Number.isFinite(low) && h("span.faint", { title: "95% confidence interval" }, ` ${low.toFixed(3)} to ${high.toFixed(3)}`)),
-    h("div.faint.small", Object.entries(report.pass_at_k).map(([k, e]) => `pass@${k} ${e.value.toFixed(3)}`).join(" · ")),
+    amount(value.toFixed(3), low !== null && `95%: ${low.toFixed(3)} to ${high.toFixed(3)}`),
+    h("div.faint.small", Object.entries(report.pass_at_k).filter(([, e]) => e.value !== null).map(([k, e]) => `pass@${k} ${percent(e.value, 1)}`).join(" · ")),
     h("div.small.alarm", [
       report.partial && `partial: ${count(report.unscored)} unscored`, stopped > 0 && `${count(stopped)} stopped at a limit`,
-      report.limits.lowered_jobs > 0 && `${count(report.limits.lowered_jobs)} with lowered output caps`,
+      graders > 0 && `${plural(graders, "grader")} stopped`, report.limits.lowered_jobs > 0 && `${count(report.limits.lowered_jobs)} with lowered output caps`,
     ].filter(Boolean).join(" · ")));
 }

@@ -1,18 +1,18 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { count, date, plural, since } from "./format.js";
-import { against, badge, clipped, countsOf, doneOf, empty, progress, table } from "./parts.js";
+import { amount, badge, clipped, costOf, countsOf, doneOf, empty, progress, table, tokensOf } from "./parts.js";
 
 const columns = [
   ["Batch", (b) => [h("a.name", { href: `#/batch/${b.id}` }, clipped(b.name || b.id)), h("div.faint.small", b.id, b.submitter && ` · ${b.submitter}`)]],
   ["State", (b) => [badge(b.state), b.waiting?.some((w) => w.no_worker) && h("div.small.alarm", "no worker fits")]],
   ["Progress", (b) => [
-    h("div.spread", h("span", h("b", count(doneOf(b))), h("span.faint", ` of ${count(b.total)}`)),
+    h("div.spread", amount(count(doneOf(b)), `of ${count(b.total)}`),
       h("span.faint.small.clip", countsOf(b).filter(([state]) => state !== "queued").map(([state, n]) => `${count(n)} ${state}`).join(" · "))),
     progress(b),
   ], "wide"],
-  ["Cost", (b) => against(b.cost_usd, b.budget?.max_cost_usd), "amount"],
-  ["Tokens", (b) => against(b.tokens_used, b.budget?.max_tokens, count), "amount"],
+  ["Cost", costOf, "amount"],
+  ["Tokens", tokensOf, "amount"],
   ["Submitted", (b) => [date(b.created_at), h("div.faint.small", b.finished_at ? `took ${since(b.created_at, b.finished_at)}` : `${since(b.created_at)} ago`)]],
 ];
 

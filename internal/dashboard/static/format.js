@@ -11,9 +11,12 @@ export function percent(part, whole) {
 }
 
 export function dollars(n) {
-  const most = n > 0 && n < 0.01 ? 6 : n < 1 ? 4 : 2;
-  return `$${n.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: most })}`;
+  const digits = n === 0 || n >= 1 ? 2 : n < 0.0001 ? 6 : 4;
+  return `$${n.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
+
+// cap writes a budget as it was given.
+export const cap = (n) => `$${n.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 6 })}`;
 
 export function span(seconds) {
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;

@@ -2,7 +2,7 @@ import { download, get, getLines, post, route } from "./api.js";
 import { h } from "./dom.js";
 import { bytes, clock, count, dollars, plural, score, span } from "./format.js";
 import { Logs } from "./logs.js";
-import { badge, clipped, empty, figure, notice, pairs, section, table, tags } from "./parts.js";
+import { amount, badge, clipped, empty, figure, notice, pairs, section, table, tags } from "./parts.js";
 
 const mostEvents = 500;
 const hasVerdict = (job) => job.score !== null;
@@ -62,7 +62,7 @@ export function jobPage(visit, id) {
 
 function figures(job, r) {
   const [used, ran] = [r?.resource_usage, r && r.exit_code !== null];
-  const simple = (label, value, note) => figure(label, h("div", h("b", value || "–")), h("div.faint.small", note));
+  const simple = (label, value, note) => figure(label, amount(value || "–"), h("div.faint.small", note));
   return h("section.figures", { id: "figures" },
     simple("Score", score(job.score), Object.entries(r?.scores ?? {}).map(([name, value]) => `${name} ${score(value)}`).join(" · ")),
     simple("Time", ran && span(r.duration_ms / 1000), ran && `exit code ${r.exit_code}`),

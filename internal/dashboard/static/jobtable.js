@@ -8,7 +8,7 @@ import { badge, clipped, countsOf, empty, table } from "./parts.js";
 const pageSize = 50;
 const sorts = { Score: "score", Time: "seconds", Tokens: "tokens", Cost: "cost" };
 
-function columnsFor(jobs) {
+function columnsFor(batch, jobs) {
   const some = (test) => jobs.some(test);
   return [
     ["Job", (j) => h("a.name", { href: `#/job/${j.job_id}` }, clipped(j.id))],
@@ -17,8 +17,8 @@ function columnsFor(jobs) {
     ["Status", (j) => badge(j.state, j.limit)],
     ["Score", (j) => score(j.score), "number"],
     ["Time", (j) => j.seconds > 0 && span(j.seconds), "number"],
-    ["Tokens", (j) => j.tokens_used > 0 && count(j.tokens_used), "number"],
-    ["Cost", (j) => j.cost_usd > 0 && dollars(j.cost_usd), "number"],
+    batch.tokens_used > 0 && ["Tokens", (j) => j.tokens_used > 0 && count(j.tokens_used), "number"],
+    batch.cost_usd > 0 && ["Cost", (j) => j.cost_usd > 0 && dollars(j.cost_usd), "number"],
     some((j) => j.labels) && ["Labels", (j) => clipped(j.labels), "faint"],
     ["Message", (j) => clipped(j.state === "running" ? `on ${j.worker}` : j.message), "rest.faint"],
   ].filter(Boolean);
@@ -67,7 +67,7 @@ export function jobTable(visit, id) {
     return h("section", { id: "jobs" },
       h("div.row.filters", h("div.row.grow", chip("", batch.total), [...counts].map(([state, n]) => chip(state, n))),
         h("input", { type: "search", value: query.get("search"), placeholder: "Search id, task, label, message", "aria-label": "Search the jobs", oninput: search })),
-      page && [page.jobs.length ? table(columnsFor(page.jobs), page.jobs, heading) : empty(page.current ? "No job matches." : "Reading the batch…"), pager()]);
+      page && [page.jobs.length ? table(columnsFor(batch, page.jobs), page.jobs, heading) : empty(page.current ? "No job matches." : "Reading the batch…"), pager()]);
   };
   return { render };
 }

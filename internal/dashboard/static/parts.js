@@ -1,9 +1,9 @@
 // The pieces that several pages show.
 
 import { h } from "./dom.js";
-import { count, dollars } from "./format.js";
+import { cap, count, dollars } from "./format.js";
 
-export const states = ["completed", "failed", "timeout", "killed", "denied", "cancelled", "skipped", "error", "running", "queued"];
+const states = ["completed", "failed", "timeout", "killed", "denied", "cancelled", "skipped", "error", "running", "queued"];
 
 // countsOf returns a batch's [state, jobs], for the states that some job is in.
 export function countsOf(batch) {
@@ -24,14 +24,18 @@ export function progress(batch) {
 }
 
 // gauge shows how much of something is used.
-export function gauge(used, most) {
+function gauge(used, most) {
   return h("div.bar.gauge", h("span", { style: `width: ${most ? Math.min(100, (100 * used) / most) : 0}%` }));
 }
 
-// against writes what a batch has used beside its cap, if it has one.
-export function against(used, cap, write = dollars) {
-  return [h("div", h("b", write(used)), cap > 0 && h("span.faint", ` of ${write(cap)}`)), cap > 0 && gauge(used, cap)];
+// against writes how much is used of the most that may be, if there is a most.
+export function against(used, most, write = count, writeMost = write) {
+  return [amount(write(used), most > 0 && `of ${writeMost(most)}`), most > 0 && gauge(used, most)];
 }
+
+export const amount = (value, aside) => h("div", h("b", value), aside && [" ", h("span.faint", aside)]);
+export const costOf = (batch) => against(batch.cost_usd, batch.budget?.max_cost_usd, dollars, cap);
+export const tokensOf = (batch) => against(batch.tokens_used, batch.budget?.max_tokens);
 
 export function figure(label, ...content) {
   return h("div.figure", h("div.label", label), content);

@@ -7,7 +7,7 @@ const columns = [
   ["Worker", (w) => [h("span.name", clipped(w.name)), h("div.faint.small", `${w.platform} · ${w.version}`)]],
   ["State", (w) => [badge(w.state), w.trouble && h("div.small.alarm", w.trouble), (w.batch || w.home) && h("div.faint.small", "for local commands only")]],
   ["Tiers", (w) => [tags(w.tiers), w.probing?.length > 0 && h("div.faint.small", `trying ${w.probing.join(", ")}`)], "wrap"],
-  ["Slots", (w) => [against(w.running, w.slots, count), w.sandboxes > 0 && h("div.faint.small", `and ${count(w.sandboxes)} persistent`)], "amount"],
+  ["Slots", (w) => [against(w.running, w.slots), w.sandboxes > 0 && h("div.faint.small", `and ${count(w.sandboxes)} persistent`)], "amount"],
   ["Memory set aside", (w) => against(w.reserved_memory_mb, w.memory_mb, (mb) => bytes(mb * 2 ** 20)), "amount"],
   ["Providers", (w) => tags(w.providers), "wrap"],
   ["Labels", (w) => tags(pairs(w.labels)), "wrap"],
