@@ -81,11 +81,12 @@ func (g *grid) spend(prefix string, s jobs.Spend) {
 // scope starts a row of a summary: that of the whole if by is empty.
 func (g *grid) scope(by string, value *string) {
 	scope, text := "group", ""
-	if by == "" {
+	switch {
+	case by == "":
 		scope = "all"
-	} else if value == nil {
+	case value == nil:
 		scope = "no_label"
-	} else {
+	default:
 		text = *value
 	}
 	g.text("scope", scope)

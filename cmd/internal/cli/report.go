@@ -43,7 +43,7 @@ func (a *app) reportCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&f.k, "k", "", "the `numbers` k of pass@k, with commas (default: 1, 10, 100 and the number of samples, where there are enough)")
 	flags.StringVar(&f.by, "by", "", "also give the figures for each value of this `label`")
-	flags.StringVar(&f.format, "format", "", "`text|json|csv|junit|html` (default: text)")
+	flags.StringVar(&f.format, "format", "", "the `format`: text, json, csv, junit or html (default: text)")
 	flags.BoolVar(&f.json, "json", false, "the same as --format json")
 	return command
 }
