@@ -91,8 +91,8 @@ func TestTheAgentExample(t *testing.T) {
 
 	// The way to a real provider, which ends at the stand-in.
 	w.env = append(w.env, "OPENAI_API_KEY="+realKey, "OPENAI_BASE_URL=http://"+address+"/v1")
-	real := w.submit(0, "batch.yaml", "--set", "provider=openai", "--set", "model=gpt-4o-mini", "--limit", "1")[0]
-	equal(w, "the provider", fmt.Sprint(real.Charges[0].Provider, real.Charges[0].Calls), "openai2")
+	paid := w.submit(0, "batch.yaml", "--set", "provider=openai", "--set", "model=gpt-4o-mini", "--limit", "1")[0]
+	equal(w, "the provider", fmt.Sprint(paid.Charges[0].Provider, paid.Charges[0].Calls), "openai2")
 }
 
 func TestTheUsageExample(t *testing.T) {

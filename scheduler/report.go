@@ -9,6 +9,9 @@ import (
 	"sbx/jobs"
 )
 
+// mostReports bounds those that are made at once, since each holds figures for every job.
+const mostReports = 2
+
 // report answers with a report on a batch or, with ?other=BATCH, on what changed from it to that one.
 func (s *Scheduler) report(w *response, r *http.Request) error {
 	made, format, err := s.makeReport(r)
@@ -33,6 +36,10 @@ func (s *Scheduler) makeReport(r *http.Request) (report.Document, report.Format,
 	if err != nil {
 		return nil, "", err
 	}
+	if err := s.reporting.Acquire(r.Context(), 1); err != nil {
+		return nil, "", err
+	}
+	defer s.reporting.Release(1)
 	sources := make([]report.Source, len(names))
 	for i, name := range names {
 		if sources[i], err = s.reportSource(r, name); err != nil {

@@ -19,6 +19,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"sbx/internal/access"
 	"sbx/internal/pace"
 	"sbx/jobs"
@@ -74,10 +76,11 @@ type Scheduler struct {
 	self   queue.Peer
 	roster *queue.Roster
 	// sealing makes two submissions of the same content arrive at one batch.
-	sealing sync.Mutex
-	naming  sync.Mutex // does the same for two sandboxes of one name
-	links   *http.Transport
-	tables  tables
+	sealing   sync.Mutex
+	naming    sync.Mutex // does the same for two sandboxes of one name
+	links     *http.Transport
+	tables    tables
+	reporting *semaphore.Weighted
 
 	drivers map[string]*driver // for Run's goroutine only
 	depths  sync.Map           // of each driver
@@ -91,6 +94,7 @@ func New(config Config) (*Scheduler, error) {
 	roster, err := config.Queue.Roster()
 	s := &Scheduler{Config: config, self: queue.Peer{Name: rand.Text(), StartedAt: time.Now().Round(0)}, roster: roster}
 	s.drivers, s.faults, s.links = map[string]*driver{}, map[string]error{}, s.newLinks()
+	s.reporting = semaphore.NewWeighted(mostReports)
 	return s, err
 }
 

@@ -4,14 +4,16 @@ import { count, date, percent, plural, since } from "./format.js";
 import { jobTable } from "./jobtable.js";
 import { amount, badge, costOf, doneOf, figure, notice, progress, tokensOf } from "./parts.js";
 
-// A report reads every result, so that of a finished round is asked for once.
+// A report reads every result, so that of a finished round is asked for once, and of a large one only by a click.
 const reports = new Map();
+const largestUnasked = 20_000;
 const roundOf = (batch) => `${batch.id} ${batch.finished_at}`;
 
 export function batchPage(visit, id) {
-  let batch, tally, asking;
+  let batch, tally, asking, wanted;
   const report = visit.poll(1000, async (signal) => {
-    if (batch?.finished_at && !reports.has(roundOf(batch))) reports.set(roundOf(batch), await get(route`batches/${id}/report?format=json`, signal));
+    const due = batch?.finished_at && (wanted || batch.total <= largestUnasked) && !reports.has(roundOf(batch));
+    if (due) reports.set(roundOf(batch), await get(route`batches/${id}/report?format=json`, signal));
   });
   visit.poll(1000, async (signal) => {
     const before = batch?.finished_at;
@@ -19,7 +21,7 @@ export function batchPage(visit, id) {
     if (batch.finished_at !== before) report();
   });
   visit.poll(2000, async (signal) => {
-    if (!batch?.finished_at) tally = await get(route`batches/${id}/jobs?limit=1`, signal);
+    if (!batch || !reports.has(roundOf(batch))) tally = await get(route`batches/${id}/jobs?limit=1`, signal);
   });
   const jobs = jobTable(visit, id);
 
@@ -50,6 +52,19 @@ export function batchPage(visit, id) {
     disabled: visit.busy, title: `Download as .${extension}`, onclick: () => visit.act(() => download(path, `${batch.name || "batch"}-${id}.${extension}`)),
   }, h("span.faint", { "aria-hidden": "true" }, "↓ "), label);
 
+  const tallyFigure = () => {
+    const known = tally?.current && tally.scored > 0;
+    const want = () => {
+      wanted = true;
+      report();
+      visit.draw();
+    };
+    return figure(batch.finished_at ? "Passed" : "Passed so far", amount(known ? percent(tally.passed, tally.scored) : "–"),
+      h("div.faint.small", known && `${count(tally.passed)} of ${count(tally.scored)} scored`),
+      known && batch.finished_at && batch.total > largestUnasked &&
+        h("div.small", h("button", { disabled: wanted, onclick: want }, wanted ? "Reading every result…" : "Work out the mean and pass@k")));
+  };
+
   const render = () => [
     h("header",
       h("div.grow", h("h1", batch.name || batch.id, " ", badge(batch.state)),
@@ -63,7 +78,7 @@ export function batchPage(visit, id) {
       batch.waiting?.filter((w) => w.no_worker || w.hint).map((w) => notice("warning", `${plural(w.jobs, "job")} cannot start: ${w.reason}`, w.hint))),
     h("section.figures", { id: "figures" },
       figure("Jobs done", amount(count(doneOf(batch)), `of ${count(batch.total)}`), progress(batch)),
-      scoreFigure(reports.get(roundOf(batch)), tally),
+      reports.has(roundOf(batch)) ? reportFigure(reports.get(roundOf(batch))) : tallyFigure(),
       figure("Cost", costOf(batch), !batch.budget?.max_cost_usd && h("div.faint.small", "no budget")),
       figure("Tokens", tokensOf(batch), !batch.budget?.max_tokens && h("div.faint.small", "no budget"))),
     jobs.render(batch),
@@ -73,15 +88,9 @@ export function batchPage(visit, id) {
 
 const unscored = (batch) => ["error", "skipped", "cancelled"].reduce((n, status) => n + (batch.counts[status] ?? 0), 0);
 
-function scoreFigure(report, tally) {
-  if (report?.scored) return reportFigure(report);
-  const known = !report && tally?.current && tally.scored > 0;
-  return figure(report ? "Mean score" : "Passed so far", amount(known ? percent(tally.passed, tally.scored) : "–"),
-    h("div.faint.small", known ? `${count(tally.passed)} of ${count(tally.scored)} scored` : report && "no job has a score"));
-}
-
 function reportFigure(report) {
   const { value, low, high } = report.mean_score;
+  if (value === null) return figure("Mean score", amount("–"), h("div.faint.small", "no job has a score"));
   const stopped = Object.values(report.limits.killed ?? {}).reduce((a, b) => a + b, report.limits.timed_out);
   const graders = report.limits.graders_killed + report.limits.graders_timed_out;
   return figure("Mean score",
