@@ -80,6 +80,10 @@ var writableRoot = cases{
 		s.Create(t, file, nil).Refuses(`ls /anywhere || ls /etc/sbx-test || ls /usr/bin/sbx-test`)
 		checkAbsent(t, "/anywhere", "/etc/sbx-test", "/usr/bin/sbx-test")
 	},
+	"a writable root without an image has what adduser needs, and none of it is the host's": func(t *testing.T, s *Suite) {
+		b := s.in(nil).Create(t, "filesystem_config: {mode: read_write}", nil)
+		b.Want("lock other", `echo > /run/lock && cd /etc/skel && echo $(ls -A /run) $(ls -A) $(ls -A /etc/pam.d)`)
+	},
 }
 
 var readOnlyMounts = cases{

@@ -49,6 +49,11 @@ var images = cases{
 		}
 		s.Create(t, "{user: root, workdir: /srv}", nil).Want("root /srv kept old", `echo $(whoami) $(pwd) $(cat /app/kept /app/changed)`)
 	}),
+	"image-or-root is the image's user, and root only if it names none": inImage(func(t *testing.T, s *Suite) {
+		for user, want := range map[string]string{"": "root", "agent": "agent", "nobody": "nobody"} {
+			s.in(s.Pull(t, v1.Config{User: user})).Create(t, "user: image-or-root", nil).Want(want, `whoami`)
+		}
+	}),
 	"an image's user that does not exist is no verdict on a job": inImage(func(t *testing.T, s *Suite) {
 		_, err := s.in(s.Pull(t, v1.Config{User: "ghost"})).Try(t, "", nil)
 		if err == nil || errors.As(err, new(*tiers.Refusal)) || !strings.Contains(err.Error(), `its user: "ghost" is not a user`) {

@@ -21,6 +21,13 @@ var users = cases{
 			b.Want(want+" "+want, `whoami > "$HOME/f" && echo >> given && echo $(id -u) $(id -g) $(stat -c '%u %g' given)`)
 		}
 	},
+	"the folders that all users share are root's, where there are several": func(t *testing.T, s *Suite) {
+		b := s.Create(t, "", nil)
+		b.Want("", `for d in /tmp /var/tmp /dev/shm; do mkdir $d/own && rm -r $d/own || exit; done`)
+		if s.hasManyIDs() {
+			b.Want("0:1777 0:1777 0:1777", `echo $(stat -c %u:%a /tmp /var/tmp /dev/shm)`)
+		}
+	},
 	"a user that does not exist is refused": func(t *testing.T, s *Suite) {
 		for _, user := range []string{"stranger", "root:strangers", "70000"} {
 			s.Refused(t, "user: '"+user+"'", nil)

@@ -138,6 +138,18 @@ func (l *layout) addAccounts() {
 	}
 }
 
+// onlyRoot is a policy for PAM, in place of the host's, under which root may act for any account and nobody else for any.
+const onlyRoot = "auth required pam_rootok.so\naccount required pam_permit.so\nsession required pam_permit.so\npassword required pam_deny.so\n"
+
+// addAdministration adds what adduser, su and daemons expect of a writable root, and the host's folders lack.
+func (l *layout) addAdministration() {
+	l.add(entry{path: "/run", kind: folder})
+	l.add(entry{path: "/etc/skel", kind: folder})
+	if l.image.read("/etc/pam.d/other") == "" {
+		l.addFile("/etc/pam.d/other", onlyRoot)
+	}
+}
+
 func accountName(known map[int]string, id int) string {
 	if name, ok := known[id]; ok {
 		return name

@@ -43,7 +43,9 @@ func (l *layout) addPrivateWrites(paths []string) error {
 				Hint:   "list the folders under filesystem_config.writable_paths; /workspace, /tmp and HOME are always writable",
 			}
 		}
-		paths = []string{"/"}
+		if paths = []string{"/"}; !l.image.named() {
+			l.addAdministration()
+		}
 	}
 	for _, p := range paths {
 		if !path.IsAbs(p) {

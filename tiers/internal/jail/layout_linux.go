@@ -23,6 +23,8 @@ const (
 	defaultWorkspace = "/workspace"
 	providedFolder   = "/etc/sbx"
 	graderFolder     = "/grader"
+	// imageOrRoot, as a capability's user, picks whom Docker would.
+	imageOrRoot = "image-or-root"
 )
 
 type kind int
@@ -98,8 +100,12 @@ func newLayout(view *hostview.View, spec tiers.Spec, checkpoint string, have ids
 	l.info = tiers.Info{Provided: providedFolder, Path: view.Path, Enforcement: []string{"namespaces", "seccomp"}}
 	l.image = &image{Image: spec.Image, layer: checkpoint}
 	user, workdir, home := l.image.describe(&l.info)
-	if l.user, err = lookUp(cmp.Or(spec.Capability.User, user, "nobody"), l.image.read("/etc/passwd"), l.image.read("/etc/group"), have); err != nil {
-		if spec.Capability.User == "" && l.image.named() {
+	named, otherwise := spec.Capability.User, "nobody"
+	if named == imageOrRoot {
+		named, otherwise = "", "root"
+	}
+	if l.user, err = lookUp(cmp.Or(named, user, otherwise), l.image.read("/etc/passwd"), l.image.read("/etc/group"), have); err != nil {
+		if named == "" && l.image.named() {
 			err = l.image.unusable("its "+err.Error(), "name another with the key user")
 		}
 		return nil, err

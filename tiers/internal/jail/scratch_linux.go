@@ -22,7 +22,7 @@ func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
 	for _, e := range l.entries {
 		var err error
 		if e.backing != "" {
-			err = makeBacking(dir, e)
+			err = makeBacking(id, dir, e)
 		}
 		if e.isRoot && e.inImage && err == nil {
 			err = adopt(id, dir, e, dir.Join(e.backing))
@@ -44,7 +44,7 @@ func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
 	return l.makePoints(id, dir)
 }
 
-func makeBacking(dir *scratch.Dir, e *entry) error {
+func makeBacking(id *identity, dir *scratch.Dir, e *entry) error {
 	if e.backing == scratch.Grader {
 		return dir.MakeGrader()
 	}
@@ -54,6 +54,10 @@ func makeBacking(dir *scratch.Dir, e *entry) error {
 	}
 	if e.common && err == nil {
 		err = os.Chmod(dir.Join(e.backing), fs.ModePerm|fs.ModeSticky)
+		// The owner of a sticky folder may replace what other users keep there.
+		if root := id.owner(0, 0); root != nil && err == nil {
+			err = os.Lchown(dir.Join(e.backing), root.UID, root.GID)
+		}
 	} else if e.layer != "" && err == nil {
 		var saved fs.FileInfo
 		if saved, err = os.Lstat(e.layer); err == nil {
