@@ -52,6 +52,20 @@ func randomHex(bytes int) string {
 
 // CreateSandbox makes one, which lasts until it is destroyed or has been idle for too long.
 func (c *Client) CreateSandbox(ctx context.Context, o SandboxOptions) (*Sandbox, error) {
+	request, err := c.SandboxRequest(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	made, err := send[jobs.Sandbox](ctx, c, http.MethodPut, "/sandboxes/"+randomHex(6), request)
+	if err != nil {
+		return nil, err
+	}
+	return c.Sandbox(made.ID), nil
+}
+
+// SandboxRequest returns the body of the API's request for a new sandbox, for
+// a program that sends that itself. It uploads an image that is on disk.
+func (c *Client) SandboxRequest(ctx context.Context, o SandboxOptions) (json.RawMessage, error) {
 	request := api.Creation{Toolbox: o.Toolbox, Home: c.home, SandboxSpec: jobs.SandboxSpec{
 		Name: o.Name, From: o.From, Env: o.Env, Context: o.Context, Labels: o.Labels, Requires: o.Requires, IdleSeconds: o.Idle.Seconds(),
 	}}
@@ -75,11 +89,7 @@ func (c *Client) CreateSandbox(ctx context.Context, o SandboxOptions) (*Sandbox,
 	if err != nil {
 		return nil, err
 	}
-	made, err := send[jobs.Sandbox](ctx, c, http.MethodPut, "/sandboxes/"+randomHex(6), request)
-	if err != nil {
-		return nil, err
-	}
-	return c.Sandbox(made.ID), nil
+	return json.Marshal(request)
 }
 
 // Inherited returns the variables of this process that a capability lets a job on any machine have.

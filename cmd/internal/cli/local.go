@@ -58,6 +58,90 @@ The Go library and sbx create do this by themselves.`,
 	operator.register(command)
 	command.Flags().StringVar(&home, "background", "", "be the worker of this `name`")
 	_ = command.Flags().MarkHidden("background")
+	command.AddCommand(a.localRequestCommand(), a.localSubmitCommand())
+	return command
+}
+
+func (a *app) localRequestCommand() *cobra.Command {
+	c := &creation{app: a}
+	var stdin bool
+	command := &cobra.Command{
+		Use:   "request",
+		Short: "Turn this machine's files into the API's request for a sandbox",
+		Long: `Print, as JSON, the body with which a program creates the sandbox that sbx create would. An
+image on disk is sent to the server, and no sandbox is made.`,
+		Example: `  sbx local request --config capability.yaml`,
+		Args:    arguments(0, 0),
+		RunE:    func(command *cobra.Command, _ []string) error { return c.printRequest(command.Context(), stdin) },
+	}
+	c.capabilityFlags.register(command)
+	c.operator.register(command)
+	command.Flags().StringVar(&c.from, "from", "", "start from the `checkpoint`, whose capability then lies under the others")
+	command.Flags().BoolVar(&stdin, "stdin", false, "read a capability from stdin, in place of --config; its paths start at the current folder")
+	command.MarkFlagsMutuallyExclusive("stdin", "config")
+	return command
+}
+
+func (c *creation) printRequest(ctx context.Context, stdin bool) error {
+	c.idle = spanFlag(jobs.DefaultIdle)
+	o, err := c.options(ctx)
+	if err == nil && stdin {
+		o.Capability, err = c.withStdin(o.Capability)
+	}
+	if err != nil {
+		return exitWith(exitBadInput, err)
+	}
+	for _, warning := range o.Capability.Warnings() {
+		c.warn(warning)
+	}
+	return c.withHome(ctx, &c.operator, o.Capability, func(api *client.Client) error {
+		if api.Home() != "" && !o.Capability.Stated("sandbox_tier") && onlyLandlock(ctx, api) {
+			c.warn("the seccomp tier does not work here; using the weaker landlock tier, see sbx doctor")
+			o.Capability = o.Capability.WithTier(capability.TierLandlock)
+		}
+		request, err := api.SandboxRequest(ctx, o)
+		if err != nil {
+			return err
+		}
+		return jsonLines(os.Stdout).Encode(request)
+	})
+}
+
+// withStdin lays the capability on stdin over another, and the flags over both.
+func (c *creation) withStdin(under *capability.Capability) (*capability.Capability, error) {
+	v, err := input.Parse("capability", "capability", os.Stdin)
+	if err != nil {
+		return nil, err
+	}
+	if under, err = under.Merge(v); err != nil {
+		return nil, err
+	}
+	return c.over(under)
+}
+
+func (a *app) localSubmitCommand() *cobra.Command {
+	s := &submission{runner: runner{app: a, detach: true}, inherited: map[string]string{}}
+	command := &cobra.Command{
+		Use:   "submit FILE",
+		Short: "Submit a batch file for a program, and print the batch's id",
+		Long: `As sbx submit --detach, but with no server the batch goes to a worker in the background. That
+allows a mount or a weak tier only by the operator's flags.`,
+		Example: `  sbx local submit batch.yaml`,
+		Args:    arguments(1, 1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.withHome(command.Context(), &s.operator, capability.Default(), func(c *client.Client) error {
+				s.fleet = c
+				return s.submit(command.Context(), args, false)
+			})
+		},
+	}
+	s.capabilityFlags.register(command)
+	s.operator.register(command)
+	flags := command.Flags()
+	flags.StringArrayVar(&s.set, "set", nil, "as for sbx submit: a template field's `NAME=value`")
+	flags.StringVar(&s.name, "name", "", "as for sbx submit: the batch's `name`")
+	flags.IntVar(&s.limit, "limit", 0, "as for sbx submit: only the first `N` jobs")
+	flags.BoolVar(&s.newRun, "new", false, "as for sbx submit: never resume")
 	return command
 }
 
