@@ -49,5 +49,7 @@ $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 	mv bin/golangci-lint $@
 
+include client/python/python.mk
+
 clean:
 	rm -rf bin

@@ -1,0 +1,51 @@
+"""One event loop in a thread of its own, on which the blocking calls run."""
+
+import asyncio
+import concurrent.futures
+import os
+import threading
+from collections.abc import Awaitable
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+
+class _Background:
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            if not self._loop:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=self._loop.run_forever, name="sbx", daemon=True).start()
+            return self._loop
+
+
+_background = _Background()
+if hasattr(os, "register_at_fork"):  # a child has no threads
+    os.register_at_fork(after_in_child=_background.forget)
+
+
+def run(work: Awaitable[_T]) -> _T:
+    """Wait for the work. Ctrl-C cancels it, and waits until it has cleaned up."""
+    loop = _background.loop()
+    ended: concurrent.futures.Future[asyncio.Future[_T]] = concurrent.futures.Future()
+    tasks: list[asyncio.Future[_T]] = []
+
+    def start() -> None:
+        tasks.append(asyncio.ensure_future(work))
+        tasks[0].add_done_callback(ended.set_result)
+
+    loop.call_soon_threadsafe(start)
+    try:
+        task = ended.result()
+    except BaseException:
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        ended.result()
+        raise
+    return task.result()
