@@ -8,13 +8,13 @@ import { badge, clipped, countsOf, empty, table } from "./parts.js";
 const pageSize = 50;
 const sorts = { Score: "score", Time: "seconds", Tokens: "tokens", Cost: "cost" };
 
-function columnsFor(batch, jobs) {
+function columnsFor(batch, { jobs, current }) {
   const some = (test) => jobs.some(test);
   return [
     ["Job", (j) => h("a.name", { href: `#/job/${j.job_id}` }, clipped(j.id))],
     some((j) => j.task !== j.id) && ["Task", (j) => clipped(j.task)],
     some((j) => j.sample > 0) && ["Sample", (j) => j.sample, "number"],
-    ["Status", (j) => badge(j.state, j.limit)],
+    ["Status", (j) => (current || !["queued", "running"].includes(j.state) ? badge(j.state, j.limit) : "…")],
     ["Score", (j) => score(j.score), "number"],
     ["Time", (j) => j.seconds > 0 && span(j.seconds), "number"],
     batch.tokens_used > 0 && ["Tokens", (j) => j.tokens_used > 0 && count(j.tokens_used), "number"],
@@ -67,7 +67,7 @@ export function jobTable(visit, id) {
     return h("section", { id: "jobs" },
       h("div.row.filters", h("div.row.grow", chip("", batch.total), [...counts].map(([state, n]) => chip(state, n))),
         h("input", { type: "search", value: query.get("search"), placeholder: "Search id, task, label, message", "aria-label": "Search the jobs", oninput: search })),
-      page && [page.jobs.length ? table(columnsFor(batch, page.jobs), page.jobs, heading) : empty(page.current ? "No job matches." : "Reading the batch…"), pager()]);
+      page && [page.jobs.length ? table(columnsFor(batch, page), page.jobs, heading) : empty(page.current ? "No job matches." : "Reading the batch…"), pager()]);
   };
   return { render };
 }
