@@ -10,18 +10,20 @@ OLDER_DEEPAGENTS := 0.6.12
 
 python-env: $(PYENV)/installed
 
-$(PYENV)/installed: client/python/requirements.txt client/python/pyproject.toml client/python/python.mk | $(UV)
-	$(UV) venv --quiet --clear --no-python-downloads --python $(PYTHON) $(PYENV)
+$(PYENV)/installed: client/python/requirements.txt client/python/pyproject.toml client/python/python.mk | $(UV) $(PYENV)/pyvenv.cfg
 	$(UV) pip install --quiet --python $(PYENV) --no-deps --requirement $< --editable client/python
 	$(UV) pip install --quiet --python $(PYENV) --no-deps --target $(PYENV)/older deepagents==$(OLDER_DEEPAGENTS)
 	touch $@
+
+$(PYENV)/pyvenv.cfg: | $(UV)
+	$(UV) venv --quiet --no-python-downloads --python $(PYTHON) $(PYENV)
 
 $(UV):
 	$(PYTHON) -m pip install --quiet --no-compile --target bin/uv-$(UV_VERSION) uv==$(UV_VERSION)
 
 # Moves every pin to its newest version.
 python-pins: | $(UV)
-	cd client/python && ../../$(UV) pip compile --quiet --upgrade --python $(PYTHON) --no-header --no-annotate \
+	cd client/python && ../../$(UV) pip compile --quiet --upgrade --no-python-downloads --python $(PYTHON) --no-header --no-annotate \
 		--all-extras --group dev --output-file requirements.txt pyproject.toml
 
 lint-python: python-env

@@ -18,7 +18,7 @@ CALLS = [
 def reply(messages, *_):
     turn = sum(message.role == "tool" for message in messages)
     output = ModelOutput.from_content("mockllm", "done")
-    if turn < len(CALLS):
+    if turn < (len(CALLS) if "pears" in messages[0].text else 1):
         output = ModelOutput.for_tool_call("mockllm", *CALLS[turn])
     output.usage = ModelUsage()  # or the mock would download a tokenizer
     return output
@@ -37,8 +37,8 @@ def answer_file():
 def doubling():
     return Task(
         dataset=[
-            Sample("double it", target="42 pears", files={"given": n}, setup="echo 2 > /tmp/factor")
-            for n in ("21", "5")
+            Sample(f"count {fruit}", target="42 pears", files={"given": given}, setup="echo 2 > /tmp/factor")
+            for fruit, given in (("pears", "21"), ("apples", "5"))
         ],
         solver=[use_tools(bash(), text_editor()), generate()],
         scorer=answer_file(),

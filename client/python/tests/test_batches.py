@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import sbx
@@ -44,6 +46,27 @@ def test_a_batch_runs_and_is_read(client, sums, tmp_path):
     client.remove(batch)
     with pytest.raises(sbx.Error, match="no batch"):
         client.status(batch)
+
+
+def test_reports(client, fleet, sums):
+    first = client.wait(client.submit(sums, name="before"))
+    report = client.report(first, k=[1, 2], by="kind")
+    assert report == json.loads(fleet.run("report", first.id, "--k=1,2", "--by=kind", "--json"))
+    assert "pass@2" in client.report("before", k=2, format="text")
+    with pytest.raises(sbx.Error, match="3") as too_many:
+        client.report(first, k=3)
+    assert too_many.value.status == 400 and too_many.value.hint
+
+    second = client.wait(client.submit(sums, name="after", limit=1))
+    assert client.report(first, other=second, format="csv") == fleet.run("report", "before", "after", "--format=csv")
+
+
+def test_a_result_has_its_grader(client, tmp_path):
+    grader = {"shell": """echo looked; echo '{"score": 0.5, "style": 1}' > $SBX_SCORE_FILE"""}
+    (tmp_path / "graded.jsonl").write_text(json.dumps({"shell": "true", "grader": grader}))
+    (result,) = client.results(client.wait(client.submit(tmp_path / "graded.jsonl")))
+    assert (result.score, result.scores["style"]) == (0.5, 1)
+    assert (result.grader.status, result.grader.stdout) == ("completed", "looked\n")
 
 
 async def test_the_same_in_asyncio(fleet, sums):

@@ -49,7 +49,7 @@ def test_inspect_eval(tmp_path):
     subprocess.run([Path(sys.executable).with_name(command[0]), *command[1:]], cwd=tmp_path, check=True)
     log = read_eval_log(*(tmp_path / "logs").glob("*.eval"))
     assert log.status == "success", log.error
-    assert [one.scores["answer_file"].answer for one in log.samples] == ["42 pears", "10 pears"]
+    assert [one.scores["answer_file"].answer for one in log.samples] == ["42 pears", "10 apples"]
     assert log.results.scores[0].metrics["accuracy"].value == 0.5
 
 

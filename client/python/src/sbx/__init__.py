@@ -8,6 +8,7 @@ from sbx._client import AsyncClient
 from sbx._errors import (
     Error,
     NoRoomError,
+    PathError,
     RefusedError,
     RequestInterruptedError,
     SandboxEndedError,
@@ -42,6 +43,7 @@ __all__ = [
     "Grader",
     "LogChunk",
     "NoRoomError",
+    "PathError",
     "RefusedError",
     "RequestInterruptedError",
     "Result",

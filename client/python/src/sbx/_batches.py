@@ -3,13 +3,15 @@
 import asyncio
 import base64
 import hashlib
+import io
+import json
 import math
 import os
 import tempfile
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, Literal
 
 from sbx import _archive
 from sbx._errors import Error
@@ -22,8 +24,12 @@ _WAIT_SECONDS = 5.0
 _FOLLOW_SECONDS = 0.1
 
 
+def _name(batch: Batch | str) -> str:
+    return batch.id if isinstance(batch, Batch) else batch
+
+
 def _path(batch: Batch | str) -> str:
-    return "/batches" + segment(batch.id if isinstance(batch, Batch) else batch)
+    return "/batches" + segment(_name(batch))
 
 
 class BatchCalls:
@@ -140,6 +146,27 @@ class BatchCalls:
                 await asyncio.to_thread(_archive.write_file, Path(to), parts, content, mode)
             paths.append(Path(to, *parts))
         return paths
+
+    async def report(
+        self,
+        batch: Batch | str,
+        *,
+        k: int | Iterable[int] = (),
+        by: str | None = None,
+        other: Batch | str | None = None,
+        format: Literal["json", "text", "csv", "junit", "html"] = "json",
+    ) -> Any:
+        """Return a batch's scores and costs, or what changed from it to `other`, as `sbx report` does.
+
+        JSON comes as a dictionary, and any other format as a string.
+        """
+        if "" in (by, other):  # the API would read that as none
+            raise Error("by or other is empty", "leave it out, or give None")
+        ks = ",".join(map(str, k)) if isinstance(k, Iterable) else str(k)
+        query = {"k": ks or None, "by": by, "other": _name(other) if other else None, "format": format}
+        content = io.BytesIO()
+        await self._fetch(Request("GET", _path(batch) + "/report", query, silence=None), content)
+        return json.loads(content.getvalue()) if format == "json" else content.getvalue().decode()
 
     async def _fetch(self, request: Request, to: IO[bytes]) -> str:
         """Write all of an answer, and return its SHA-256."""

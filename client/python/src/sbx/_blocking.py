@@ -117,6 +117,7 @@ class Client:
     results = _iterating(AsyncClient.results)
     logs = _iterating(AsyncClient.logs)
     artifacts = _blocking(AsyncClient.artifacts)
+    report = _blocking(AsyncClient.report)
     cancel = _blocking(AsyncClient.cancel)
     retry = _blocking(AsyncClient.retry)
     remove = _blocking(AsyncClient.remove)

@@ -58,7 +58,7 @@ class TooLargeError(Error):
 
 
 class PathError(Error, OSError):
-    pass
+    """A path in a sandbox cannot be read or written."""
 
 
 class _NoFileError(PathError, FileNotFoundError):

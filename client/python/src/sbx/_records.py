@@ -76,6 +76,7 @@ class Grader:
     truncated: bool
     duration_ms: float
     resource_usage: Usage
+    refusals: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
