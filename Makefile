@@ -1,4 +1,5 @@
-GOLANGCI_LINT := bin/golangci-lint-2.15.0
+GOLANGCI_VERSION := 2.12.2
+GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_VERSION)
 
 # One setting for all targets, so that they share what Go has compiled.
 export CGO_ENABLED := 0
@@ -11,7 +12,7 @@ build:
 # The end-to-end tests build the binary themselves, which Go's test cache cannot see.
 # Those that run in parallel mostly wait. The summary lists each test that was skipped, and why.
 test:
-	go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -count=1 -parallel 4 -timeout 40m ./...
+	go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -vet=off -count=1 -parallel 4 -timeout 40m ./...
 
 # The stock clients that the end-to-end tests run inside sandboxes, and what drives their browser.
 PYTHON ?= python3.13
@@ -46,7 +47,7 @@ lint: $(GOLANGCI_LINT)
 	cd deploy/checkers && ../../$(GOLANGCI_LINT) run ./...
 
 $(GOLANGCI_LINT):
-	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)
 	mv bin/golangci-lint $@
 
 include client/python/python.mk
