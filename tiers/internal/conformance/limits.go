@@ -10,6 +10,9 @@ import (
 
 // limits holds for every tier. What the worker does at a limit is tested end to end.
 var limits = cases{
+	"the highest CPU limit ends nothing": func(t *testing.T, s *Suite) {
+		s.Create(t, "resource_limits: {max_cpu_seconds: 1000000000}", nil).Want("done", `i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done; echo done`)
+	},
 	"CPU time covers children": func(t *testing.T, s *Suite) {
 		b := s.Create(t, "", nil)
 		b.begin(b.Shell(`(while :; do :; done) & wait`))

@@ -12,6 +12,8 @@ import (
 )
 
 const (
+	// mostCPUSeconds can still be counted in nanoseconds. A limit that overflows kills at once.
+	mostCPUSeconds = 1 << 32
 	// mostFiles caps open files. Some programs walk every possible descriptor.
 	mostFiles = 1 << 16
 	// fileSlack lets one file get far enough past the disk limit for the monitor to see.
@@ -46,7 +48,7 @@ func (b Bounds) Apply(s *launch.Script) {
 	Rlimit(s, unix.RLIMIT_NOFILE, mostFiles)
 	Rlimit(s, unix.RLIMIT_FSIZE, uint64(b.Limits.MaxDiskMB<<20+fileSlack))
 	// Backstops, for a monitor that is late or stopped.
-	Rlimit(s, unix.RLIMIT_CPU, (uint64(b.Limits.MaxCPUSeconds)+2)*max(b.ClockSlack, 1))
+	Rlimit(s, unix.RLIMIT_CPU, min((uint64(b.Limits.MaxCPUSeconds)+2)*max(b.ClockSlack, 1), mostCPUSeconds))
 	if b.HostTasks > 0 {
 		Rlimit(s, unix.RLIMIT_NPROC, uint64(b.HostTasks))
 	}
