@@ -7,7 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"sbx/internal/api"
 )
@@ -25,10 +27,16 @@ func TestPython(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := sandboxed(t)
-			w.needPrograms("python3", "ps")
+			w.needPrograms("python3", "ps", "/usr/sbin/adduser")
 			cmd := w.command(append([]string{env + "/bin/python", "-m", "pytest", "-q", "--tb=short"}, args...)...)
 			cmd.Dir, cmd.Env = "../client/python", append(cmd.Env, "SBX_BIN="+sbx, "CI="+os.Getenv("CI"), "PYTHONPATH="+pythonPath)
-			got := w.launch(cmd).wait()
+			run := w.launch(cmd)
+			select {
+			case <-run.done:
+			case <-time.After(4 * patience): // it runs many tests
+				_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) // with its servers
+			}
+			got := run.wait()
 			if t.Log(got.stdout, got.stderr); got.code != 0 {
 				t.Errorf("pytest ended with the code %d", got.code)
 			}

@@ -105,7 +105,7 @@ class SbxEnvironment(BaseEnvironment):
             raise
         made = await self.ensure_dirs(self._mount_targets(writable_only=True))
         if made and made.return_code:
-            raise Error(f"cannot make Harbor's folders in the image: {made.stderr}")
+            raise Error(f"cannot make Harbor's folders in the image: exit code {made.return_code}: {made.stderr}")
         await self._upload_environment_dir_after_start()
 
     async def stop(self, delete: bool) -> None:
