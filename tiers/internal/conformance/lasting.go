@@ -138,6 +138,13 @@ var lasting = cases{
 			if got, err := b.get(tiers.Place{Path: plant(t, t.TempDir(), "secret")}); err == nil {
 				t.Errorf("read the host's %q", got)
 			}
+			// The first entry tells a folder from a file, whatever fails later.
+			var begun bytes.Buffer
+			b.Want("", `mkdir half && echo > half/locked && chmod 0 half/locked`)
+			checks = append(checks, [2]error{b.as.Get(t.Context(), tiers.Place{Path: "half"}, &begun), fs.ErrPermission})
+			if first, err := tar.NewReader(&begun).Next(); err != nil || first.Typeflag != tar.TypeDir {
+				t.Errorf("a folder that cannot be read whole starts with %+v, %v", first, err)
+			}
 		}
 		for i, check := range checks {
 			if !errors.Is(check[0], check[1]) {

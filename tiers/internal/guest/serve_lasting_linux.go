@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -75,10 +76,8 @@ func serveLasting(stream *yamux.Stream, inside Inside, r request) error {
 func sendData(stream io.Writer, write func(io.Writer) error) error {
 	out := bufio.NewWriterSize(pieces{stream}, 128<<10)
 	err := write(out)
-	if err == nil {
-		err = out.Flush()
-	}
-	return send(stream, reply{Fault: faultOf(err)})
+	flushed := out.Flush() // also what came before an error, which may be all that the reader wants
+	return send(stream, reply{Fault: faultOf(cmp.Or(err, flushed))})
 }
 
 type pieces struct{ stream io.Writer }
