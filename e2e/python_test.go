@@ -16,16 +16,14 @@ import (
 
 // TestPython runs the tests of client/python, which start their own servers and workers.
 func TestPython(t *testing.T) {
+	t.Parallel()
 	env, err := filepath.Abs("../bin/pyenv")
 	must(t, err)
 	if _, err := os.Stat(env + "/installed"); err != nil {
 		lacking(t, "this test needs `make python-env`")
 	}
-	// Each framework has a process of its own, and the last run takes all other files.
-	apart := []string{"inspect", "inspect_self_check", "harbor", "deepagents"}
 	pytest := func(name, pythonPath string, args ...string) {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			w := sandboxed(t)
 			w.needPrograms("python3", "ps", "/usr/sbin/adduser")
 			cmd := w.command(append([]string{env + "/bin/python", "-m", "pytest", "-q", "--tb=short"}, args...)...)
@@ -42,14 +40,8 @@ func TestPython(t *testing.T) {
 			}
 		})
 	}
-	var ignored []string
-	for _, name := range apart {
-		file := "tests/test_" + name + ".py"
-		ignored = append(ignored, "--ignore="+file)
-		pytest(name, "", file)
-	}
+	pytest("all", "")
 	pytest("deepagents_0.6", env+"/older", "tests/test_deepagents.py::TestStandardSuite")
-	pytest("package", "", ignored...)
 }
 
 func TestAProgramHasItsFilesReadForIt(t *testing.T) {
