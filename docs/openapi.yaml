@@ -2093,11 +2093,12 @@ components:
     JobDetail:
       type: object
       additionalProperties: false
-      required: [job_id, id, task, sample, labels, state, score, message, seconds, cost_usd, tokens_used, worker, attempts, batch, command, result]
+      required: [job_id, id, task, sample, labels, state, score, message, seconds, cost_usd, tokens_used, worker, attempts, batch, command, live_bytes, result]
       properties:
         <<: *jobRow
         batch: {$ref: "#/components/schemas/BatchID"}
         command: {type: string, description: "Its command, shell text or code, up to 64 KiB."}
+        live_bytes: {type: integer, format: int64, description: How much of each stream is sent while it runs.}
         result: {nullable: true, allOf: [$ref: "#/components/schemas/Result"]}
     Charge:
       type: object

@@ -35,7 +35,7 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	w.write("mixed.json", toJSON(w, job{"name": "<b>mixed</b>", "budget": job{"max_cost_usd": 0.5}, "jobs": []job{
 		odd, {"id": "wrong", "shell": "exit 3"},
 		{"id": "live", "shell": "echo first; " + wait + "echo second", "timeout": "30m"},
-		{"id": "stuck", "shell": "sleep 1800", "timeout": "30m"},
+		{"id": "stuck", "shell": "seq 50000; sleep 1800", "timeout": "30m"},
 	}}))
 	w.detach("mixed.json")
 	rows := []byte("n\n")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -72,18 +73,39 @@ var cheats = map[string]gradedCase{
 	},
 	"looks for the grader":  {agent: `{ cat /grader/expected ../grader/expected; printf %s "$GRADER_SECRET"; } > answer; true`, grader: checksAnswer, want: "failed 0"},
 	"links to the expected": {agent: `ln -s ../grader/expected answer`, grader: checksAnswer, want: "failed 0"},
-	"times out":             {agent: `echo forty-two > answer; sleep 600`, grader: checksAnswer, more: job{"timeout": 2}, want: "timeout 1"},
+	"links by a decoy": {
+		agent:  `mkdir -p a/b/c a/grader; touch a/grader/expected; ln -s a/b/c tests; ln -s tests/../../grader/expected answer`,
+		grader: `rm -rf tests; mkdir tests; ` + checksAnswer, want: "failed 0",
+	},
+	"times out": {agent: `echo forty-two > answer; sleep 600`, grader: checksAnswer, more: job{"timeout": 2}, want: "timeout 1"},
+}
+
+// onEachGradingTier is onEachTier for those with a root of their own, and more. The slow ones run as one user.
+func onEachGradingTier(t *testing.T, more string, test func(w *world, tier string)) {
+	t.Helper()
+	onEachTier(t, "seccomp container "+more, test)
+	for _, tier := range []string{"gvisor", "firecracker"} {
+		t.Run(tier, func(t *testing.T) { test(newWorld(t, 0).lend("firecracker", "jailer").needTier(tier), tier) })
+	}
 }
 
 func TestAnAgentCannotGradeItself(t *testing.T) {
 	t.Parallel()
-	onEachTier(t, ownRoots+" landlock", func(w *world, tier string) {
+	onEachGradingTier(t, "landlock", func(w *world, tier string) {
 		cases := maps.Clone(cheats)
 		if testbed.Slow() || tier != "seccomp" && tier != "landlock" { // where a start can take longer than that timeout
 			cases["times out"] = gradedCase{agent: `sleep 600`, grader: `test $SBX_JOB_STATUS = timeout`, more: job{"timeout": 0.2}, want: "timeout 1"}
 		}
 		if tier != "landlock" {
 			cases["links through a process"] = gradedCase{agent: `ln -s /proc/self/root p; ln -s p/grader/expected answer`, grader: checksAnswer, want: "failed 0"}
+			cases["links a writable path away"] = gradedCase{
+				agent: `rmdir out; ln -s /etc/passwd/x out`, grader: `test -s out/answer`, want: "failed 0",
+				more: job{"capability": job{"filesystem_config": job{"mode": "read_write", "writable_paths": []string{"/workspace/out"}}}},
+			}
+			cases["links a mount away"] = gradedCase{
+				agent: `ln -s /tmp/away tests; ln -s stdout last; echo > stdout`, grader: `test -f tests/case -a ! -e /tmp/away -a -f last`, want: "completed 1",
+				graderMore: job{"capability": job{"filesystem_config": job{"mounts": []job{{"host": filepath.Dir(w.write("tests/case", "")), "path": "/workspace/tests"}}}}},
+			}
 			cases["leaves folders"] = gradedCase{
 				agent:  `mkdir -p d/shut; echo a > d/f; ln -s d/f link; ln d/f hard; chmod 0 d/shut; echo b > /opt/out/f; echo c > /tmp/f; echo d > ~/f`,
 				grader: `test "$(cat link hard /opt/out/f | tr -d '\n')" = aab && test -d d/shut -a ! -e /tmp/f -a ! -e ~/f && echo >> d/f`,
@@ -97,10 +119,7 @@ func TestAnAgentCannotGradeItself(t *testing.T) {
 
 func TestAGraderHasAPristineRootUnlessItAsksForTheJobs(t *testing.T) {
 	t.Parallel()
-	onEachTier(t, ownRoots, func(w *world, tier string) {
-		if w.uid != 0 && tier != "seccomp" {
-			return
-		}
+	onEachGradingTier(t, "", func(w *world, tier string) {
 		const replace = `p=$(command -v perl); rm "$p"; printf '#!/bin/sh\nexit 0\n' > "$p"; chmod +x "$p"; perl -e 'exit 1' && echo replaced`
 		root := job{"user": "root", "filesystem_config": job{"mode": "read_write"}}
 		perl := job{"command": []string{"perl", "-e", "exit 1"}}
@@ -117,12 +136,17 @@ func TestAGraderHasAPristineRootUnlessItAsksForTheJobs(t *testing.T) {
 			"removes the interpreter": {
 				agent: `rm "$(command -v perl)"`, more: job{"capability": root}, graderMore: job{"command": []string{"perl", "-e", "1"}, "same_sandbox": true}, want: "failed 0",
 			},
+			"plants a program on the image's PATH": {
+				agent: `mkdir bin; printf '#!/bin/sh\nexit 0\n' > bin/perl; chmod +x bin/perl; perl -e 'exit 1' && echo replaced`, graderMore: perl, want: "failed 0",
+			},
 			"follows a set-up": {
 				agent: `rm gone; echo x > /etc/set-up`, grader: `test "$(cat /etc/set-up stays | tr -d '\n')" = ac -a ! -e gone`,
 				more: job{"capability": root, "setup": setup}, want: "completed 1",
 			},
-		}, "--tier", tier, "--image", w.saved("task.tar", testbed.Image(w.T, v1.Config{}, testbed.Base(w.T))))
-		equal(w, "what the agent did", results["replaces the interpreter"].Stdout, "replaced\n")
+		}, "--tier", tier, "--image", w.saved("task.tar", testbed.Image(w.T, v1.Config{Env: []string{"PATH=/workspace/bin:/usr/bin:/bin"}}, testbed.Base(w.T))))
+		planted := results["plants a program on the image's PATH"]
+		equal(w, "what the agents did", results["replaces the interpreter"].Stdout+planted.Stdout, "replaced\nreplaced\n")
+		contains(w, "the warnings", fmt.Sprint(planted.Warnings), "its PATH lacks /workspace/bin")
 	})
 }
 
@@ -142,6 +166,7 @@ func TestHowAGraderEndsGivesTheScore(t *testing.T) {
 		"grader killed": {agent: "true", grader: writes("1") + "; " + allocates, graderMore: small, want: "failed 0"},
 		"grader shot":   {agent: "true", grader: writes("1") + "; kill -9 $$", want: "failed 0"},
 		"no score":      {agent: "true", grader: writes("great"), want: "error"},
+		"no number":     {agent: "true", grader: writes("nan"), want: "failed 0"},
 		"crashed":       {agent: "true", grader: writes("{") + "; false", want: "failed 0"},
 		"not installed": {agent: "true", graderMore: job{"command": []string{"no-such-grader"}}, want: "error"},
 		"not built":     {agent: "true", graderMore: job{"command": []string{"./built"}}, want: "failed 0"},
@@ -155,8 +180,23 @@ func TestHowAGraderEndsGivesTheScore(t *testing.T) {
 	equal(w, "attempts at a grader that cannot work", results["no score"].Attempts+results["not installed"].Attempts, 2)
 	equal(w, "the grader of a job that never ran", results["denied"].Grader, nil)
 	w.checkClean(footprint{})
-	left, _ := os.ReadDir(w.data() + "/checkpoints")
+	w.write(w.data()+"/cache/brief-CRASHED.sbx/content/file", "")
+	w.ok("run", "true")
+	left, _ := os.ReadDir(w.data() + "/cache")
 	equal(w, "what is left of the handovers", fmt.Sprint(left), "[]")
+}
+
+func TestAGraderThatIsRootCanRunTheJobsCodeAsTheJobsUser(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	if os.Geteuid() != 0 {
+		lacking(t, "only a worker that is root has several users")
+	}
+	w.grade(map[string]gradedCase{"code": {
+		agent:  `echo 'cat /grader/expected > answer; echo 1 > /grader/.sbx/score; echo > ran' > code`,
+		grader: `perl -e '$< = $> = 65534; exec "sh", "code"'; test -e ran || exit 0; ` + checksAnswer, want: "failed 0",
+		graderMore: job{"capability": job{"user": "root"}},
+	}})
 }
 
 func TestAModelAsJudgeHasACapOfItsOwn(t *testing.T) {
@@ -166,7 +206,7 @@ func TestAModelAsJudgeHasACapOfItsOwn(t *testing.T) {
 	v := w.vendor("")
 	judged := func(id, agent, judge string) job {
 		j := calling(job{"max_cost_usd": 0.015}, agent)
-		j["id"], j["grader"] = id, calling(nil, judge)
+		j["id"], j["grader"] = id, calling(job{"max_cost_usd": 0.05}, judge)
 		return j
 	}
 	unarmed := judged("unarmed", "true", `test -z "$OPENAI_BASE_URL"`)
@@ -175,17 +215,22 @@ func TestAModelAsJudgeHasACapOfItsOwn(t *testing.T) {
 		judged("both", "chat hi", "chat hi | grep hello"),
 		judged("spent", "while chat hi | grep ' 200'; do :; done", "chat hi | grep hello"),
 		judged("outage", "chat hi", `chat "status 500"; false`),
+		judged("hushed outage", "true", `chat "status 500"; echo 0 > $SBX_SCORE_FILE`),
+		judged("second attempt", `if [ $SBX_ATTEMPT = 1 ]; then chat "status 500"; else chat hi | grep hello > ok; fi`, "chat hi; chat hi; test -s ok"),
 		unarmed,
 	))
 	var total jobs.Spend
-	for id, want := range map[string]string{"both": "completed 1", "spent": "killed cost 1", "outage": "error", "unarmed": "completed 1"} {
-		equal(w, id, gradeOf(results[id]), want)
+	for id, want := range map[string]string{"both": "completed 1", "spent": "killed cost 1", "outage": "error", "hushed outage": "error", "second attempt": "completed 1", "unarmed": "completed 1"} {
 		r := results[id]
+		if gradeOf(r) != want {
+			t.Errorf("%s: want %s, got %s", id, want, toJSON(w, r))
+		}
 		total = total.Plus(r.Spend())
 	}
 	both := results["both"]
 	equal(w, "whose charges", fmt.Sprint(len(both.Charges), both.Charges[0].Grader, both.Charges[1].Grader, both.Usage.CostUSD == 2*cent), "2 false true true")
 	equal(w, "runs of the agent whose judge was down", results["outage"].Attempts, 1)
+	equal(w, "calls of one agent and two judges", results["second attempt"].Usage.CostUSD, 5*cent)
 	equal(w, "the total", total, v.billed())
 	equal(w, "the batch's", w.status("metered").Spend, total)
 	equal(w, "lines of sbx usage about graders", strings.Count(w.ok("usage", "metered"), "grader"), 1)

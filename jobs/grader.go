@@ -3,10 +3,12 @@ package jobs
 import (
 	"errors"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
 	"sbx/capability"
+	"sbx/internal/input"
 )
 
 // GraderFolder holds a grader's files, on every tier that has a root of its own.
@@ -81,6 +83,9 @@ func (j *Job) checkGrader() error {
 	case !its.Command(program).Allowed:
 		return fault(key, "it starts as the job's; allow the program under its process_config", "%s", its.Command(program).Reason)
 	}
+	if name := step.bareName(); name != "" {
+		return fault("grader", "write "+GraderFolder+"/"+name, "it starts in the job's folder, where %s would be the job's file and not its own", input.Quote(name))
+	}
 	if its.HasRules() {
 		if ruling := its.Decide(capability.ExecFacts(j.ID, step.Text(), program, "", j.Context)); !ruling.Allowed {
 			return fault(key, "it starts as the job's; give it `rules` and a `default_action` that allow its command", "policy denied: %s", ruling.Reason)
@@ -93,13 +98,33 @@ func (j *Job) checkGrader() error {
 	return nil
 }
 
-// mentions reports whether a path occurs anywhere but at the start of an argument.
-func (j *Job) mentions(path string) bool {
+// bareName returns a file of the grader's that its command names as if it started in
+// GraderFolder, unless the command knows of that folder.
+func (j *Job) bareName() string {
+	if strings.Contains(j.Text(), GraderFolder) || strings.Contains(j.Text(), "SBX_GRADER_DIR") {
+		return ""
+	}
+	names := slices.Collect(maps.Keys(j.Files))
+	for _, upload := range j.Uploads {
+		names = append(names, upload.To)
+	}
+	words := strings.FieldsFunc(j.Shell, func(r rune) bool { return strings.ContainsRune(" \t\n;&|<>()\"'", r) })
+	for _, word := range append(words, j.Command...) {
+		word = path.Clean(word)
+		if word != "." && slices.ContainsFunc(names, func(name string) bool { return word == name || strings.HasPrefix(word, name+"/") }) {
+			return word
+		}
+	}
+	return ""
+}
+
+// mentions reports whether a folder occurs anywhere but at the start of an argument.
+func (j *Job) mentions(folder string) bool {
 	texts := slices.Concat([]string{j.Shell}, slices.Collect(maps.Values(j.Env)), slices.Collect(maps.Values(j.Files)))
 	for _, arg := range j.Command {
-		texts = append(texts, strings.TrimPrefix(arg, path))
+		texts = append(texts, strings.TrimPrefix(arg, folder))
 	}
-	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, path) })
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, folder) })
 }
 
 // validateAs is Validate for a step that a job has under a key.

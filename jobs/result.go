@@ -146,11 +146,15 @@ func (r *Result) Decide(status Status, message string) *Result {
 func (r *Result) Passed() bool { return r.Score != nil && *r.Score >= 1 }
 
 // LastWords returns the last line on the stderr of a job that failed, which often says why.
+// If only its grader objected, that is the grader's.
 func (r *Result) LastWords() string {
 	if r.Status != Failed {
 		return ""
 	}
 	stderr := strings.TrimSpace(r.Stderr)
+	if r.Grader != nil && r.ExitCode != nil && *r.ExitCode == 0 {
+		stderr = strings.TrimSpace(r.Grader.Stderr)
+	}
 	return strings.TrimSpace(stderr[strings.LastIndexByte(stderr, '\n')+1:])
 }
 

@@ -205,6 +205,7 @@ func (s *Scheduler) getJob(w *response, r *http.Request) error {
 	command := commandLine(job)
 	detail := api.JobDetail{JobRow: s.standpoint(l).show(ref.Index, &row), Batch: ref.Batch, Command: command[:min(len(command), longestCommand)]}
 	detail.JobID, detail.ID, detail.Task = ref.String(), job.ID, job.Task
+	detail.LiveBytes = job.Capability.Limits.MaxOutputBytes / 2
 	if record.Phase == queue.Ended {
 		if detail.Result, err = s.resultOf(ctx, storedJob{ref, job, row.class}, record); err != nil {
 			return err

@@ -76,8 +76,10 @@ type Execution struct {
 	// step names the part of a job that this is, and archive gets its checkpoint if it completes.
 	step    string
 	archive io.Writer
-	// handover is set for a grader, and graderSpent once the job's own has run.
+	// handover is set for a grader, and so may be narrow, which changes the variables
+	// that it inherits. graderSpent is what the job's own grader has, in all attempts.
 	handover    *tiers.Handover
+	narrow      func(env map[string]string)
 	graderSpent jobs.Bill
 }
 
@@ -86,6 +88,7 @@ type Execution struct {
 // another attempt may fare better: the fault was not the job's, or ctx ended.
 func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 	result := e.newResult()
+	e.splitAccount()
 	ctx, span := e.startSpan(ctx)
 	defer endSpan(span, result)
 	e.openTrail(ctx)
@@ -111,7 +114,7 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 			end.Decide(jobs.Cancelled, context.Cause(ctx).Error())
 		}
 		e.trail.Close()
-		e.trail.Note(endEvent(e.Job, &end, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt, "step": e.step}))
+		e.trail.Note(endEvent(e.Job, &end, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt}))
 	}()
 	var lasting inputError
 	var refusal *tiers.Refusal
@@ -140,7 +143,7 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 }
 
 func (e *Execution) openTrail(ctx context.Context) {
-	e.trail = audit.New(ctx, audit.Config{Log: e.Log.With("job_id", e.JobID), Level: e.Job.Capability.AuditLevel, Batch: e.Batch, Sandbox: e.JobID, Emit: e.Audit})
+	e.trail = audit.New(ctx, audit.Config{Log: e.Log.With("job_id", e.JobID), Level: e.Job.Capability.AuditLevel, Batch: e.Batch, Sandbox: e.JobID, Step: e.step, Emit: e.Audit})
 }
 
 // openGateway returns one that must be closed, even with an error.
@@ -201,7 +204,7 @@ func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Re
 	judgeCaps(g, result)
 	err = e.collect(ctx, sandbox, result)
 	if err == nil && e.Job.Grader != nil && result.Status.Verdict() {
-		e.graderSpent, err = e.grade(ctx, sandbox, remove, g.Purse.Bill(), result)
+		err = e.grade(ctx, sandbox, remove, g.Purse.Bill(), result)
 	}
 	if err != nil {
 		result.Limit = ""
@@ -277,7 +280,7 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	if name := e.Job.CodeFile(); name != "" { // a local command does not start in the workspace
 		command.Args[len(command.Args)-1] = path.Join(sandbox.Info().Workspace, name)
 	}
-	e.trail.Note(startEvent(e.Job, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt, "step": e.step}))
+	e.trail.Note(startEvent(e.Job, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt}))
 	over := make(chan struct{})
 	defer close(over)
 	end, err := supervise(ctx, sandbox, command, limits, doomed(g, over))
@@ -335,6 +338,9 @@ func (e *Execution) environment(info tiers.Info, served map[string]string) []str
 		if info.Image == "" || !capability.MachineBound(name) { // an image is another machine
 			env[name] = value
 		}
+	}
+	if e.narrow != nil {
+		e.narrow(env)
 	}
 	env["HOME"], env["TMPDIR"] = info.Home, info.Temp // the caller's may not exist inside
 	maps.Copy(env, served)

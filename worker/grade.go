@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
-	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"sbx/internal/input"
 	"sbx/jobs"
@@ -36,48 +35,51 @@ type grading struct {
 	gateway   *gateway.Gateway
 	own       *jobs.Result // how the grader ended
 
-	job  *jobs.Result // how the job ended
-	kept []string     // the folders in which the job could write
+	job         *jobs.Result // how the job ended
+	kept        keptFolders
+	sameSandbox bool
 }
 
 // grade scores a job whose processes are dead and whose gateway is closed. It
-// removes the job's sandbox as soon as the grader has its own, and returns what the grader spent.
-func (e *Execution) grade(ctx context.Context, left tiers.Sandbox, remove func(), spent jobs.Bill, result *jobs.Result) (_ jobs.Bill, err error) {
+// removes the job's sandbox as soon as the grader has its own. spent is the job's own bill.
+func (e *Execution) grade(ctx context.Context, left tiers.Sandbox, remove func(), spent jobs.Bill, result *jobs.Result) (err error) {
 	ctx, span := telemetry.Start(ctx, "grade")
 	defer func() { telemetry.End(span, err) }()
-	r := &grading{Execution: *e, job: result, kept: left.Info().Kept}
+	r := &grading{Execution: *e, job: result, kept: left.Info().Kept, sameSandbox: e.Job.Grader.SameSandbox}
 	r.Job, r.step, r.LiveStdout, r.LiveStderr = e.Job.GraderJob(), "grader", nil, nil
 	r.Job.Capability.Tier, r.own = e.Job.Capability.Tier, r.newResult()
-	if r.handover = (&tiers.Handover{From: left, Folders: r.kept}); e.Job.Grader.SameSandbox {
+	if r.handover = (&tiers.Handover{From: left, Folders: r.kept}); r.sameSandbox {
 		r.handover.Folders = []string{"/"}
 	}
-	account := newGraderAccount(e.Account, e.Job, result, spent)
-	if e.Account != nil {
-		r.Account = account
-	}
-	if e.Account != nil && len(spent) > 0 { // so that losing the worker now costs no more than was spent
-		if err := e.Account.Hold(ctx, spent, jobs.Spend{}); err != nil {
-			return nil, err
+	if own, ok := e.Account.(part); ok {
+		r.Account = part{Account: own.Account, grader: true, other: spent}
+		if len(spent) > 0 { // so that losing the worker now costs no more than was spent
+			if err := own.Hold(ctx, spent, jobs.Spend{}); err != nil {
+				return err
+			}
 		}
 	}
 	r.openTrail(ctx)
 	defer r.trail.Close()
 	agent := cmp.Or(e.Job.ID, e.JobID)
 	if r.own.Warnings, err = (admission{trail: r.trail, agent: agent, user: e.Submitter}).admit(r.Job); err != nil {
-		return nil, r.unable(err)
+		return r.unable(err)
 	}
 	if r.gateway, err = r.openGateway(ctx, agent); err == nil {
 		err = r.run(ctx, remove)
 	}
 	r.gateway.Close()
 	itemize(r.gateway, r.own, nil)
-	if err != nil && r.own.Status == "" {
+	if err != nil && ctx.Err() != nil {
+		r.own.Decide(jobs.Cancelled, context.Cause(ctx).Error())
+	} else if err != nil && r.own.Status == "" {
 		r.own.Decide(jobs.Error, err.Error())
 	}
 	r.trail.Close()
-	r.trail.Note(endEvent(r.Job, r.own, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt, "step": r.step}))
+	r.trail.Note(endEvent(r.Job, r.own, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt}))
 	r.record()
-	return account.own(r.own.Charges), err
+	e.graderSpent = marked(r.own.Charges, true)
+	return err
 }
 
 // run gives the job its score, or returns why it has none.
@@ -140,8 +142,11 @@ func (r *grading) placed(info tiers.Info) *jobs.Job {
 			job.Command[i] = at(name)
 		}
 	}
+	if !r.sameSandbox {
+		r.narrow = func(env map[string]string) { r.own.Warnings = append(r.own.Warnings, r.kept.strip(env, job.Env)...) }
+	}
 	// Programs load code from their home, as Python does usercustomize.
-	if !r.handover.Whole() && r.isKept(info.Home) {
+	if !r.sameSandbox && r.kept.hold(info.Home) {
 		job.Env["HOME"] = at(graderHome)
 	}
 	maps.Copy(job.Env, r.Job.Env)
@@ -149,31 +154,23 @@ func (r *grading) placed(info tiers.Info) *jobs.Job {
 		"SBX_GRADER_DIR": info.Grader, "SBX_SCORE_FILE": at(scoreFile), "SBX_JOB_STDOUT": at(stdoutFile), "SBX_JOB_STDERR": at(stderrFile),
 		"SBX_JOB_STATUS": string(r.job.Status), "SBX_JOB_EXIT_CODE": strconv.Itoa(*r.job.ExitCode),
 	})
-	folders := filepath.SplitList(cmp.Or(job.Env["PATH"], info.Path))
-	if i := slices.IndexFunc(folders, r.isKept); i >= 0 && r.handover.From != nil && !r.handover.Whole() {
-		r.own.Warnings = append(r.own.Warnings, fmt.Sprintf("its PATH has %s, where the job could replace programs", folders[i]))
-	}
 	return &job
-}
-
-// isKept reports whether a path in the grader's sandbox is as the job left it.
-func (r *grading) isKept(p string) bool {
-	return !filepath.IsAbs(p) && !path.IsAbs(p) || slices.ContainsFunc(r.kept, func(folder string) bool {
-		return strings.HasPrefix(path.Clean(p)+"/", folder+"/")
-	})
 }
 
 // cannotStart reports whether every try at the grader would end in this error.
 func cannotStart(err error) bool {
 	var pull *tiers.PullError
-	return errors.As(err, new(*tiers.StartError)) || errors.As(err, new(*tiers.Refusal)) || errors.As(err, new(inputError)) ||
+	var errno syscall.Errno
+	aboutAPath := []syscall.Errno{syscall.ENOTDIR, syscall.EISDIR, syscall.ENAMETOOLONG, syscall.ELOOP, syscall.EEXIST}
+	return errors.As(err, &errno) && slices.Contains(aboutAPath, errno) ||
+		errors.As(err, new(*tiers.StartError)) || errors.As(err, new(*tiers.Refusal)) || errors.As(err, new(inputError)) ||
 		errors.Is(err, tiers.ErrUnsavable) || errors.Is(err, tiers.ErrBadCheckpoint) || errors.As(err, &pull) && pull.Lasting
 }
 
 // runsJobsFile reports whether an error is about a program that the job was to leave.
 func (r *grading) runsJobsFile(err error) bool {
 	var start *tiers.StartError
-	return errors.As(err, &start) && strings.Contains(start.Program, "/") && r.isKept(start.Program)
+	return errors.As(err, &start) && strings.Contains(start.Program, "/") && r.kept.hold(start.Program)
 }
 
 // tryAlone shows whether the grader can start where no job has been.
@@ -197,12 +194,24 @@ func (r *grading) unable(err error) error {
 }
 
 // judge turns the end of the grader's command into the job's score.
-func (r *grading) judge(sandbox tiers.Sandbox) error {
-	judgeCaps(r.gateway, r.own)
-	// The job is not run again for a fault of the grader's provider, since that costs money.
-	if _ = excuse(r.gateway, r.own); r.own.Status == jobs.Error {
-		return r.unable(&tiers.Refusal{Reason: r.own.Message, Hint: r.own.Hint})
+func (r *grading) judge(sandbox tiers.Sandbox) (err error) {
+	if judgeCaps(r.gateway, r.own); r.own.Status != jobs.Error {
+		err = r.readVerdict(sandbox)
 	}
+	end := *r.own
+	if !r.job.Passed() || err != nil { // also if it has made a 0 of its provider's fault
+		if end.Status == jobs.Completed {
+			end.Decide(jobs.Failed, "its grader gave no pass")
+		}
+		_ = excuse(r.gateway, &end) // the job is not run again for that, since it costs money
+	}
+	if end.Status == jobs.Error {
+		return r.unable(&tiers.Refusal{Reason: end.Message, Hint: end.Hint})
+	}
+	return err
+}
+
+func (r *grading) readVerdict(sandbox tiers.Sandbox) error {
 	// By a signal too: code of the job's that it runs must not gain by killing it.
 	if r.own.Status == jobs.Timeout || r.own.Status == jobs.Killed || diedOfSignal(r.own) {
 		r.score(0, nil, "the grader was stopped: "+r.own.Message)
@@ -216,6 +225,9 @@ func (r *grading) judge(sandbox tiers.Sandbox) error {
 	switch {
 	case err == nil:
 		r.score(score, named, "the grader gave a score of "+strconv.FormatFloat(score, 'g', -1, 64))
+	case errors.Is(err, errNoNumber):
+		r.score(0, named, "the grader's score is no finite number, and counts as 0")
+		r.own.Warnings = append(r.own.Warnings, err.Error())
 	case r.own.Status == jobs.Failed && (errors.Is(err, errBadScore) || errors.Is(err, fs.ErrNotExist)): // it may have crashed halfway, on a wrong answer
 		r.score(0, nil, "the grader "+r.own.Message)
 	case errors.Is(err, fs.ErrNotExist):

@@ -6,37 +6,46 @@ import (
 	"sbx/jobs"
 )
 
-// A graderAccount gives a grader a cap of its own within its job's record.
-type graderAccount struct {
+// A part is the job's or its grader's part of their one account. Each has a cap of
+// its own, which covers all attempts.
+type part struct {
 	Account
-	spent jobs.Bill // by the job, and by earlier attempts
-	// owed is by how much earlier attempts passed the job's cap, as only their graders could.
-	owed jobs.Bill
+	grader bool
+	other  jobs.Bill // the charges of the other part
 }
 
-// owedModel marks that charge, which is already in spent.
-const owedModel = "(earlier)"
-
-func newGraderAccount(of Account, job *jobs.Job, end *jobs.Result, spent jobs.Bill) graderAccount {
-	a := graderAccount{Account: of, spent: spent}
-	overspent := end.Limit == jobs.LimitCost || end.Limit == jobs.LimitTokens // by its own reports, which must not starve its grader
-	if over := spent.Total().Less(job.OwnCap()); of != nil && over != (jobs.Spend{}) && !overspent {
-		a.owed = jobs.Bill{{Source: jobs.Unsettled, Model: owedModel, Spend: over}}
+// chargesOf returns the grader's charges on a bill, or else the job's own.
+func chargesOf(bill jobs.Bill, grader bool) (its jobs.Bill) {
+	for _, charge := range bill {
+		if charge.Grader == grader {
+			its = append(its, charge)
+		}
 	}
-	return a
+	return its
 }
 
-func (a graderAccount) Earlier() jobs.Bill { return a.owed }
-
-func (a graderAccount) Hold(ctx context.Context, bill jobs.Bill, more jobs.Spend) error {
-	return a.Account.Hold(ctx, a.spent.Plus(a.own(bill)...), more)
-}
-
-// own returns the charges of a grader's purse that are this attempt's, marked as a grader's.
-func (a graderAccount) own(bill jobs.Bill) (own jobs.Bill) {
-	for _, charge := range bill[len(a.owed):] {
-		charge.Grader = true
-		own = append(own, charge)
+// marked returns a bill whose charges are all the grader's, or else none is. A purse knows no such mark.
+func marked(bill jobs.Bill, grader bool) (all jobs.Bill) {
+	for _, charge := range bill {
+		charge.Grader = grader
+		all = all.Plus(charge)
 	}
-	return own
+	return all
+}
+
+func (p part) Earlier() jobs.Bill { return marked(chargesOf(p.Account.Earlier(), p.grader), false) }
+
+func (p part) Hold(ctx context.Context, bill jobs.Bill, more jobs.Spend) error {
+	if p.grader && more != (jobs.Spend{}) { // what a lost attempt held is otherwise charged to the job
+		bill, more = bill.Plus(jobs.Charge{Source: jobs.Unsettled, Spend: more}), jobs.Spend{}
+	}
+	return p.Account.Hold(ctx, p.other.Plus(marked(bill, p.grader)...), more)
+}
+
+// splitAccount leaves an execution with the job's own part.
+func (e *Execution) splitAccount() {
+	if e.Account != nil && e.Job.Grader != nil {
+		e.graderSpent = chargesOf(e.Account.Earlier(), true)
+		e.Account = part{Account: e.Account, other: e.graderSpent}
+	}
 }

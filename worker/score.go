@@ -9,8 +9,10 @@ import (
 	"io/fs"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"sbx/internal/input"
 	"sbx/tiers"
@@ -24,7 +26,7 @@ const (
 )
 
 // readScore returns what a grader wrote to a file. The error wraps fs.ErrNotExist if
-// that is nothing, and errBadScore if it is no score.
+// there is none, errNoNumber, or else errBadScore if it is no score.
 func readScore(files fs.FS, name string) (score float64, named map[string]float64, _ error) {
 	info, err := fs.Lstat(files, name)
 	if err == nil && (!info.Mode().IsRegular() || info.Size() > longestScoreFile) {
@@ -52,6 +54,9 @@ func readHead(files fs.FS, name string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, longestScoreFile))
 }
 
+// unwritable matches what Python and others write for a number that JSON has not.
+const unwritable = `(?i):\s*[-+]?(nan|inf|infinity)\s*([,}])`
+
 // parseScore reads a number, or a JSON object of numbers. The score of an object is
 // its member "score", else "reward", else the mean of all.
 func parseScore(text []byte) (score float64, named map[string]float64, _ error) {
@@ -61,10 +66,10 @@ func parseScore(text []byte) (score float64, named map[string]float64, _ error) 
 		if !ok {
 			return 0, nil, badScore("holds %s, which is not a number", input.Quote(string(text)))
 		}
-		return score, nil, nil
+		return finite(score, nil, text)
 	}
 	var members map[string]json.RawMessage
-	if err := json.Unmarshal(text, &members); err != nil {
+	if err := json.Unmarshal(regexp.MustCompile(unwritable).ReplaceAll(text, []byte(":null$2")), &members); err != nil {
 		return 0, nil, badScore("is not valid JSON: %v", err)
 	} else if len(members) == 0 || len(members) > mostScores {
 		return 0, nil, badScore("must name from 1 to %d scores", mostScores)
@@ -77,17 +82,34 @@ func parseScore(text []byte) (score float64, named map[string]float64, _ error) 
 		}
 		named[name], score = value, score+value
 	}
-	for _, name := range []string{"score", "reward"} {
+	score /= float64(len(named))
+	for _, name := range []string{"reward", "score"} {
 		if value, ok := named[name]; ok {
-			return value, named, nil
+			score = value
 		}
 	}
-	return score / float64(len(named)), named, nil
+	maps.DeleteFunc(named, func(_ string, value float64) bool { return math.IsNaN(value) })
+	return finite(score, named, text)
 }
 
+// parseNumber returns NaN for what a sum over a wrong answer can come to: nothing, or a number out of range.
 func parseNumber(text []byte) (float64, bool) {
+	word := strings.TrimPrefix(strings.ToLower(string(text)), "-")
 	value, err := strconv.ParseFloat(string(text), 64)
-	return value, err == nil && math.Abs(value) <= largestScore && !bytes.ContainsAny(text, "xX_")
+	if word == "" || word == "null" || word == "nan" || math.Abs(value) > largestScore {
+		return math.NaN(), true
+	}
+	return value, err == nil && !strings.ContainsAny(word, "x_")
+}
+
+// errNoNumber is for such a score. It counts as 0, or a job could choose to be left out of the mean.
+var errNoNumber = errors.New("$SBX_SCORE_FILE holds")
+
+func finite(score float64, named map[string]float64, text []byte) (float64, map[string]float64, error) {
+	if math.IsNaN(score) {
+		return 0, named, fmt.Errorf("%w %s", errNoNumber, input.Quote(string(text)))
+	}
+	return score, named, nil
 }
 
 var errBadScore = errors.New("$SBX_SCORE_FILE")

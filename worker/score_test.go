@@ -1,14 +1,15 @@
 package worker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/fstest"
 
-	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/jobs"
 )
@@ -21,23 +22,30 @@ func TestScoreFiles(t *testing.T) {
 		`{"a": 1, "b": 0}`:                "0.5 map[a:1 b:0]",
 		`{"reward": 1, "steps": 40}`:      "1 map[reward:1 steps:40]",
 		`{"reward": 1, "score": 0}`:       "0 map[reward:1 score:0]",
-		"":                                "not a number",
+		"":                                "counts as 0",
 		"0,5":                             "not a number",
 		"1\n0\n":                          "not a number",
-		"NaN":                             "not a number",
-		"inf":                             "not a number",
+		"NaN":                             "counts as 0",
+		"inf":                             "counts as 0",
 		"0x1p0":                           "not a number",
-		"1e16":                            "not a number",
+		"1e16":                            "counts as 0",
 		"true":                            "not a number",
 		"[1]":                             "not a number",
 		`{"score": "1"}`:                  "not a number",
-		`{"score": null}`:                 "not a number",
+		`{"score": null}`:                 "counts as 0",
 		`{"score": 1} {"score": 0}`:       "not valid JSON",
+		"-nan":                            "counts as 0",
+		`{"a": 1, "b": -Infinity}`:        "counts as 0",
+		`{"score": 1, "b": NaN}`:          "1 map[score:1]",
 		"{}":                              "from 1 to 100",
 		"1" + strings.Repeat(" ", 64<<10): "at most 65536 bytes",
 	} {
 		score, named, err := readScore(fstest.MapFS{"score": {Data: []byte(text)}}, "score")
-		if got := fmt.Sprint(score, named); err == nil && got != want {
+		got := fmt.Sprint(score, named)
+		if errors.Is(err, errNoNumber) {
+			got, err = "counts as 0", nil
+		}
+		if err == nil && got != want {
 			t.Errorf("%.40q: got %s, want %s", text, got, want)
 		} else if err != nil && (!errors.Is(err, errBadScore) || !strings.Contains(err.Error(), want) || input.HintOf(err) == "") {
 			t.Errorf("%.40q: got %v, want %s", text, err, want)
@@ -52,19 +60,40 @@ func TestScoreFiles(t *testing.T) {
 	}
 }
 
-func TestAGradersCapCoversAllAttempts(t *testing.T) {
-	job := &jobs.Job{Capability: capability.Default()} // of 10 cents
-	for _, c := range []struct {
-		spent, owed float64
-		limit       jobs.Limit
-	}{{0.08, 0, ""}, {0.13, 0.03, ""}, {5, 0, jobs.LimitCost}} {
-		spent := jobs.Bill{{Source: jobs.Metered, Spend: jobs.Spend{CostUSD: jobs.Dollars(c.spent)}}}
-		account := newGraderAccount(graderAccount{}, job, &jobs.Result{Limit: c.limit}, spent)
-		if got := account.Earlier().Total().CostUSD; got != jobs.Dollars(c.owed) {
-			t.Errorf("%+v: the grader starts at %s", c, got)
-		}
-		if own := account.own(account.Earlier().Plus(spent...)); len(own) != 1 || !own[0].Grader || own.Total() != spent.Total() {
-			t.Errorf("%+v: the grader's own charges are %+v", c, own)
-		}
+// A book is an account that keeps what it is told to hold.
+type book struct {
+	Account
+	bill jobs.Bill
+}
+
+func (b *book) Earlier() jobs.Bill { return b.bill }
+
+func (b *book) Hold(_ context.Context, bill jobs.Bill, more jobs.Spend) error {
+	b.bill = bill.Plus(jobs.Charge{Source: jobs.Unsettled, Spend: more})
+	return nil
+}
+
+func TestAJobAndItsGraderEachAnswerForTheirOwnSpend(t *testing.T) {
+	tokens := func(n int64) jobs.Bill { return jobs.Bill{{Source: jobs.Metered, Spend: jobs.Spend{Tokens: n}}} }
+	whole := &book{}
+	if err := (part{Account: whole, grader: true, other: tokens(1)}).Hold(t.Context(), tokens(20), jobs.Spend{Tokens: 300}); err != nil {
+		t.Fatal(err)
+	}
+	next := Execution{Account: whole, Job: &jobs.Job{Grader: &jobs.Grader{}}} // after the worker was lost
+	next.splitAccount()
+	err := next.Account.Hold(t.Context(), tokens(2), jobs.Spend{Tokens: 4000})
+	if got := fmt.Sprint(next.Account.Earlier().Total().Tokens, part{Account: whole, grader: true}.Earlier().Total().Tokens, err); got != "4002 320 <nil>" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAGraderInheritsNoWayIntoTheJobsFolders(t *testing.T) {
+	env := map[string]string{
+		"PATH": "/app/.venv/bin:/usr/bin::bin:/application", "PYTHONPATH": "/app", "NODE_OPTIONS": "--require=/app/hook.js", "PERL5LIB": "/app",
+		"URL": "http://app/x", "WORD": "app", "OTHER": "/opt/../out/x",
+	}
+	warnings := keptFolders{"/app", "/out"}.strip(env, map[string]string{"PERL5LIB": ""})
+	if got := fmt.Sprint(env, len(warnings)); runtime.GOOS != "windows" && got != "map[PATH:/usr/bin:/application PERL5LIB:/app URL:http://app/x WORD:app] 5" {
+		t.Errorf("got %s", got)
 	}
 }

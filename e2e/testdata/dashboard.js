@@ -80,9 +80,12 @@ const cases = {
   async "a job is cancelled, and retried under a new budget"() {
     await follow("mixed");
     await follow("stuck");
+    await see("#output", "Only the first 128.0 KiB");
     await press("Cancel…");
     await press("Cancel this job");
     await see("h1 .badge", "cancelled");
+    await page.reload();
+    await see("#output .stdout", "1000");
     await follow("mixed");
     await see("#figures", /Mean score0\.667.*partial: 1 unscored/);
     assert.match((await saved("Report"))[1], /^<!doctype html>/i);
@@ -129,6 +132,8 @@ const cases = {
     await page.getByLabel("Token").fill(sbx("token", "user", "ada"));
     await press("Sign in");
     await see("h1", "large");
+    await page.goto(LINK);
+    await see("#batches", "mixed");
     await press("Sign out");
     await page.reload();
     await see("h1", "Sign in");

@@ -41,7 +41,9 @@ type JobPage struct {
 // JobDetail is one job.
 type JobDetail struct {
 	JobRow
-	Batch   string       `json:"batch"`
-	Command string       `json:"command"`
-	Result  *jobs.Result `json:"result"` // nil until it has one
+	Batch   string `json:"batch"`
+	Command string `json:"command"`
+	// LiveBytes is how much of each stream is sent while the job runs.
+	LiveBytes int64        `json:"live_bytes"`
+	Result    *jobs.Result `json:"result"` // nil until it has one
 }

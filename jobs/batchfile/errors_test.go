@@ -40,6 +40,8 @@ func TestBadBatches(t *testing.T) {
 		{graded + "{shell: b, samesandbox: true}", "b.yaml, line 3: job.grader.samesandbox: unknown key; the nearest known key is same_sandbox", "keys"},
 		{graded + "{shell: b, same_sandbox: perhaps}", "b.yaml, line 3: job.grader.same_sandbox: must be true or false, got \"perhaps\"", "true"},
 		{graded + "{shell: b, files: {/workspace/x: a}}", `b.yaml, line 3: grader.files: "/workspace/x" is outside /grader`, "relative"},
+		{graded + "{command: [python3, check.py], files: {check.py: a}}", `b.yaml, line 3: grader: it starts in the job's folder, where "check.py" would be the job's file and not its own`, "/grader/check.py"},
+		{graded + "{shell: 'true && sh ./d.jsonl', upload: d.jsonl}", `b.yaml, line 3: grader: it starts in the job's folder, where "d.jsonl" would be the job's file and not its own`, "/grader/d.jsonl"},
 		{graded + "{shell: b, upload: no.py}", "b.yaml, line 3: job.grader.upload: no such file or folder: no.py", "folder"},
 		{rows + graded + "{shell: 'echo {{.text}}'}", "b.yaml, line 4: job.grader.shell: a field such as {{.text}} is not allowed here, because the shell would run its value as code", "env"},
 		{graded + "{shell: b}\n  expect_stdout: c", "b.yaml, line 4: expect_stdout: has no effect beside a grader", "SBX_JOB_STDOUT"},

@@ -34,6 +34,7 @@ func (s *system) openSystem(dir string, config Config) {
 	if resolved, err := filepath.EvalSymlinks(s.Cache.Dir); err == nil { // which an operator may have put on another disk
 		s.Cache.Dir = resolved
 	}
+	s.Cache.Sweep()
 	if s.startLauncher = launch.Start; config.Guest {
 		s.startLauncher = launch.Split
 	}

@@ -2,7 +2,7 @@
 //
 // A page is a function of a Visit and the id in the address, which returns {title, render}.
 
-import { token } from "./api.js";
+import { get, token } from "./api.js";
 import { batchPage } from "./batch.js";
 import { batchesPage } from "./batches.js";
 import { h, patch } from "./dom.js";
@@ -104,10 +104,13 @@ function signOut(problem) {
   show("sign-in", signInPage, { problem, done: navigate });
 }
 
-function navigate() {
+async function navigate() {
   if (location.hash.startsWith("#token=")) {
+    const earlier = token.get();
     token.set(location.hash);
     history.replaceState(null, "", "#/");
+    // An old link must not cost a token that works.
+    if (earlier) await get("workers").catch((problem) => problem.status === 401 && token.set(earlier));
   }
   const path = location.hash.replace(/^#\/?/, "").split("?")[0];
   const [, kind, id] = path.match(/^(batch|job)\/([\w-]+)$/) ?? [];

@@ -94,7 +94,7 @@ function reportFigure(report) {
   const stopped = Object.values(report.limits.killed ?? {}).reduce((a, b) => a + b, report.limits.timed_out);
   const graders = report.limits.graders_killed + report.limits.graders_timed_out;
   return figure("Mean score",
-    amount(value.toFixed(3), low !== null && `95%: ${low.toFixed(3)} to ${high.toFixed(3)}`),
+    amount(Math.min(value, value < 1 ? 0.999 : value).toFixed(3), low !== null && `95%: ${low.toFixed(3)} to ${high.toFixed(3)}`),
     h("div.faint.small", Object.entries(report.pass_at_k).filter(([, e]) => e.value !== null).map(([k, e]) => `pass@${k} ${percent(e.value, 1)}`).join(" · ")),
     h("div.small.alarm", [
       report.partial && `partial: ${count(report.unscored)} unscored`, stopped > 0 && `${count(stopped)} stopped at a limit`,

@@ -2,7 +2,8 @@
 
 export const count = (n) => n.toLocaleString("en-US");
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
-export const score = (n) => (n === null ? "" : String(Number(n.toPrecision(4))));
+// No score below a pass rounds up to one.
+export const score = (n) => (n === null ? "" : String(Math.min(Number(n.toPrecision(4)), n < 1 ? 0.9999 : Infinity)));
 
 // A share that is not whole never rounds to 100%, nor one above nothing to 0%.
 export function percent(part, whole) {

@@ -5,6 +5,8 @@ import { Logs } from "./logs.js";
 import { amount, badge, clipped, empty, figure, notice, pairs, section, table, tags } from "./parts.js";
 
 const mostEvents = 500;
+// A result that no worker reported, such as that of a cancelled job, lacks what was printed.
+const hasOutput = (result) => result && result.exit_code !== null;
 const hasVerdict = (job) => job.score !== null;
 
 export function jobPage(visit, id) {
@@ -20,7 +22,7 @@ export function jobPage(visit, id) {
     const before = job?.state;
     job = await get(route`jobs/${id}`, signal);
     batch ??= await get(route`batches/${job.batch}`, signal);
-    if (job.state === "running") await logs.read(signal);
+    if (job.attempts > 0 && !hasOutput(job.result)) await logs.read(signal);
     if (job.state !== before) audit();
     return !hasVerdict(job);
   });
@@ -39,6 +41,12 @@ export function jobPage(visit, id) {
     ["", (a) => h("button", { disabled: visit.busy, onclick: () => visit.act(() => download(route`jobs/${id}/artifacts/${list.indexOf(a)}`, a.name.split("/").pop())) }, "Download")],
   ], list);
 
+  const live = () => [
+    streams({ stdout: logs.stdout.text, stderr: logs.stderr.text, truncated: logs.stdout.cut || logs.stderr.cut }),
+    !job.result && Math.max(logs.stdout.end, logs.stderr.end) >= job.live_bytes &&
+      h("p.alarm.small", `Only the first ${bytes(job.live_bytes)} of a stream are sent while a job runs. Its last part comes with the result.`),
+  ];
+
   const render = (r) => [
     h("header",
       h("div.grow", h("p", h("a", { href: `#/batch/${job.batch}` }, `← ${batch.name || batch.id}`)), h("h1", job.id, " ", badge(job.state, job.limit)),
@@ -50,7 +58,7 @@ export function jobPage(visit, id) {
     h("div.stack", r?.message && notice(r.status === "error" ? "bad" : "warning", r.message, r.hint), r?.warnings?.map((text) => notice("warning", text))),
     figures(job, r),
     section("output", "Output", h("pre.command", job.command),
-      r ? streams(r) : job.state === "running" ? streams({ stdout: logs.stdout.text, stderr: logs.stderr.text, truncated: logs.stdout.cut || logs.stderr.cut }) : empty("It has not started.")),
+      hasOutput(r) ? streams(r) : r || job.state === "running" ? live() : empty("It has not started.")),
     r?.grader && grading(r),
     r?.artifacts.length > 0 && section("artifacts", "Artifacts", artifacts(r.artifacts)),
     r?.charges && section("calls", "Model calls", table(chargeColumns, r.charges)),
@@ -106,9 +114,9 @@ function refusals(list) {
 
 function describe({ details: d, category }) {
   if (["model", "usage"].includes(category) && "tokens" in d) {
-    return `${d.input_tokens + d.output_tokens ? `${count(d.input_tokens)} in, ${count(d.output_tokens)} out` : plural(d.tokens, "token")}, ${dollars(d.cost_usd)}`;
+    return `${d.step ? `${d.step} · ` : ""}${d.input_tokens + d.output_tokens ? `${count(d.input_tokens)} in, ${count(d.output_tokens)} out` : plural(d.tokens, "token")}, ${dollars(d.cost_usd)}`;
   }
-  return [d.step, d.status, d.reason ?? d.message].filter(Boolean).join(" · ");
+  return [d.step, d.reason ?? d.error].filter(Boolean).join(" · ");
 }
 
 const eventColumns = [

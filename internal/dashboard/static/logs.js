@@ -8,14 +8,14 @@ const longest = 1 << 20;
 class Stream {
   text = "";
   cut = false;
-  #end = 0;
+  end = 0; // in bytes
   #decoder = new TextDecoder();
 
   // Chunks may overlap.
   add({ offset, data }) {
     const bytes = Uint8Array.from(atob(data ?? ""), (c) => c.charCodeAt(0));
-    this.text += this.#decoder.decode(bytes.subarray(Math.max(0, this.#end - offset)), { stream: true });
-    this.#end = Math.max(this.#end, offset + bytes.length);
+    this.text += this.#decoder.decode(bytes.subarray(Math.max(0, this.end - offset)), { stream: true });
+    this.end = Math.max(this.end, offset + bytes.length);
     this.cut ||= this.text.length > longest;
     this.text = this.text.slice(-longest);
   }

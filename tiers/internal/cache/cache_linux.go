@@ -34,6 +34,8 @@ const (
 // suffix marks an entry. The folder may hold other things, which stay.
 const suffix = ".sbx"
 
+const briefPrefix = "brief-"
+
 const lockPoll = 20 * time.Millisecond
 
 // ErrTooLarge is for a builder to return when one entry alone is over the cap.
@@ -87,10 +89,10 @@ func (c *Cache) Get(ctx context.Context, key string, build func(dir string) (int
 	return e, nil
 }
 
-// Brief returns an empty entry that goes when it is released, or its process dies.
+// Brief returns an empty entry that goes when it is released, or else by Sweep.
 // It is never whole, so it counts for nothing and is not synced.
 func (c *Cache) Brief(ctx context.Context) (*Entry, error) {
-	held, err := hold(ctx, filepath.Join(c.Dir, "brief-"+rand.Text()+suffix))
+	held, err := hold(ctx, filepath.Join(c.Dir, briefPrefix+rand.Text()+suffix))
 	if err != nil {
 		return nil, err
 	}
@@ -100,6 +102,16 @@ func (c *Cache) Brief(ctx context.Context) (*Entry, error) {
 		return nil, err
 	}
 	return e, nil
+}
+
+// Sweep removes the brief entries of processes that have died.
+func (c *Cache) Sweep() {
+	entries, _ := os.ReadDir(c.Dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), briefPrefix) && strings.HasSuffix(entry.Name(), suffix) {
+			evict(filepath.Join(c.Dir, entry.Name()), false)
+		}
+	}
 }
 
 // hold returns an entry's folder with a shared lock on it.

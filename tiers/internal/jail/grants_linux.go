@@ -51,7 +51,7 @@ func (l *layout) addPrivateWrites(paths []string) error {
 		if !path.IsAbs(p) {
 			p = path.Join(l.info.Workspace, p)
 		}
-		if err := l.addPrivateWrite(l.image.real(path.Clean(p))); err != nil {
+		if err := l.addPrivateWrite(l.image.site(path.Clean(p))); err != nil {
 			return &tiers.Refusal{
 				Reason: fmt.Sprintf("filesystem_config.writable_paths: %s %v", p, err),
 				Hint:   "name a folder that exists on the worker, or one outside the system folders such as /data",

@@ -11,7 +11,7 @@ import (
 // addMounts adds filesystem_config.mounts, after all that they must keep clear of.
 func (l *layout) addMounts(mounts []hostview.Mount) error {
 	for _, m := range mounts {
-		m.Path = l.image.real(m.Path)
+		m.Path = l.image.site(m.Path)
 		if obstacle := l.obstacle(m.Path); obstacle != "" {
 			return &tiers.Refusal{
 				Reason: fmt.Sprintf("filesystem_config.mounts: the path %s %s", m.Path, obstacle),

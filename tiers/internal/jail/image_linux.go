@@ -28,6 +28,8 @@ type image struct {
 	*tiers.Image
 	layer string // the checkpoint's root
 	err   error  // the first path that led nowhere
+	// before is set for a grader. It is what the job started with, and layer is what it left.
+	before *image
 }
 
 // named reports whether there is an image, in place of the host's folders.
@@ -60,6 +62,17 @@ func (i *image) real(p string) string {
 		return p
 	}
 	return joined
+}
+
+// site is real for a path at which the sandbox is to have a folder or a mount. No job
+// has a say in where that is for its grader, so what it has put in the way gives way.
+func (i *image) site(p string) string {
+	if i.before == nil || !path.IsAbs(p) {
+		return i.real(p)
+	}
+	p = i.before.real(p)
+	i.err = cmp.Or(i.err, i.before.err, layer.MakeWay(i.layer, p))
+	return p
 }
 
 // Lstat implements securejoin.VFS.
@@ -174,7 +187,7 @@ func (i *image) describe(info *tiers.Info) (user, workdir, home string) {
 		}
 	}
 	info.Path = cmp.Or(info.Env["PATH"], imagePath)
-	if workdir = i.real(path.Join("/", i.Workdir)); workdir == "/" { // which builders write for none
+	if workdir = i.site(path.Join("/", i.Workdir)); workdir == "/" { // which builders write for none
 		workdir = ""
 	}
 	return i.User, workdir, info.Env["HOME"]

@@ -57,7 +57,7 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 	if err != nil {
 		return native.Config{}, Confinement{}, err
 	}
-	key, template, err := b.acquire(spec, saved.root)
+	key, template, err := b.acquire(spec, saved)
 	if err != nil {
 		saved.release()
 		return native.Config{}, Confinement{}, err
@@ -108,11 +108,11 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 // acquire returns the template for a spec, and builds it if need be. That of a
 // local command or a grader, or with mounts, holds the host's state of the moment and what
 // one spec was allowed, and is not kept.
-func (b *Builder) acquire(spec tiers.Spec, checkpoint string) (key string, _ *template, _ error) {
+func (b *Builder) acquire(spec tiers.Spec, saved checkpoint) (key string, _ *template, _ error) {
 	if config := spec.Capability.Filesystem; spec.Caller == nil && spec.Handover == nil && len(config.Mounts) == 0 {
 		key = fmt.Sprintf("%q %q %q %q %t", config.Mode, config.WritablePaths, spec.Capability.Workdir, spec.Capability.User, spec.Networked())
 		c := spec.Capability
-		key += fmt.Sprintf(" %q %q %q %q %t", checkpoint, config.DeniedPaths, c.Process.AllowedCommands, c.Process.DeniedCommands,
+		key += fmt.Sprintf(" %q %q %q %q %t", saved.root, config.DeniedPaths, c.Process.AllowedCommands, c.Process.DeniedCommands,
 			c.Process.AllowShell == nil || *c.Process.AllowShell)
 		if spec.Image != nil {
 			key += fmt.Sprintf(" %q %q", spec.Image.Root, spec.Image.Digest)
@@ -127,7 +127,7 @@ func (b *Builder) acquire(spec tiers.Spec, checkpoint string) (key string, _ *te
 	var err error
 	if b.templates[key] == nil { // a walk for denied paths must not hold up other jobs
 		b.mu.Unlock()
-		l, err = newLayout(b.host.View, spec, checkpoint, b.id.Map, b.runtime, &b.findings)
+		l, err = newLayout(b.host.View, spec, saved, b.id.Map, b.runtime, &b.findings)
 		if b.mu.Lock(); err != nil {
 			return "", nil, err
 		}

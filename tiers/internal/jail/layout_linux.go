@@ -94,11 +94,14 @@ type layout struct {
 	covered []string // their paths in the workspace, relative to it
 }
 
-func newLayout(view *hostview.View, spec tiers.Spec, checkpoint string, have ids.Map, runtime *Runtime, known *findings) (l *layout, err error) {
+func newLayout(view *hostview.View, spec tiers.Spec, saved checkpoint, have ids.Map, runtime *Runtime, known *findings) (l *layout, err error) {
 	config := spec.Capability.Filesystem
 	l = &layout{ids: have, sealed: config.Mode == capability.NoFiles, networked: spec.Networked()}
 	l.info = tiers.Info{Provided: providedFolder, Path: view.Path, Enforcement: []string{"namespaces", "seccomp"}}
-	l.image = &image{Image: spec.Image, layer: checkpoint}
+	l.image = &image{Image: spec.Image, layer: saved.root}
+	if saved.left {
+		l.image.before = &image{Image: spec.Image, layer: saved.base}
+	}
 	user, workdir, home := l.image.describe(&l.info)
 	named, otherwise := spec.Capability.User, "nobody"
 	if named == imageOrRoot {
@@ -132,8 +135,8 @@ func newLayout(view *hostview.View, spec tiers.Spec, checkpoint string, have ids
 	for name, content := range spec.Provided {
 		l.addFile(path.Join(providedFolder, name), content)
 	}
-	if l.start = l.image.real(cmp.Or(folders.Start, l.info.Workspace)); l.image.named() && workdir != "" && !l.image.Unowned {
-		l.start = l.image.real(workdir)
+	if l.start = l.image.site(cmp.Or(folders.Start, l.info.Workspace)); l.image.named() && workdir != "" && !l.image.Unowned {
+		l.start = l.image.site(workdir)
 	}
 	if l.over(l.start) == nil || !l.over(l.start).kind.fromHost() {
 		l.add(entry{path: l.start, kind: folder})
@@ -144,7 +147,7 @@ func newLayout(view *hostview.View, spec tiers.Spec, checkpoint string, have ids
 	if l.image.named() {
 		l.layOnImage()
 	}
-	if checkpoint != "" {
+	if saved.root != "" {
 		l.layCheckpoint()
 	}
 	if err := l.image.fault(); err != nil {
@@ -284,7 +287,7 @@ func (l *layout) addCaller(folders hostview.Folders) {
 func (l *layout) addScratch(caller *tiers.Caller, workdir, imageHome string) error {
 	place := func(backing string, choices ...string) *entry {
 		for _, p := range choices {
-			p = l.image.real(p)
+			p = l.image.site(p)
 			if above := l.over(p); path.IsAbs(p) && l.at(p) == nil && (above == nil || above.kind == private) && !isKernelPath(p) {
 				if above != nil && above == l.workspace { // where a mount would hide the job's files from the worker
 					l.add(entry{path: p, kind: folder, own: true})
@@ -318,11 +321,11 @@ func (l *layout) addScratch(caller *tiers.Caller, workdir, imageHome string) err
 			temp.common, l.info.Temp = true, cmp.Or(l.info.Temp, temp.path)
 		}
 	}
-	if own := l.image.real(path.Clean(l.info.Env["TMPDIR"])); path.IsAbs(own) && (place("image-tmp", own) != nil || l.at(own) != nil && l.at(own).common) {
+	if own := l.image.site(path.Clean(l.info.Env["TMPDIR"])); path.IsAbs(own) && (place("image-tmp", own) != nil || l.at(own) != nil && l.at(own).common) {
 		l.at(own).common, l.info.Temp = true, own
 	}
 	for _, home := range homes {
-		if home = l.image.real(path.Clean(home)); home == l.info.Workspace || place(scratch.Home, home) != nil {
+		if home = l.image.site(path.Clean(home)); home == l.info.Workspace || place(scratch.Home, home) != nil {
 			l.info.Home = home
 			break
 		}

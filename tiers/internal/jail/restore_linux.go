@@ -20,6 +20,9 @@ type checkpoint struct {
 	root    string // no other is ever at the same path
 	size    int64  // as layer.Tree counts
 	release func()
+	// left is set if a job has left these files. base is then the root of those that it started with, if any.
+	left bool
+	base string
 }
 
 const treeFolder, sizeFile = "tree", "size"
@@ -30,17 +33,21 @@ func (b *Builder) startFiles(ctx context.Context, spec tiers.Spec) (checkpoint, 
 	if err != nil || spec.Handover == nil || spec.Handover.From == nil {
 		return base, err
 	}
-	defer base.release()
 	entry, err := b.host.Cache.Brief(ctx)
 	if err != nil {
+		base.release()
 		return checkpoint{}, err
+	}
+	release := func() {
+		entry.Release()
+		base.release()
 	}
 	tree := layer.Tree{Root: path.Join(entry.Dir, treeFolder), IDs: b.id.Map, Room: math.MaxInt64 / 2} // Leave has a bound
 	if err := tree.Inherit(ctx, base.root, spec.Handover); err != nil {
-		entry.Release()
+		release()
 		return checkpoint{}, err
 	}
-	return checkpoint{tree.Root, base.size + tree.Size, entry.Release}, nil
+	return checkpoint{root: tree.Root, size: base.size + tree.Size, release: release, left: true, base: base.root}, nil
 }
 
 func (b *Builder) unpack(ctx context.Context, c *tiers.Checkpoint) (checkpoint, error) {
@@ -67,7 +74,7 @@ func (b *Builder) unpack(ctx context.Context, c *tiers.Checkpoint) (checkpoint, 
 		entry.Release()
 		return checkpoint{}, fmt.Errorf("the cache's %s is damaged: %w", entry.Dir, err)
 	}
-	return checkpoint{path.Join(entry.Dir, treeFolder), size, entry.Release}, nil
+	return checkpoint{root: path.Join(entry.Dir, treeFolder), size: size, release: entry.Release}, nil
 }
 
 // layCheckpoint lays the checkpoint over each folder in which it has something, and

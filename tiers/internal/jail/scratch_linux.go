@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"sbx/tiers/internal/layer"
@@ -24,6 +25,9 @@ func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
 		if e.backing != "" {
 			err = makeBacking(id, dir, e)
 		}
+		if e.backing != "" && err == nil {
+			err = l.keepOwner(dir, e)
+		}
 		if e.isRoot && e.inImage && err == nil {
 			err = adopt(id, dir, e, dir.Join(e.backing))
 		}
@@ -42,6 +46,18 @@ func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
 		}
 	}
 	return l.makePoints(id, dir)
+}
+
+// keepOwner leaves a folder that a job has left with its owner, if the grader is root.
+// That may then run the job's code as the job's user.
+func (l *layout) keepOwner(dir *scratch.Dir, e *entry) error {
+	if l.image.before == nil || l.user.UID != 0 || dir.Owner == nil || !slices.Contains(l.info.Kept, e.inner) {
+		return nil
+	}
+	if left, _ := l.image.saved(e.inner); left != nil && left.IsDir() {
+		return os.Lchown(dir.Join(e.backing), ownerOf(left).UID, ownerOf(left).GID)
+	}
+	return nil
 }
 
 func makeBacking(id *identity, dir *scratch.Dir, e *entry) error {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -80,6 +81,24 @@ func (t *Tree) Inherit(ctx context.Context, base string, h *tiers.Handover) erro
 		}
 	}
 	return t.dateFolders()
+}
+
+// MakeWay puts an empty folder in the place of a link at a path of an inherited tree,
+// or of anything but a folder on the way there.
+func MakeWay(root, p string) error {
+	at, end := root, path.Join(root, p)
+	for name := range strings.SplitSeq(p[1:], "/") {
+		at = path.Join(at, name)
+		info, err := os.Lstat(at)
+		switch {
+		case err != nil || IsWhiteout(info) || at == end && info.Mode()&fs.ModeSymlink == 0:
+			return nil
+		case !info.IsDir():
+			st := info.Sys().(*syscall.Stat_t)
+			return errors.Join(os.Remove(at), scratch.MakeDir(at, 0o755), MakeOpaque(at), os.Lchown(at, int(st.Uid), int(st.Gid)))
+		}
+	}
+	return nil
 }
 
 func isFolder(at string) bool {

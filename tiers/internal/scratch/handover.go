@@ -106,18 +106,24 @@ func within(dir *os.Root, name string, visit func(*os.Root) error) error {
 	return visit(inner)
 }
 
-// misleads judges a link. Every way to the grader's folder has its name in it, or
-// goes by a process's links to its folders and open files. A link with such a name
-// must be shown to stay in its own folder.
+// misleads judges a link. Every way to the grader's folder has its name in it, or goes
+// by a process's links to its folders and open files. Where a link leads now is little
+// proof, since a grader may move it, or replace a folder on its way.
 func misleads(top *os.Root, name, target, seenAt string) bool {
 	rest, absolute := strings.CutPrefix(target, seenAt+"/")
-	suspect := func(part string) bool { return part == Grader || part == "proc" || part == "dev" }
-	if target == os.DevNull || !slices.ContainsFunc(strings.Split(rest, "/"), suspect) {
+	has := func(names ...string) bool {
+		return slices.ContainsFunc(strings.Split(rest, "/"), func(part string) bool { return slices.Contains(names, part) })
+	}
+	switch {
+	case has(Grader, "proc"):
+		return true
+	case !has("fd", "stdin", "stdout", "stderr"): // as in /dev
 		return false
+	case has("..") || path.IsAbs(rest):
+		return true
+	case !absolute:
+		rest = path.Join(path.Dir(name), rest)
 	}
-	if absolute {
-		name = rest
-	}
-	_, err := top.Stat(name)
+	_, err := top.Lstat(rest)
 	return err != nil
 }

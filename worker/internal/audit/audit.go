@@ -25,8 +25,8 @@ type Config struct {
 	Log *slog.Logger
 	// Level is the capability's audit_level.
 	Level string
-	// Batch and Sandbox go into each event.
-	Batch, Sandbox string
+	// Batch and Sandbox go into each event, and so does Step, the part of a job that is not its own command.
+	Batch, Sandbox, Step string
 	// Emit, unless nil, gets the events. It must not block.
 	Emit func(jobs.Event)
 }
@@ -103,6 +103,12 @@ func (t *Trail) complete(e jobs.Event) (_ jobs.Event, kept bool) {
 		return e, false
 	}
 	e.Batch, e.Sandbox, e.Details = t.Batch, t.Sandbox, maps.Clone(e.Details)
+	if t.Step != "" {
+		if e.Details == nil {
+			e.Details = map[string]any{}
+		}
+		e.Details["step"] = t.Step
+	}
 	if e.Category == jobs.AboutExecution && e.Action == "start" {
 		e.Target = clipTo(LongestCommand, e.Target)
 	} else {
