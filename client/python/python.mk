@@ -30,3 +30,4 @@ lint-python: python-env
 	$(PYENV)/bin/ruff check --no-cache
 	$(PYENV)/bin/ruff format --no-cache --check
 	cd client/python && ../../$(PYENV)/bin/mypy --cache-dir ../../bin/mypy-cache
+	for folder in $(sort $(dir $(wildcard examples/*/*.py))); do $(PYENV)/bin/mypy --strict --cache-dir bin/mypy-cache $$folder || exit; done
