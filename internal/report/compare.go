@@ -76,8 +76,9 @@ func compare(a, b Source, o Options) (c *Comparison, err error) {
 	if c.B, err = collect(b, o); err != nil {
 		return nil, err
 	}
+	c.A.other, c.B.other = c.B.tally, c.A.tally
 	ks, err := chooseK(o.K, c.A, c.B)
-	if err != nil {
+	if c.A.other, c.B.other = nil, nil; err != nil {
 		return nil, err
 	}
 	c.A.conclude(ks)

@@ -110,8 +110,8 @@ func studentMargin(values []float64, centre float64) float64 {
 	return t * math.Sqrt(squares/(n-1)/n)
 }
 
-// same reports whether two means differ only as sums in another order do.
-func same(a, b float64) bool { return math.Abs(a-b) <= 1e-12*max(math.Abs(a), math.Abs(b)) }
+// same reports whether two means differ only as sums in another order do, also where their terms cancel.
+func same(a, b float64) bool { return math.Abs(a-b) <= 1e-12*max(math.Abs(a), math.Abs(b), 1e-2) }
 
 // passAtK is the chance that k of n samples, drawn without replacement, hold one of
 // the c that passed: 1 - C(n-c, k) / C(n, k). It needs k <= n.

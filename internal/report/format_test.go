@@ -95,6 +95,10 @@ func eachDocument(t *testing.T, a, b *run, by string, visit func(Document, Forma
 	}
 }
 
+func TestNoFormulaFollowsASemicolon(t *testing.T) {
+	equal(t, "the cell", inert(`x;=1+1; "@a;b-c`), `x;'=1+1;' "@a;b-c`)
+}
+
 func TestTextStaysText(t *testing.T) {
 	const markup = `<script>alert(1)</script><img src=x onerror="alert(1)">]]>`
 	for _, start := range []string{"=", "+", "-", "@", " =", "\t=", "\r=", "＝"} {

@@ -30,12 +30,15 @@ func (g *grid) cell(column, text string) {
 
 // inert keeps text from being a formula in a spreadsheet, or an escape in a terminal.
 // A tab or carriage return is spelt out, and so cannot come first.
+// Some spreadsheets take a semicolon for the start of a cell.
 func inert(text string) string {
-	text = display.Plain(text)
-	if strings.IndexAny(strings.TrimSpace(text), "=+-@＝＋－＠") == 0 {
-		return "'" + text
+	cells := strings.Split(display.Plain(text), ";")
+	for i, cell := range cells {
+		if strings.IndexAny(strings.TrimLeft(strings.TrimSpace(cell), `" `), "=+-@＝＋－＠") == 0 {
+			cells[i] = "'" + cell
+		}
 	}
-	return text
+	return strings.Join(cells, ";")
 }
 
 func (g *grid) text(column, text string) { g.cell(column, inert(text)) }

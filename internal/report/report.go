@@ -78,6 +78,7 @@ type Report struct {
 	Examples []Example `json:"examples"`
 
 	source  Source
+	other   *tally // while set, only tasks that it has too bound k
 	ks      []int
 	digests []uint64 // of the results that were counted, in order
 }

@@ -254,3 +254,24 @@ func TestTheVerdictFollowsTheInterval(t *testing.T) {
 		contains(t, written(t, made, Text), want)
 	}
 }
+
+func TestOnlySharedTasksBoundTheKOfAComparison(t *testing.T) {
+	c, err := compare(runOf("a", "pf ff p").source(), runOf("b", "pp pf").source(), Options{K: []int{2}})
+	must(t, err)
+	near(t, "the change in pass@2", c.PassAtK[2].Change.Value, 0.5)
+	for _, format := range []Format{Text, JSON, CSV, HTML} {
+		contains(t, written(t, c, format), "t1")
+	}
+	_, err = compare(runOf("a", "pf f").source(), runOf("b", "pp pf").source(), Options{K: []int{2}})
+	refused(t, err, `task "t1" of batch a has 1 sample`, "at most 1")
+}
+
+func TestTheOrderOfSamplesIsNoChange(t *testing.T) {
+	a, b := runOf("a", "fff"), runOf("b", "fff")
+	for i, score := range []float64{0.1, 0.2, -0.3} {
+		a.results[i].Score, b.results[2-i].Score = &score, &score
+	}
+	c, err := compare(a.source(), b.source(), Options{})
+	must(t, err)
+	equal(t, "unchanged", c.Unchanged, "1")
+}

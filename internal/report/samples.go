@@ -57,12 +57,12 @@ func (r *Report) checkK(k int) error {
 		"pass@%d needs %d samples of each task, but %s has %s", k, k, what, has)
 }
 
-// thinnest returns the task with the fewest results, if there is any task, and the
+// thinnest returns the task with the fewest results, if there is any that counts, and the
 // group in which it has so few, unless it has no more in the whole batch.
 func (r *Report) thinnest() (found *task, in *Group) {
 	look := func(s *Summary, group *Group) {
 		for _, t := range s.tally.tasks {
-			if found == nil || t.results < found.results {
+			if compared := r.other == nil || r.other.index[t.name] != nil; compared && (found == nil || t.results < found.results) {
 				found, in = t, group
 			}
 		}
