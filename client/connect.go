@@ -47,7 +47,7 @@ func Connect(server, token string) (*Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		if secure = u.Scheme == "https"; !secure && !access.Loopback(u.Hostname()) {
+		if secure = u.Scheme == "https"; !secure && (endpoint.Pin != "" || !access.Loopback(u.Hostname())) {
 			return nil, input.WithHint(fmt.Errorf("%s is not encrypted, so a token cannot be sent there", u), "use https://")
 		}
 		c.servers = append(c.servers, u.String())
@@ -100,7 +100,7 @@ func distrustOf(err error) error {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return input.WithHint(errors.Unwrap(err), "a user token carries the pin of the server's certificate; get one with sbx token user NAME")
 	case errors.Is(err, http.ErrSchemeMismatch), errors.As(err, new(tls.RecordHeaderError)):
-		return input.WithHint(errors.New("the server does not speak TLS"), "check the port; on loopback the API is at http://")
+		return input.WithHint(errors.New("the server does not speak TLS"), "check the port; a server on loopback alone is at http://")
 	}
 	return nil
 }

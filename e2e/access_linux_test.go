@@ -248,7 +248,9 @@ func TestOffLoopbackATokenIsAllItTakesAndTheServerIsPinned(t *testing.T) {
 	worker := machine.daemon(takingJobs, "worker", "--join", joinToken)
 	equal(w, "worker", each(machine.submit(0, "--token", userToken, "--", "true"), workerOf), worker.name)
 
-	machine.expect(machine.sbx("status", "--token", userToken, "--server", "http://"+address+":7420"), 1, "not encrypted")
+	for _, host := range []string{address, loopback()} { // where anyone may listen, in the place of the server that the token pins
+		machine.expect(machine.sbx("status", "--token", userToken, "--server", "http://"+host+":7420"), 1, "not encrypted")
+	}
 	machine.expect(machine.sbx("worker", "--nats", address+":7421"), 1, "certificate", "--nats-ca")
 	machine.expect(machine.sbx("worker", "--nats", address+":7421", "--nats-ca", w.data()+"/ca.pem"), 1, "refuses the credential")
 

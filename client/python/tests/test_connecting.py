@@ -64,6 +64,9 @@ def test_a_call_rides_out_a_restart(secure):
     restart.join()
 
 
+PINNED = "sbx_user_" + base64.urlsafe_b64encode(b'{"urls": ["https://a"], "pin": "p", "secret": "hunter2"}').decode()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -72,6 +75,7 @@ def test_a_call_rides_out_a_restart(secure):
         ({"token": "sbx_user_hunter2"}, "damaged"),
         ({"token": "sbx_worker_hunter2"}, "only a user token"),
         ({"server": "http://sbx.test:7420"}, "not encrypted"),
+        ({"server": "http://127.0.0.1:7420", "token": PINNED}, "not encrypted"),
         ({"server": "sbx_user_hunter2"}, "not a URL"),
         ({"server": "sbx.test", "flags": ["--slots=1"]}, "for this machine"),
     ],

@@ -118,9 +118,14 @@ class Transport:
         while True:
             try:
                 async with self.open(request, outage) as response:
-                    return json.loads(await response.read())
+                    body = await response.read()
             except Error as error:
                 await outage.sit_out(error)
+                continue
+            try:
+                return json.loads(body)
+            except ValueError:
+                raise Error("the answer is not JSON", "check that the address is that of an sbx server") from None
 
     @contextlib.asynccontextmanager
     async def open(self, request: Request, outage: Outage | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -207,7 +212,7 @@ def _unconnected(url: str, error: Exception) -> Error:
         hint = "a user token carries the pin of the server's certificate; get one with sbx token user NAME"
         return DistrustError(f"{url}: {error}", hint)
     if "WRONG_VERSION_NUMBER" in str(error) or "RECORD_LAYER_FAILURE" in str(error):
-        return DistrustError(f"{url} does not speak TLS", "check the port; on loopback the API is at http://")
+        return DistrustError(f"{url} does not speak TLS", "check the port; a server on loopback alone is at http://")
     return _UnsentError(f"{url}: {getattr(error, 'strerror', None) or error}")
 
 

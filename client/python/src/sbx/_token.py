@@ -25,6 +25,8 @@ def endpoint_of(server: str, token: str) -> Endpoint:
     urls = [_parse_address(text.strip(), secure) for text in (server.split(",") if server else named.urls)]
     if not urls:
         raise Error("no server is named", "set SBX_TOKEN to what sbx token user NAME prints on the server")
+    if named.pin and (plain := next((url for url in urls if url.startswith("http:")), None)):
+        raise Error(f"{plain} is not encrypted, so a token that pins its server cannot be sent there", "use https://")
     return Endpoint(urls, named.pin, named.token)
 
 
