@@ -45,7 +45,9 @@ class Fleet(contextlib.ExitStack):
         self.server = self._start("server", "msg=serving", "serve", "--listen", self.address, "--slots=0", *self._flags)
 
     def join(self) -> None:
-        self._start("worker", "taking jobs", "worker", "--join", self.token("worker"), "--label=site=test")
+        self.worker = self._start(
+            "worker", "taking jobs", "worker", "--join", self.token("worker"), "--label=site=test"
+        )
         until(lambda: self.run("workers", "--json"))
 
     def token(self, *words: str) -> str:

@@ -4,7 +4,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_tests.integration_tests import SandboxIntegrationTests
 
-from sbx.deepagents import SbxBackend
+from sbx.deepagents import CAPABILITY, SbxBackend
 
 # Deep Agents 0.7 has write replace a file, and has glob return only files, by the absolute paths that its
 # deny rules need. The suite still asks for the opposite, which no backend of 0.7 may do. All of it passes on 0.6.
@@ -48,6 +48,18 @@ def test_an_agent_writes_and_runs_a_program(box):
     messages = agent.invoke({"messages": "multiply"})["messages"]
     assert messages[-2].content.startswith("42\n")
     assert box.read_file("a.py") == b"print(6 * 7)"
+
+
+def test_long_output_is_kept_from_the_model_or_else_warned_of(client, box, caplog):
+    def told(sandbox):
+        call = {"id": "1", "name": "execute", "args": {"command": "seq 100000"}}
+        model = ScriptedModel(messages=iter([AIMessage("", tool_calls=[call]), AIMessage("done")]))
+        agent = deepagents.create_deep_agent(model, backend=SbxBackend(sandbox))
+        return agent.invoke({"messages": "count"})["messages"][-2].content
+
+    with client.create(CAPABILITY) as roomy:
+        assert len(told(roomy)) < 10_000 and "CAPABILITY" not in caplog.text
+    assert len(told(box)) > 100_000 and "CAPABILITY" in caplog.text
 
 
 def test_the_model_is_told_why_a_command_ended(box):

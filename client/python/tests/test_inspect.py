@@ -12,6 +12,7 @@ from inspect_ai.solver import solver
 from inspect_ai.util import SandboxUnavailableError, SandboxUserUnsupportedError, sandbox
 
 import sbx
+from fleet import Fleet
 from sbx.inspect_ai import SbxSandboxEnvironment
 
 pytestmark = pytest.mark.usefixtures("leaves_no_sandbox")
@@ -128,6 +129,37 @@ services:
         capability = (await env.sandbox.inspect()).capability
     assert capability["resource_limits"]["max_memory_mb"] == 256
     assert [rule["domain"] for rule in capability["network_egress_rules"]] == ["*"]
+
+
+async def test_a_compose_file_may_start_in_the_root(tmp_path, image):
+    (tmp_path / "compose.yaml").write_text(f"services: {{default: {{image: {image}, working_dir: /}}}}")
+    async with sample(tmp_path / "compose.yaml") as env:
+        await env.write_file("tmp/a", "b")
+        assert (await env.exec(["sh", "-c", "pwd; cat /tmp/a"])).stdout == "/\nb"
+        assert (await env.exec(["cat", "a"], cwd="tmp")).stdout == await env.read_file("tmp/a")
+        with pytest.raises(PermissionError, match="not a directory"):
+            await env.write_file("tmp/a/b", "")
+
+
+async def test_a_config_that_may_not_be_the_tasks_is_warned_of(tmp_path, caplog):
+    (tmp_path / "compose.yaml").touch()
+    await SbxSandboxEnvironment.task_init("task", str(tmp_path / "compose.yaml"))
+    assert not caplog.text
+    (tmp_path / "offline-compose.yaml").touch()
+    await SbxSandboxEnvironment.task_init("task", str(tmp_path / "compose.yaml"))
+    await SbxSandboxEnvironment.task_init("task", None)
+    assert "offline-compose.yaml" in caplog.text and "names no image" in caplog.text
+
+
+async def test_a_lost_worker_is_no_wrong_answer(monkeypatch):
+    with Fleet() as own:
+        own.join()
+        monkeypatch.setenv("SBX_TOKEN", own.token("user", "ada"))
+        async with sample() as env:
+            own.worker.terminate()
+            own.worker.wait()
+            with pytest.raises(sbx.Error):  # and none that Inspect would hand to the model
+                await env.exec(["true"])
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ func (g *Gateway) Attach(ctx context.Context, sandbox tiers.Sandbox) (map[string
 	context.AfterFunc(g.server.brief, func() { _ = dns.Close() })
 	g.server.work.Go(func() { gate.ServeDNS(dns) })
 	if len(g.job.Capability.Egress) > 0 {
-		for name, value := range map[string]string{"HTTP_PROXY": origin, "HTTPS_PROXY": origin, "NO_PROXY": "localhost,127.0.0.1,::1"} {
+		for name, value := range map[string]string{"HTTP_PROXY": origin, "HTTPS_PROXY": origin, "NO_PROXY": ownNames} {
 			env[name], env[strings.ToLower(name)] = value, value
 		}
 	}
@@ -100,6 +100,9 @@ func (g *Gateway) Attach(ctx context.Context, sandbox tiers.Sandbox) (map[string
 	}
 	return env, nil
 }
+
+// ownNames are those by which a job reaches its own servers.
+const ownNames = "localhost,.localhost,sandbox,127.0.0.1,0.0.0.0,::1"
 
 // startMeter makes the meter, and has it stand in for the providers' own hosts.
 func (g *Gateway) startMeter(ctx context.Context, gate *egress.Gate) {

@@ -1,15 +1,20 @@
 """The backend for Deep Agents: `create_deep_agent(backend=SbxBackend(sandbox))`."""
 
-from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileUploadResponse
+from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileUploadResponse, WriteResult
 from deepagents.backends.sandbox import BaseSandbox
 
 from sbx import _container
 from sbx._blocking import Sandbox
 from sbx._errors import Error, PathError, TooLargeError
 from sbx._loop import run
+from sbx._program import log
 from sbx._sandbox import AsyncSandbox
 
-__all__ = ["SbxBackend"]
+__all__ = ["CAPABILITY", "SbxBackend"]
+
+_OFFLOADS = ["/large_tool_results", "/conversation_history"]
+CAPABILITY = {"filesystem_config": {"mode": "read_write", "writable_paths": _OFFLOADS}}
+"""The default capability, with the folders in which Deep Agents keeps what is too long for a model."""
 
 # Models write for bash. One pipe keeps the two streams in order.
 _SHELL = 'exec 2>&1; command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"'
@@ -41,6 +46,12 @@ class SbxBackend(BaseSandbox):
 
     def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
         return run(self.adownload_files(paths))
+
+    def write(self, file_path: str, content: str) -> WriteResult:
+        return _noted(file_path, super().write(file_path, content))
+
+    async def awrite(self, file_path: str, content: str) -> WriteResult:
+        return _noted(file_path, await super().awrite(file_path, content))
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
         """A timeout of None is the capability's, and 0 is none."""
@@ -76,6 +87,13 @@ class SbxBackend(BaseSandbox):
             except (PathError, TooLargeError) as error:
                 responses.append(FileDownloadResponse(path, error=error.code or error.message))
         return responses
+
+
+def _noted(path: str, result: WriteResult) -> WriteResult:
+    """Deep Agents says nothing when it cannot move a long text aside."""
+    if result.error and path.startswith(tuple(folder + "/" for folder in _OFFLOADS)):
+        log.warning("cannot write %s, so the model may get all of a long text; see sbx.deepagents.CAPABILITY", path)
+    return result
 
 
 def _absolute(path: str) -> str:

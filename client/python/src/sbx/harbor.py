@@ -140,6 +140,8 @@ class SbxEnvironment(BaseEnvironment):
             raise RuntimeError(f"Command timed out after {timeout_sec} seconds")
         if result.status == "denied" and user is not None:
             await _container.check_user(self._sandbox, str(user))  # or the task would score 0 for it
+        if result.status == "killed":  # Harbor's own error may be of a later step, such as its upload of the tests
+            self.logger.warning("sbx killed a command: %s", result.message)
         stderr = result.stderr + _container.remark(result)
         if callback := self._output_callback():
             if result.stdout:

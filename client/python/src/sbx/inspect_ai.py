@@ -4,9 +4,11 @@ import contextlib
 import errno
 import hashlib
 import os
+import posixpath
 import shlex
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, Literal, overload
 
 import yaml
@@ -28,7 +30,8 @@ from inspect_ai.util import (
 
 from sbx import _compose, _container
 from sbx._client import AsyncClient
-from sbx._errors import GONE, Error, PathError, RefusedError, RequestInterruptedError, TooLargeError, UnreachableError
+from sbx._errors import Error, PathError, RefusedError, SandboxEndedError, TooLargeError
+from sbx._program import log
 from sbx._sandbox import LIVE, AsyncSandbox
 
 __all__ = ["SbxSandboxEnvironment"]
@@ -48,8 +51,9 @@ _unclean: ContextVar[set["SbxSandboxEnvironment"]] = ContextVar("sbx_unclean")
 class SbxSandboxEnvironment(SandboxEnvironment):
     """One persistent sandbox for each sample. Its config is a capability file, a Compose file or none."""
 
-    def __init__(self, client: AsyncClient, sandbox: AsyncSandbox) -> None:
+    def __init__(self, client: AsyncClient, sandbox: AsyncSandbox, folder: str = "") -> None:
         super().__init__()
+        self._folder = folder  # in which relative paths start, if that is not the sandbox's working folder
         self._client = client
         self.sandbox = sandbox
         """For what Inspect has no call for, such as checkpoints."""
@@ -65,6 +69,7 @@ class SbxSandboxEnvironment(SandboxEnvironment):
     @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
         _refuse_dockerfile(config)
+        _warn_of_surprises(task_name, config)
         _unclean.set(set())
 
     @classmethod
@@ -72,6 +77,8 @@ class SbxSandboxEnvironment(SandboxEnvironment):
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
         name, keys, env = _read_config(config, metadata)
+        # A capability cannot have the root as its working folder.
+        folder = keys.pop("workdir") if isinstance(keys, dict) and keys.get("workdir") == "/" else ""
         labels = {_OWNER: _owner(), "inspect_task": task_name, "inspect_sample": str(metadata.get("__sample_id__"))}
         with contextlib.ExitStack() as undo:
             client = AsyncClient()
@@ -85,7 +92,7 @@ class SbxSandboxEnvironment(SandboxEnvironment):
                 stricter = _container.capability() | {"filesystem_config": {"mode": "read_only"}}
                 sandbox = await _container.create(client, stricter, labels=labels)
             undo.pop_all()
-        made = cls(client, sandbox)
+        made = cls(client, sandbox, folder)
         _unclean.get(set()).add(made)
         return {name: made}
 
@@ -134,6 +141,7 @@ class SbxSandboxEnvironment(SandboxEnvironment):
     ) -> ExecResult[str]:
         # Inspect wants the tail, which is half of what sbx keeps.
         limit = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
+        cwd = posixpath.join(self._folder, cwd or "") or None
         kept = min(2 * limit, _container.MOST_OUTPUT)
         try:
             with _translated():
@@ -159,7 +167,7 @@ class SbxSandboxEnvironment(SandboxEnvironment):
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
         with _translated(file):
-            await self.sandbox.write_file(file, contents, user=user)
+            await self.sandbox.write_file(posixpath.join(self._folder, file), contents, user=user)
 
     @overload
     async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
@@ -169,7 +177,8 @@ class SbxSandboxEnvironment(SandboxEnvironment):
 
     async def read_file(self, file: str, text: bool = True, *, user: str | None = None) -> str | bytes:
         with _translated(file):
-            data = await self.sandbox.read_file(file, user=user, max_bytes=SandboxEnvironmentLimits.MAX_READ_FILE_SIZE)
+            path = posixpath.join(self._folder, file)
+            data = await self.sandbox.read_file(path, user=user, max_bytes=SandboxEnvironmentLimits.MAX_READ_FILE_SIZE)
         return data.decode() if text else data
 
     async def connection(self, *, user: str | None = None) -> SandboxConnection:
@@ -195,7 +204,8 @@ def _translated(file: str | None = None) -> Iterator[None]:
     """Raise the errors that Inspect acts on."""
     try:
         yield
-    except (*GONE, UnreachableError, RequestInterruptedError) as error:
+    except SandboxEndedError as error:
+        # Inspect tells the model, and scores the sample. A lost worker or server must end it with an error.
         raise SandboxUnavailableError(str(error)) from error
     except RefusedError as error:
         raise SandboxUserUnsupportedError(str(error)) from error
@@ -203,13 +213,28 @@ def _translated(file: str | None = None) -> Iterator[None]:
         raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None) from error
     except PathError as error:
         # Inspect tells the model `strerror` and `filename`.
-        number = _ERRNO.get(error.code, errno.EINVAL)
-        raise OSError(number, os.strerror(number), file) from error
+        if number := _ERRNO.get(error.code):
+            raise OSError(number, os.strerror(number), file) from error
+        raise OSError(errno.EACCES, error.message, file) from error  # it would end the sample for any other
 
 
 def _refuse_dockerfile(config: SandboxEnvironmentConfigType | None) -> None:
     if is_dockerfile(config):
         raise Error(f"sbx builds no image, and the task has {config}", _compose.BUILD_HINT)
+
+
+def _warn_of_surprises(task: str, config: SandboxEnvironmentConfigType | None) -> None:
+    """A provider is not told what a task names for Docker, if Inspect finds a file beside it."""
+    if config is None:
+        log.warning(
+            "%s names no image, so it runs on the worker's own programs, as nobody; "
+            "one that is missing there, such as `python`, fails its commands",
+            task,
+        )
+    elif isinstance(config, str) and (chosen := Path(config)).name in SbxSandboxEnvironment.config_files():
+        near = [*chosen.parent.glob("*.y*ml"), *chosen.parent.glob("*/*.y*ml")]
+        if others := sorted(str(path) for path in near if is_compose_yaml(str(path)) and path != chosen):
+            log.warning("%s uses %s, and not %s; to choose, give --sandbox sbx:FILE", task, config, others[0])
 
 
 def _read_config(
