@@ -94,6 +94,18 @@ func (c *creation) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return c.connected(ctx, o, func(api *client.Client, o client.SandboxOptions) error {
+		sandbox, err := api.CreateSandbox(ctx, o)
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Println(sandbox.ID)
+		return err
+	})
+}
+
+// connected calls use with a client, and the options as its worker can take them.
+func (c *creation) connected(ctx context.Context, o client.SandboxOptions, use func(*client.Client, client.SandboxOptions) error) error {
 	for _, warning := range o.Capability.Warnings() {
 		c.warn(warning)
 	}
@@ -102,12 +114,7 @@ func (c *creation) create(ctx context.Context) error {
 			c.warn("the seccomp tier does not work here; using the weaker landlock tier, see sbx doctor")
 			o.Capability = o.Capability.WithTier(capability.TierLandlock)
 		}
-		sandbox, err := api.CreateSandbox(ctx, o)
-		if err != nil {
-			return err
-		}
-		_, err = fmt.Println(sandbox.ID)
-		return err
+		return use(api, o)
 	})
 }
 

@@ -91,14 +91,7 @@ func (c *creation) printRequest(ctx context.Context, stdin bool) error {
 	if err != nil {
 		return exitWith(exitBadInput, err)
 	}
-	for _, warning := range o.Capability.Warnings() {
-		c.warn(warning)
-	}
-	return c.withHome(ctx, &c.operator, o.Capability, func(api *client.Client) error {
-		if api.Home() != "" && !o.Capability.Stated("sandbox_tier") && onlyLandlock(ctx, api) {
-			c.warn("the seccomp tier does not work here; using the weaker landlock tier, see sbx doctor")
-			o.Capability = o.Capability.WithTier(capability.TierLandlock)
-		}
+	return c.connected(ctx, o, func(api *client.Client, o client.SandboxOptions) error {
 		request, err := api.SandboxRequest(ctx, o)
 		if err != nil {
 			return err
@@ -135,13 +128,8 @@ allows a mount or a weak tier only by the operator's flags.`,
 			})
 		},
 	}
-	s.capabilityFlags.register(command)
+	s.registerBatchFlags(command)
 	s.operator.register(command)
-	flags := command.Flags()
-	flags.StringArrayVar(&s.set, "set", nil, "as for sbx submit: a template field's `NAME=value`")
-	flags.StringVar(&s.name, "name", "", "as for sbx submit: the batch's `name`")
-	flags.IntVar(&s.limit, "limit", 0, "as for sbx submit: only the first `N` jobs")
-	flags.BoolVar(&s.newRun, "new", false, "as for sbx submit: never resume")
 	return command
 }
 

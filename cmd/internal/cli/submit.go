@@ -58,12 +58,18 @@ was submitted), and 3 if sbx failed or some job ended as an error.`,
 		},
 	}
 	s.runner.register(command)
+	s.registerBatchFlags(command)
+	command.Flags().BoolVar(&s.dryRun, "dry-run", false, "check everything, print the jobs as JSON lines, and submit nothing")
+	return command
+}
+
+// registerBatchFlags adds those that say what the batch is.
+func (s *submission) registerBatchFlags(command *cobra.Command) {
 	s.capabilityFlags.register(command)
 	flags := command.Flags()
 	flags.StringArrayVar(&s.set, "set", nil, "set the template field `NAME=value`; may be repeated")
 	flags.StringVar(&s.name, "name", "", "the batch's `name`, over the file's")
 	flags.IntVar(&s.limit, "limit", 0, "run only the first `N` jobs")
-	flags.BoolVar(&s.dryRun, "dry-run", false, "check everything, print the jobs as JSON lines, and submit nothing")
 	flags.BoolVar(&s.newRun, "new", false, "start a new run even if the same batch is unfinished")
 	command.PreRunE = func(*cobra.Command, []string) error {
 		if flags.Changed("limit") && s.limit < 1 {
@@ -71,7 +77,6 @@ was submitted), and 3 if sbx failed or some job ended as an error.`,
 		}
 		return nil
 	}
-	return command
 }
 
 func (s *submission) submit(ctx context.Context, args []string, isCommand bool) error {
