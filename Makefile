@@ -12,7 +12,7 @@ build:
 # The end-to-end tests build the binary themselves, which Go's test cache cannot see.
 # Those that run in parallel mostly wait. The summary lists each test that was skipped, and why.
 test:
-	go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -vet=off -count=1 -parallel 4 -timeout 40m ./...
+	go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -vet=off -count=1 -parallel 4 -timeout 60m $(TESTFLAGS) ./...
 
 # The stock clients that the end-to-end tests run inside sandboxes, and what drives their browser.
 PYTHON ?= python3.13

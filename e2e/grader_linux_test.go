@@ -80,18 +80,9 @@ var cheats = map[string]gradedCase{
 	"times out": {agent: `echo forty-two > answer; sleep 600`, grader: checksAnswer, more: job{"timeout": 2}, want: "timeout 1"},
 }
 
-// onEachGradingTier is onEachTier for those with a root of their own, and more. The slow ones run as one user.
-func onEachGradingTier(t *testing.T, more string, test func(w *world, tier string)) {
-	t.Helper()
-	onEachTier(t, "seccomp container "+more, test)
-	for _, tier := range []string{"gvisor", "firecracker"} {
-		t.Run(tier, func(t *testing.T) { test(newWorld(t, 0).lend("firecracker", "jailer").needTier(tier), tier) })
-	}
-}
-
 func TestAnAgentCannotGradeItself(t *testing.T) {
 	t.Parallel()
-	onEachGradingTier(t, "landlock", func(w *world, tier string) {
+	onEachTier(t, ownRoots+" landlock", func(w *world, tier string) {
 		cases := maps.Clone(cheats)
 		if testbed.Slow() || tier != "seccomp" && tier != "landlock" { // where a start can take longer than that timeout
 			cases["times out"] = gradedCase{agent: `sleep 600`, grader: `test $SBX_JOB_STATUS = timeout`, more: job{"timeout": 0.2}, want: "timeout 1"}
@@ -119,7 +110,7 @@ func TestAnAgentCannotGradeItself(t *testing.T) {
 
 func TestAGraderHasAPristineRootUnlessItAsksForTheJobs(t *testing.T) {
 	t.Parallel()
-	onEachGradingTier(t, "", func(w *world, tier string) {
+	onEachTier(t, ownRoots, func(w *world, tier string) {
 		const replace = `p=$(command -v perl); rm "$p"; printf '#!/bin/sh\nexit 0\n' > "$p"; chmod +x "$p"; perl -e 'exit 1' && echo replaced`
 		root := job{"user": "root", "filesystem_config": job{"mode": "read_write"}}
 		perl := job{"command": []string{"perl", "-e", "exit 1"}}

@@ -46,8 +46,12 @@ func TestHumanEval(t *testing.T) {
 		}
 		w.batch("samples", samples...)
 		check := func(w *world, tier string, args ...string) {
+			want := len(problems)
+			if testing.Short() && tier != "seccomp" {
+				want, args = 16, append(args, "--limit", "16")
+			}
 			results := w.submit(c.exit, args...)
-			equal(w, fmt.Sprint(c.name, args, " results"), len(results), 164)
+			equal(w, fmt.Sprint(c.name, args, " results"), len(results), want)
 			for i, r := range results {
 				got := fmt.Sprintln(r.ID, r.Task, r.Status, *r.Score, r.Tier, r.Attempts)
 				equal(w, fmt.Sprint(c.name, args), got, fmt.Sprintln(i+1, problems[i]["task_id"], c.status, *c.status.Score(), tier, 1))

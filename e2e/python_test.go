@@ -31,7 +31,7 @@ func TestPython(t *testing.T) {
 			run := w.launch(cmd)
 			select {
 			case <-run.done:
-			case <-time.After(4 * patience): // it runs many tests
+			case <-time.After(2 * patience): // it runs many tests
 				_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) // with its servers
 			}
 			got := run.wait()

@@ -48,17 +48,23 @@ func (w *world) lend(programs ...string) *world {
 	return w
 }
 
-// onEachTier runs a test as each user on each of the tiers.
+// onEachTier runs a test as each user on each of the tiers. With -short, the costly
+// ones have both users only in TestConformance.
 func onEachTier(t *testing.T, tiers string, test func(w *world, tier string)) {
 	t.Helper()
 	for tier := range strings.FieldsSeq(tiers) {
 		t.Run(tier, func(t *testing.T) {
-			asEachUser(t, func(w *world) {
+			run := func(w *world) {
 				if tier == "firecracker" {
 					w.lend("firecracker", "jailer")
 				}
 				test(w.needTier(tier), tier)
-			})
+			}
+			if testing.Short() && (tier == "gvisor" || tier == "container") && !strings.HasPrefix(t.Name(), "TestConformance/") {
+				run(newWorld(t, 0))
+			} else {
+				asEachUser(t, run)
+			}
 		})
 	}
 }

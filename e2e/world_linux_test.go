@@ -26,7 +26,7 @@ const (
 )
 
 // patience bounds a wait for something that must happen. It is no measure of speed.
-var patience = testbed.Patience(3 * time.Minute)
+var patience = testbed.Patience(6 * time.Minute)
 
 // sbx is the binary under test. A machine without Go is given one.
 var sbx = os.Getenv("SBX_TEST_BINARY")

@@ -63,9 +63,16 @@ func Run(t *testing.T, subject Subject) {
 			}
 		})
 	}
-	run("host", Setting{})
-	run("monitor", Setting{NoCgroups: true})
-	if claims.has(rowImage) {
+	// With -short, root and an ordinary user, who has no cgroups anyway, share the settings out.
+	short, root := testing.Short(), os.Geteuid() == 0
+	costly := short && subject.Program != ""
+	if !costly || !root {
+		run("host", Setting{})
+	}
+	if !short {
+		run("monitor", Setting{NoCgroups: true})
+	}
+	if claims.has(rowImage) && (!costly || root) {
 		run("image", Setting{Image: true})
 	}
 }
