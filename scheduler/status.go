@@ -71,10 +71,14 @@ func (s *Scheduler) ledgerOf(ctx context.Context, batch *queue.Batch) (ledger, e
 	return ledger{batch, checkpoint}, err
 }
 
-// await returns a batch's ledger once it is finished or satisfies ready, or as
-// it stands when the wait is over.
+// await returns a batch's ledger once it is finished or satisfies ready, which may be nil,
+// or as it stands when the wait is over.
 func (s *Scheduler) await(ctx context.Context, batch *queue.Batch, wait time.Duration, ready func(ledger) bool) (ledger, error) {
-	progress, stop, err := s.Queue.ListenForProgress(batch.ID)
+	listen := s.Queue.ListenForProgress
+	if ready == nil {
+		listen, ready = s.Queue.ListenForEnd, func(ledger) bool { return false }
+	}
+	progress, stop, err := listen(batch.ID)
 	if err != nil {
 		return ledger{}, err
 	}
@@ -99,7 +103,7 @@ func (s *Scheduler) await(ctx context.Context, batch *queue.Batch, wait time.Dur
 // awaitEnd is await for a caller that wants the batch to finish, and so must
 // hear if it cannot.
 func (s *Scheduler) awaitEnd(ctx context.Context, batch *queue.Batch, wait time.Duration) (ledger, error) {
-	l, err := s.await(ctx, batch, wait, func(ledger) bool { return false })
+	l, err := s.await(ctx, batch, wait, nil)
 	if err == nil && !l.finished() && s.Fleet == nil { // a server keeps trying, and its status says so
 		err = s.fault(batch.ID)
 	}

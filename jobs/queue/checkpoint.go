@@ -118,7 +118,9 @@ func (q *Queue) SaveCheckpoint(ctx context.Context, id string, c *Checkpoint) er
 	revision, err := q.swapKey(ctx, control, "ckpt."+id, c, c.revision)
 	if err == nil {
 		c.revision = revision
-		q.hint("sbx.progress."+id, "")
+		if q.hint("sbx.progress."+id, ""); !c.FinishedAt.IsZero() {
+			q.hint("sbx.finished."+id, "")
+		}
 	}
 	return err
 }
@@ -126,4 +128,9 @@ func (q *Queue) SaveCheckpoint(ctx context.Context, id string, c *Checkpoint) er
 // ListenForProgress signals when a batch may have a new checkpoint.
 func (q *Queue) ListenForProgress(id string) (signal <-chan struct{}, stop func(), err error) {
 	return q.listen("sbx.progress." + id)
+}
+
+// ListenForEnd signals when a batch may have finished.
+func (q *Queue) ListenForEnd(id string) (signal <-chan struct{}, stop func(), err error) {
+	return q.listen("sbx.finished." + id)
 }
