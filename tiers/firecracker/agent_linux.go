@@ -142,7 +142,7 @@ func openInside(message []byte) (guest.Inside, error) {
 	if s.Spec.Handover != nil && unix.Access(path.Join(sharesMount, leftFile), unix.F_OK) == nil {
 		s.Spec.Handover.From = sharedLeft{}
 	}
-	h, err := host.Open(host.Config{DataDir: scratchMount, CacheMB: largestDisk >> 20, Guest: true})
+	h, err := host.Open(host.Config{DataDir: scratchMount, CacheMB: largestDisk >> 20})
 	if err != nil {
 		return nil, err
 	}

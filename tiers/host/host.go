@@ -33,8 +33,6 @@ type Config struct {
 	Path, Home string
 	// CacheMB caps the images and disks that are kept in its folder "cache". Zero means DefaultCacheMB.
 	CacheMB int64
-	// Guest says that the machine is a virtual one that serves one job, and has no secrets.
-	Guest bool
 	// NoCgroups enforces limits by polling even where cgroups could be used.
 	NoCgroups bool
 }

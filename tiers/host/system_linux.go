@@ -20,10 +20,9 @@ const cgroupRecord = "cgroups"
 
 type system struct {
 	// Cgroups is nil where they cannot be used.
-	Cgroups       *cgroup.Parent
-	noCgroups     error
-	Cache         *cache.Cache
-	startLauncher func() (*launch.Launcher, error)
+	Cgroups   *cgroup.Parent
+	noCgroups error
+	Cache     *cache.Cache
 
 	mu        sync.Mutex
 	launchers []*launch.Launcher // the last is in use; any others have died
@@ -35,9 +34,6 @@ func (s *system) openSystem(dir string, config Config) {
 		s.Cache.Dir = resolved
 	}
 	s.Cache.Sweep()
-	if s.startLauncher = launch.Start; config.Guest {
-		s.startLauncher = launch.Split
-	}
 	if config.NoCgroups {
 		s.noCgroups = errors.New("they are turned off")
 		return
@@ -70,7 +66,7 @@ func (s *system) Fork(flags int) (*launch.Stub, error) {
 			return stub, err
 		}
 	}
-	launcher, err := s.startLauncher()
+	launcher, err := launch.Start()
 	if err != nil {
 		return nil, err
 	}

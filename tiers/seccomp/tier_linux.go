@@ -28,7 +28,7 @@ func (t tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, error
 	if err != nil {
 		return nil, err
 	}
-	config.Confine, config.Users = job.Apply, job.Users(true)
+	config.Confine, config.OneScript, config.Users = job.Apply, true, job.Users(true)
 	return native.New(config)
 }
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,15 +22,22 @@ const (
 
 // Group limits and measures the processes of one sandbox.
 type Group struct {
-	v2   bool
-	dirs dirs
+	v2       bool
+	dirs     map[string]folder // by controller
+	distinct []folder
 	// Doors are files to each of which a single-threaded process writes "0" to join.
 	Doors []*os.File
 }
 
 // New makes a group with the limits on memory, processes and CPU rate and weight.
 func (p *Parent) New(limits capability.Limits) (*Group, error) {
-	g := &Group{v2: p.v2, dirs: p.dirs.child(strconv.FormatInt(p.next.Add(1), 10))}
+	g, name := &Group{v2: p.v2, dirs: map[string]folder{}}, strconv.FormatInt(p.next.Add(1), 10)
+	for controller, dir := range p.dirs {
+		f := folder{p.opened[dir], name, dir + "/" + name}
+		if g.dirs[controller] = f; !slices.Contains(g.distinct, f) {
+			g.distinct = append(g.distinct, f)
+		}
+	}
 	if err := g.create(limits); err != nil {
 		return nil, errors.Join(fmt.Errorf("make a cgroup: %w", err), g.Remove())
 	}
@@ -38,18 +45,17 @@ func (p *Parent) New(limits capability.Limits) (*Group, error) {
 }
 
 func (g *Group) create(limits capability.Limits) error {
-	for _, dir := range g.dirs.distinct() {
-		if err := os.Mkdir(dir, 0o755); err != nil {
-			return err
+	for _, dir := range g.distinct {
+		if err := unix.Mkdirat(dir.at, dir.name, 0o755); err != nil {
+			return dir.about("", err)
 		}
 		// A thread that moves only itself, through v1's tasks file, takes no
 		// machine-wide lock. That saves milliseconds.
-		path := dir + "/" + g.pick("tasks", "cgroup.procs")
-		fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+		fd, err := dir.open(g.pick("tasks", "cgroup.procs"), unix.O_WRONLY)
 		if err != nil {
-			return &fs.PathError{Op: "open", Path: path, Err: err}
+			return err
 		}
-		g.Doors = append(g.Doors, os.NewFile(uintptr(fd), path))
+		g.Doors = append(g.Doors, os.NewFile(uintptr(fd), dir.path))
 	}
 	return g.Limit(limits)
 }
@@ -57,18 +63,18 @@ func (g *Group) create(limits capability.Limits) error {
 // Limit sets the limits. That on memory may only fall.
 func (g *Group) Limit(limits capability.Limits) error {
 	bytes := strconv.FormatInt(limits.MaxMemoryMB<<20, 10)
-	if err := write(g.dirs[memory], g.pick("memory.limit_in_bytes", "memory.max"), bytes); err != nil {
+	if err := g.dirs[memory].write(g.pick("memory.limit_in_bytes", "memory.max"), bytes); err != nil {
 		return err
 	}
 	// Without swap accounting the file is missing, and v1 relies on swappiness.
-	err := write(g.dirs[memory], g.pick("memory.memsw.limit_in_bytes", "memory.swap.max"), g.pick(bytes, "0"))
+	err := g.dirs[memory].write(g.pick("memory.memsw.limit_in_bytes", "memory.swap.max"), g.pick(bytes, "0"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := write(g.dirs[pids], "pids.max", strconv.FormatInt(min(limits.MaxPIDs, mostPIDs), 10)); err != nil {
+	if err := g.dirs[pids].write("pids.max", strconv.FormatInt(min(limits.MaxPIDs, mostPIDs), 10)); err != nil {
 		return err
 	}
-	if g.dirs[cpu] == "" {
+	if g.dirs[cpu].name == "" {
 		return nil
 	}
 	return g.limitCPU(limits)
@@ -77,7 +83,7 @@ func (g *Group) Limit(limits capability.Limits) error {
 func (g *Group) limitCPU(limits capability.Limits) error {
 	dir := g.dirs[cpu]
 	if weight := limits.CPUShares; weight != defaultWeight {
-		err := write(dir, g.pick("cpu.shares", "cpu.weight"), g.pick(fmt.Sprint(weight*1024/defaultWeight), fmt.Sprint(weight)))
+		err := dir.write(g.pick("cpu.shares", "cpu.weight"), g.pick(fmt.Sprint(weight*1024/defaultWeight), fmt.Sprint(weight)))
 		if err != nil {
 			return err
 		}
@@ -87,13 +93,13 @@ func (g *Group) limitCPU(limits capability.Limits) error {
 	}
 	quota := int64(min(limits.MaxCPUs, 1<<16) * cpuPeriod)
 	if g.v2 {
-		return write(dir, "cpu.max", fmt.Sprint(quota, cpuPeriod))
+		return dir.write("cpu.max", fmt.Sprint(quota, cpuPeriod))
 	}
-	if err := write(dir, "cpu.cfs_period_us", fmt.Sprint(cpuPeriod)); err != nil {
+	if err := dir.write("cpu.cfs_period_us", fmt.Sprint(cpuPeriod)); err != nil {
 		return err
 	}
 	// v1 refuses a quota above an ancestor's, which is then the tighter cap.
-	if err := write(dir, "cpu.cfs_quota_us", fmt.Sprint(quota)); !errors.Is(err, unix.EINVAL) {
+	if err := dir.write("cpu.cfs_quota_us", fmt.Sprint(quota)); !errors.Is(err, unix.EINVAL) {
 		return err
 	}
 	return nil
@@ -153,58 +159,10 @@ func (g *Group) Remove() error {
 	for _, door := range g.Doors {
 		errs = append(errs, door.Close())
 	}
-	for _, dir := range g.dirs.distinct() {
-		errs = append(errs, remove(dir))
+	for _, dir := range g.distinct {
+		if unix.Unlinkat(dir.at, dir.name, unix.AT_REMOVEDIR) != nil {
+			errs = append(errs, remove(dir.path))
+		}
 	}
 	return errors.Join(errs...)
-}
-
-// reader reads counters and keeps the first error.
-type reader struct{ err error }
-
-// field returns the number on the line that starts with key, or on the first
-// line if key is empty.
-func (r *reader) field(dir, file, key string) int64 {
-	text, err := read(dir, file)
-	for line := range strings.Lines(text) {
-		if rest, ok := strings.CutPrefix(" "+line, " "+key); ok && (key == "" || rest[0] == ' ') {
-			var n int64
-			if n, err = strconv.ParseInt(strings.TrimSpace(rest), 10, 64); err == nil {
-				return n
-			}
-			break
-		}
-	}
-	if r.err == nil {
-		r.err = errors.Join(fmt.Errorf("cannot read %q from %s/%s", key, dir, file), err)
-	}
-	return 0
-}
-
-// read and write skip package os, which would register each file with the poller.
-func read(dir, file string) (string, error) {
-	var buf [4096]byte
-	n, err := withFile(dir, file, unix.O_RDONLY, func(fd int) (int, error) { return unix.Read(fd, buf[:]) })
-	return string(buf[:max(n, 0)]), err
-}
-
-func write(dir, file, text string) error {
-	_, err := withFile(dir, file, unix.O_WRONLY, func(fd int) (int, error) { return unix.Write(fd, []byte(text)) })
-	return err
-}
-
-func withFile(dir, file string, flags int, use func(fd int) (int, error)) (n int, err error) {
-	path := dir + "/" + file
-	fd, err := unix.Open(path, flags|unix.O_CLOEXEC, 0)
-	if err == nil {
-		// Setting a memory limit gives way to any signal, such as the Go scheduler's.
-		for n, err = use(fd); errors.Is(err, unix.EINTR); {
-			n, err = use(fd)
-		}
-		_ = unix.Close(fd)
-	}
-	if err != nil {
-		return 0, &fs.PathError{Op: "cgroup", Path: path, Err: err}
-	}
-	return n, nil
 }

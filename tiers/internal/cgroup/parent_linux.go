@@ -47,9 +47,10 @@ func (d dirs) distinct() []string { return slices.Compact(slices.Sorted(maps.Val
 
 // Parent is the group that holds the groups of one worker's sandboxes.
 type Parent struct {
-	v2   bool
-	dirs dirs
-	next atomic.Int64
+	v2     bool
+	dirs   dirs
+	opened map[string]int // descriptors of those, by path
+	next   atomic.Int64
 	// leaf is where this process went to let its own v2 group have children.
 	leaf string
 }
@@ -62,7 +63,7 @@ func Open(name string, record func(dirs []string) error) (*Parent, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Parent{v2: v2, dirs: own.child(name)}
+	p := &Parent{v2: v2, dirs: own.child(name), opened: map[string]int{}}
 	if err := record(p.dirs.distinct()); err != nil {
 		return nil, err
 	}
@@ -70,6 +71,15 @@ func Open(name string, record func(dirs []string) error) (*Parent, error) {
 		err = p.openV2(own[memory])
 	} else {
 		err = p.openV1()
+	}
+	for _, dir := range p.dirs.distinct() {
+		var fd int
+		if err == nil {
+			fd, err = folderAt(dir).open(".", unix.O_PATH)
+		}
+		if err == nil {
+			p.opened[dir] = fd
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, p.Close())
@@ -145,6 +155,10 @@ func (p *Parent) openV2(own string) error {
 
 // Close removes the parent. Its groups and the launcher must be gone.
 func (p *Parent) Close() error {
+	for _, fd := range p.opened {
+		_ = unix.Close(fd)
+	}
+	clear(p.opened)
 	if p.leaf != "" {
 		dir := filepath.Dir(p.leaf)
 		own := filepath.Dir(dir)

@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -41,11 +42,15 @@ func ownerOf(info fs.FileInfo) scratch.Owner {
 
 // writeMaps gives ids to the new user namespace of a process.
 func writeMaps(pid int, uids, gids string) error {
-	dir := fmt.Sprint("/proc/", pid)
-	if err := os.WriteFile(dir+"/uid_map", []byte(uids), 0); err != nil {
-		return err
+	write := func(name, text string) error { // past package os, which would try the poller on it
+		fd, err := unix.Open(fmt.Sprint("/proc/", pid, "/", name), unix.O_WRONLY|unix.O_CLOEXEC, 0)
+		if err == nil {
+			_, err = unix.Write(fd, []byte(text))
+			_ = unix.Close(fd)
+		}
+		return wrap("write "+name, err)
 	}
-	return os.WriteFile(dir+"/gid_map", []byte(gids), 0)
+	return cmp.Or(write("uid_map", uids), write("gid_map", gids))
 }
 
 // MapSelf adds the steps by which a stub maps its one user and group in its new

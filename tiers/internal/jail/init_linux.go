@@ -3,10 +3,12 @@ package jail
 import (
 	"encoding/binary"
 	"fmt"
+	"os"
 	"path"
 
 	"golang.org/x/sys/unix"
 
+	"sbx/tiers"
 	"sbx/tiers/internal/launch"
 	"sbx/tiers/internal/native"
 	"sbx/tiers/internal/scratch"
@@ -16,10 +18,10 @@ const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNS |
 	unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
 
 // startInit forks a jail's PID 1 and has it finish the jail.
-func (t *template) startInit(id *identity, dir *scratch.Dir, job Confinement) (*launch.Stub, error) {
+func (t *template) startInit(id *identity, dir *scratch.Dir, job Confinement) (*launch.Stub, tiers.Loopback, error) {
 	stub, err := t.stub.Fork(namespaces)
 	if err != nil {
-		return nil, wrap("create namespaces", err)
+		return nil, nil, wrap("create namespaces", err)
 	}
 	s := stub.Script()
 	native.Sacrifice(s, stageHostProc)
@@ -41,15 +43,15 @@ func (t *template) startInit(id *identity, dir *scratch.Dir, job Confinement) (*
 		s.TryWriteFile(stageHostProc+"/sys/net/ipv4/ip_unprivileged_port_start", "0")
 	}
 	root := t.mountPerJob(s, path.Join(stageScratch, path.Base(dir.Path)))
-	run := func() (err error) {
-		if t.workspace.kind == copied && dir.Overlay == nil {
-			dir.Overlay, err = stub.Fetch(s)
-			return err
+	run := func() ([]*os.File, error) {
+		files, err := stub.FetchAll(s)
+		if err == nil && t.workspace.kind == copied && dir.Overlay == nil {
+			dir.Overlay, files = files[0], files[1:]
 		}
-		return stub.Run(s)
+		return files, err
 	}
 	if len(t.lids) > 0 && err == nil { // which may be too many for one script
-		if err = run(); err == nil {
+		if _, err = run(); err == nil {
 			err = t.putLids(stub, root)
 		}
 		s = stub.Script()
@@ -61,14 +63,18 @@ func (t *template) startInit(id *identity, dir *scratch.Dir, job Confinement) (*
 		s.Call("create a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
 		s.Call("mount "+cgroupFolder, unix.SYS_MOUNT, "cgroup2", cgroupFolder, "cgroup2", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, 0)
 	}
+	var sockets []*os.File
+	if t.runtime == nil || !t.runtime.Proxies { // or else the job has a network of the runtime's
+		native.OpenSockets(s)
+	}
 	if err == nil {
-		err = run()
+		sockets, err = run()
 	}
 	if err != nil {
 		stub.Close()
-		return nil, err
+		return nil, nil, err
 	}
-	return stub, nil
+	return stub, native.Loopback(stub, sockets), nil
 }
 
 func raiseLoopback(s *launch.Script, networked bool) {

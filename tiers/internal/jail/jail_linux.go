@@ -79,7 +79,7 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 	}
 	config := native.Config{
 		Host: b.host, Limits: spec.Capability.Limits, Info: template.info, Dir: template.start,
-		CapsTasks: job.CapsTasks(), Release: func() { b.release(key, template); saved.release() },
+		CapsTasks: job.CapsTasks(), Sacrificed: true, Release: func() { b.release(key, template); saved.release() },
 	}
 	if config.Scratch, err = b.host.NewScratch(b.id.owner(job.UID, job.GID)); err == nil {
 		config.Scratch.Mounted, config.Scratch.Covered, config.Scratch.Check = template.inWorkspace, template.covered, template.checkWrite
@@ -93,7 +93,7 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 		err = template.fillScratch(b.id, config.Scratch)
 	}
 	if err == nil {
-		config.Init, err = template.startInit(b.id, config.Scratch, job)
+		config.Init, config.Loopback, err = template.startInit(b.id, config.Scratch, job)
 	}
 	if errors.Is(err, launch.ErrGone) {
 		b.forget(key, template)
@@ -101,7 +101,6 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 	if err != nil {
 		return native.Config{}, job, config.Abandon(err)
 	}
-	config.Loopback = native.Loopback(config.Init)
 	return config, job, nil
 }
 

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ type Script struct {
 	names   []string
 	data    []byte
 	files   []int
+	opens   int        // steps whose descriptor comes back
 	keep    []*os.File // so that their descriptors outlive the collector
 	err     error
 }
@@ -53,6 +55,7 @@ func (s *Script) Try(trap uintptr, args ...any) Value {
 // Open is like Call for a system call that returns a descriptor, which
 // Stub.Fetch then brings back.
 func (s *Script) Open(name string, trap uintptr, args ...any) Value {
+	s.opens++
 	return s.add(name, trap, stepSendFile, args)
 }
 
@@ -84,6 +87,15 @@ func Words(fields ...uint64) []byte {
 	return b
 }
 
+// execute adds the steps that run the first of the programs that exists.
+func (s *Script) execute(programs, argv, env []string) {
+	s.Call("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, Words(0), 0, 8)
+	argvAt, envAt := s.placeVector(argv), s.placeVector(env)
+	for _, program := range programs {
+		s.add("", unix.SYS_EXECVE, stepMayFail|stepNoteError, []any{program, argvAt, envAt})
+	}
+}
+
 func (s *Script) add(name string, trap uintptr, flags uint32, args []any) Value {
 	st := step{trap: uint64(trap), flags: flags}
 	for i, arg := range args {
@@ -105,7 +117,7 @@ func (s *Script) add(name string, trap uintptr, flags uint32, args []any) Value 
 		case []string:
 			st.args[i] = s.placeVector(v)
 		default:
-			s.err = fmt.Errorf("%s: argument %d has type %T", name, i, arg)
+			s.err = fmt.Errorf("%s: argument %d has a type that no script takes", name, i)
 		}
 	}
 	s.steps, s.names = append(s.steps, st), append(s.names, name)
@@ -114,12 +126,17 @@ func (s *Script) add(name string, trap uintptr, flags uint32, args []any) Value 
 
 // pass sends a descriptor along. It avoids File.Fd, which changes the file's
 // blocking mode.
-func (s *Script) pass(file *os.File) Value {
+func (s *Script) pass(file *os.File) (passed Value) {
 	raw, err := file.SyscallConn()
 	if err == nil {
-		err = raw.Control(func(fd uintptr) { s.files = append(s.files, int(fd)) })
+		err = raw.Control(func(fd uintptr) { passed = s.passDescriptor(int(fd)) })
 	}
 	s.keep, s.err = append(s.keep, file), errors.Join(s.err, err)
+	return passed
+}
+
+func (s *Script) passDescriptor(fd int) Value {
+	s.files = append(s.files, fd)
 	return Value{len(s.files) - 1}
 }
 
@@ -169,4 +186,12 @@ func (s *Script) failure(reply message) error {
 		return nil
 	}
 	return &StepError{Step: s.names[reply.step], Errno: syscall.Errno(reply.errno)}
+}
+
+// execFailure is failure for a script that was to execute a program, and has ended.
+func (s *Script) execFailure(reply message) error {
+	if err := s.failure(reply); err != nil {
+		return err
+	}
+	return cmp.Or(syscall.Errno(reply.errno), unix.ENOENT)
 }

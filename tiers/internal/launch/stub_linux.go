@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"runtime"
 	"sync"
@@ -22,7 +21,8 @@ var errNoReply = fmt.Errorf("%w", ErrGone)
 
 // A Stub is the worker's handle on a stub process. It is safe for concurrent use.
 type Stub struct {
-	conn        *net.UnixConn
+	socket      *os.File
+	raw         syscall.RawConn
 	pid         int
 	dataAddress uint64
 	exit        *Exit
@@ -34,11 +34,14 @@ type Stub struct {
 	forking  *Exit // belongs to the child that the pending reply will name
 	children map[int]*Exit
 	reaped   time.Duration
+	parent   bool // it may have a child
 }
 
 type reply struct {
 	message
-	file *os.File
+	files []*os.File
+	// failure is what a spawned child has said, if anything.
+	failure *message
 }
 
 // Exit is how a stub, or the program that it became, ended. Its fields are
@@ -51,19 +54,20 @@ type Exit struct {
 }
 
 // newStubSocket returns a handle and the other end of its socket.
-func newStubSocket() (*Stub, *os.File, error) {
+func newStubSocket() (_ *Stub, theirs int, _ error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
+		return nil, 0, os.NewSyscallError("socketpair", err)
 	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "stub"), os.NewFile(uintptr(fds[1]), "stub")
-	defer ours.Close()
-	conn, err := net.FileConn(ours)
+	_, err = unix.FcntlInt(uintptr(fds[0]), unix.F_SETFL, unix.O_NONBLOCK)
+	p := &Stub{socket: os.NewFile(uintptr(fds[0]), "stub")}
+	if err == nil {
+		p.raw, err = p.socket.SyscallConn()
+	}
 	if err != nil {
-		_ = theirs.Close()
-		return nil, nil, err
+		return nil, 0, errors.Join(err, p.socket.Close(), unix.Close(fds[1]))
 	}
-	return &Stub{conn: conn.(*net.UnixConn)}, theirs, nil
+	return p, fds[1], nil
 }
 
 // Pid returns the stub's process id, in its parent's PID namespace.
@@ -90,11 +94,26 @@ func (p *Stub) Run(s *Script) error {
 
 // Fetch runs a script and returns the descriptor of its Script.Open step.
 func (p *Stub) Fetch(s *Script) (*os.File, error) {
-	r, err := p.roundTrip(s, nil)
-	if err == nil && r.file == nil {
-		err = errors.New("the stub sent no descriptor")
+	files, err := p.FetchAll(s)
+	if err != nil {
+		return nil, err
 	}
-	return r.file, err
+	return files[0], nil
+}
+
+// FetchAll is Fetch for any number of such steps.
+func (p *Stub) FetchAll(s *Script) ([]*os.File, error) {
+	r, err := p.roundTrip(s, nil)
+	if err == nil && len(r.files) != s.opens {
+		err = errors.New("a descriptor from the stub is missing")
+	}
+	if err != nil {
+		for _, file := range r.files {
+			_ = file.Close()
+		}
+		return nil, err
+	}
+	return r.files, nil
 }
 
 // Fork makes a new stub, with flags for clone(2).
@@ -103,11 +122,11 @@ func (p *Stub) Fork(flags int) (*Stub, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
+	defer unix.Close(theirs)
 	child.dataAddress, child.exit = p.dataAddress, &Exit{Done: make(chan struct{})}
 
 	s := p.Script()
-	s.Call("clone", trapFork, flags, theirs)
+	s.Call("clone", trapFork, flags, s.passDescriptor(theirs))
 	r, err := p.roundTrip(s, child.exit)
 	if err != nil {
 		child.Close()
@@ -122,33 +141,48 @@ func (p *Stub) Fork(flags int) (*Stub, error) {
 // is closed in any case; Exit stays valid.
 func (p *Stub) Exec(s *Script, programs, argv, env []string) error {
 	defer p.Close()
-	s.Call("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, Words(0), 0, 8)
-	argvAt, envAt := s.placeVector(argv), s.placeVector(env)
-	for _, program := range programs {
-		s.add("", unix.SYS_EXECVE, stepMayFail|stepNoteError, []any{program, argvAt, envAt})
-	}
+	s.execute(programs, argv, env)
 	r, err := p.roundTrip(s, nil)
-	switch {
-	case errors.Is(err, errNoReply): // the socket closes on exec
+	if errors.Is(err, errNoReply) { // the socket closes on exec
 		return nil
-	case err != nil:
+	} else if err != nil {
 		return err
-	case r.errno != 0:
-		return syscall.Errno(r.errno)
 	}
-	return unix.ENOENT
+	return s.execFailure(r.message)
+}
+
+// Spawn is Fork and Exec in one, for the steps that prepare adds. The stub stands
+// still until the program runs, so there must be no process that could stop the child.
+func (p *Stub) Spawn(prepare func(*Script) error, programs, argv, env []string) (*Exit, error) {
+	s, exit := p.Script(), &Exit{Done: make(chan struct{})}
+	s.Call("clone", trapSpawn)
+	if err := prepare(s); err != nil {
+		return nil, err
+	}
+	s.execute(programs, argv, env)
+	r, err := p.roundTrip(s, exit)
+	if err == nil && r.failure != nil {
+		err = s.execFailure(*r.failure)
+	}
+	return exit, err
 }
 
 // KillAll kills the descendants of a stub that is PID 1 or a subreaper, and
 // returns once their exits are recorded.
 func (p *Stub) KillAll() error {
+	p.mu.Lock()
+	alone := p.children != nil && !p.parent && p.forking == nil
+	p.mu.Unlock()
+	if alone {
+		return nil
+	}
 	s := p.Script()
 	s.Call("kill the sandbox's processes", trapKillAll)
 	return p.Run(s)
 }
 
 // Close ends the stub, without waiting.
-func (p *Stub) Close() { _ = p.conn.Close() }
+func (p *Stub) Close() { _ = p.socket.Close() }
 
 func (p *Stub) roundTrip(s *Script, forking *Exit) (reply, error) {
 	wire, err := s.encode()
@@ -161,15 +195,8 @@ func (p *Stub) roundTrip(s *Script, forking *Exit) (reply, error) {
 		p.expectChild(forking)
 	}
 
-	var oob []byte
-	if len(s.files) > 0 {
-		oob = unix.UnixRights(s.files...)
-	}
-	n, _, err := p.conn.WriteMsgUnix(wire, oob, nil)
+	err = p.send(wire, s.files)
 	runtime.KeepAlive(s.keep)
-	if err == nil && n < len(wire) {
-		_, err = p.conn.Write(wire[n:])
-	}
 	if err != nil {
 		p.Close() // half a script may be on its way
 		return reply{}, fmt.Errorf("%w: %w", ErrGone, err)
@@ -177,7 +204,7 @@ func (p *Stub) roundTrip(s *Script, forking *Exit) (reply, error) {
 
 	var r reply
 	if p.replies == nil {
-		r.message, r.file, err = p.receive()
+		r.message, r.files, err = p.receive()
 	} else {
 		r = <-p.replies
 	}
@@ -185,6 +212,27 @@ func (p *Stub) roundTrip(s *Script, forking *Exit) (reply, error) {
 		return reply{}, errNoReply
 	}
 	return r, s.failure(r.message)
+}
+
+func (p *Stub) send(wire []byte, files []int) (failure error) {
+	var oob []byte
+	if len(files) > 0 {
+		oob = unix.UnixRights(files...)
+	}
+	err := p.raw.Write(func(fd uintptr) bool {
+		for len(wire) > 0 && failure == nil {
+			switch n, err := unix.SendmsgN(int(fd), wire, oob, nil, unix.MSG_NOSIGNAL); {
+			case errors.Is(err, unix.EAGAIN):
+				return false
+			case err == nil:
+				wire, oob = wire[n:], nil
+			case !errors.Is(err, unix.EINTR):
+				failure = err
+			}
+		}
+		return true
+	})
+	return errors.Join(err, failure)
 }
 
 // expectChild starts to listen for exits, which only a parent has to report.
@@ -199,20 +247,22 @@ func (p *Stub) expectChild(exit *Exit) {
 }
 
 func (p *Stub) listen() {
-	for {
-		m, file, err := p.receive()
+	for failure := (*message)(nil); ; {
+		m, files, err := p.receive()
 		if err != nil {
 			break
-		}
-		p.record(m)
-		if m.kind == msgReply {
-			p.replies <- reply{m, file}
+		} else if m.kind == msgFailed {
+			failure = &m
+		} else if p.record(m); m.kind == msgReply {
+			p.replies <- reply{m, files, failure}
+			failure = nil
 		}
 	}
 	close(p.replies)
 	p.Close() // its owner may never look at it again
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.parent = true // so that KillAll finds it gone
 	for _, exit := range p.children {
 		exit.Lost = true
 		close(exit.Done)
@@ -227,29 +277,46 @@ func (p *Stub) record(m message) {
 	p.reaped += time.Duration(m.cpu) * time.Microsecond
 	if m.kind == msgReply {
 		if p.forking != nil && m.step < 0 {
-			p.children[pid] = p.forking
+			p.children[pid], p.parent = p.forking, true
 		}
 		p.forking = nil
-	} else if exit := p.children[pid]; exit != nil {
+		return
+	}
+	p.parent = syscall.Errno(m.errno) != unix.ECHILD
+	if exit := p.children[pid]; exit != nil {
 		delete(p.children, pid)
 		exit.Status, exit.MaxRSS = syscall.WaitStatus(m.status), int64(m.memory)<<10
 		close(exit.Done)
 	}
 }
 
-func (p *Stub) receive() (m message, file *os.File, err error) {
-	buf, oob := bytesOf(&m, 1), make([]byte, unix.CmsgSpace(4))
-	n, oobn, _, _, err := p.conn.ReadMsgUnix(buf, oob)
-	if err != nil {
-		return m, nil, err
-	}
-	if _, err = io.ReadFull(p.conn, buf[n:]); err != nil {
-		return m, nil, err
-	}
-	if controls, _ := unix.ParseSocketControlMessage(oob[:oobn]); len(controls) == 1 {
-		if fds, _ := unix.ParseUnixRights(&controls[0]); len(fds) == 1 {
-			file = os.NewFile(uintptr(fds[0]), "from a stub")
+func (p *Stub) receive() (m message, files []*os.File, failure error) {
+	buf, oob := bytesOf(&m, 1), make([]byte, unix.CmsgSpace(4*maxFiles))
+	err := p.raw.Read(func(fd uintptr) bool {
+		for len(buf) > 0 && failure == nil {
+			switch n, oobn, _, _, err := unix.Recvmsg(int(fd), buf, oob, unix.MSG_CMSG_CLOEXEC); {
+			case errors.Is(err, unix.EAGAIN):
+				return false
+			case err == nil && n == 0:
+				failure = io.EOF
+			case err == nil:
+				buf, files = buf[n:], append(files, filesIn(oob[:oobn])...)
+			case !errors.Is(err, unix.EINTR):
+				failure = err
+			}
+		}
+		return true
+	})
+	return m, files, errors.Join(err, failure)
+}
+
+func filesIn(oob []byte) (files []*os.File) {
+	controls, _ := unix.ParseSocketControlMessage(oob)
+	for _, control := range controls {
+		fds, _ := unix.ParseUnixRights(&control)
+		for _, fd := range fds {
+			files = append(files, os.NewFile(uintptr(fd), "from a stub"))
 		}
 	}
-	return m, file, nil
+	return files
 }

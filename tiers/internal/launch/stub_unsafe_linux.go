@@ -24,12 +24,19 @@ type rights struct {
 	fds [maxFiles]int32
 }
 
-const noFile = ^uintptr(0)
+const (
+	noFile      = ^uintptr(0)
+	mostRegions = 4096
+	// framesBelow and framesAbove bound a stub's stack, from the arguments of become.
+	framesBelow, framesAbove = 2048, 64
+)
 
 type stub struct {
 	socket, signals uintptr // the worker's socket, and from the first fork a signalfd for SIGCHLD
 	files           int     // descriptors that came with the current script
-	sendFile        int32   // descriptor to send with the reply, or -1
+	sending         int     // descriptors in opened, to go with the reply
+	opened          [maxFiles]int32
+	spawned         bool // this is a child that owes no more than its failure
 
 	head      header
 	reply     message
@@ -46,24 +53,46 @@ type stub struct {
 	children  [32]byte // the path of this process's list of children
 	text      [1024]byte
 
+	pageSize uintptr
+	regions  int // of shed
+	shed     [mostRegions]region
+
 	registers [maxFiles + maxSteps]uint64
 	steps     [maxSteps]step
 	data      [maxData]byte
 }
 
-func newStub(socket uintptr) (*stub, error) {
-	memory, err := unix.Mmap(-1, 0, int(unsafe.Sizeof(stub{})), unix.PROT_READ|unix.PROT_WRITE,
+// newStub returns the state of a stub to come. The process that forks it then calls free.
+func newStub(socket uintptr) (_ *stub, free func(), _ error) {
+	page := unix.Getpagesize()
+	memory, err := unix.Mmap(-1, 0, (int(unsafe.Sizeof(stub{}))/page+1)*page, unix.PROT_READ|unix.PROT_WRITE,
 		unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// A huge page would be copied whole after each fork. Not every kernel has them.
 	_ = unix.Madvise(memory, unix.MADV_NOHUGEPAGE)
 	s := (*stub)(unsafe.Pointer(&memory[0]))
-	s.socket, s.signals = socket, noFile
+	s.socket, s.signals, s.pageSize = socket, noFile, uintptr(page)
 	copy(s.children[:], "/proc/thread-self/children")
-	return s, nil
+	return s, func() { _ = unix.Munmap(memory) }, nil
 }
+
+func (s *stub) region() region {
+	start := uintptr(unsafe.Pointer(s))
+	return region{start: start, end: start + (unsafe.Sizeof(*s)/s.pageSize+1)*s.pageSize}
+}
+
+// scrubStack clears what earlier calls left where a stub's frames will be.
+//
+//go:noinline
+func scrubStack() {
+	var frames [2 * framesBelow]byte
+	touch(frames[:])
+}
+
+//go:noinline
+func touch([]byte) {}
 
 // bytesOf returns the memory of n values that start at p.
 func bytesOf[T header | step | message | unix.SockFilter](p *T, n int) []byte {
@@ -85,20 +114,22 @@ func do(trap, a, b, c, d uintptr) {
 	_, _, _ = syscall.RawSyscall6(trap, a, b, c, d, 0, 0)
 }
 
-// become forks the first stub with flags for clone(2), and returns only in the
-// caller. The calling goroutine must be locked to its thread.
+// become forks the first stub, and returns only in the caller. The calling
+// goroutine must be locked to its thread.
 //
 //go:nosplit
+//go:noinline
 //go:norace
 //go:nocheckptr
-func (s *stub) become(flags uintptr) syscall.Errno {
+func (s *stub) become() syscall.Errno {
 	s.mask = ^uint64(0)
 	do(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&s.mask)), uintptr(unsafe.Pointer(&s.oldMask)), 8)
-	pid, errno := sys(unix.SYS_CLONE, flags|uintptr(unix.SIGCHLD), 0, 0, 0)
+	pid, errno := sys(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0)
 	if errno != 0 || pid != 0 {
 		do(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&s.oldMask)), 0, 8)
 		return errno
 	}
+	s.shedMemory(unsafe.Pointer(&s))
 
 	// Signals stay blocked in every stub. Programs must inherit neither the Go
 	// runtime's handlers nor a signal that the worker's shell ignored.
@@ -116,10 +147,47 @@ func (s *stub) become(flags uintptr) syscall.Errno {
 	}
 	pid, _ = sys(unix.SYS_GETPID, 0, 0, 0, 0)
 	s.reply = message{kind: msgHello, value: uint64(pid), memory: uint64(uintptr(unsafe.Pointer(&s.data)))}
-	s.send(&s.reply, -1)
+	s.send(&s.reply, 0)
 	s.serve()
 	for {
 		do(unix.SYS_EXIT_GROUP, 0, 0, 0, 0)
+	}
+}
+
+// shedMemory gives up the regions, less the stack around an address. Any failure ends the stub.
+//
+//go:nosplit
+//go:norace
+//go:nocheckptr
+func (s *stub) shedMemory(stack unsafe.Pointer) {
+	at := uintptr(stack)
+	low, high := (at-framesBelow)&^(s.pageSize-1), (at+framesAbove)|(s.pageSize-1)+1
+	for p := low; p < high; p++ { // other goroutines' stacks may share these pages
+		if p < at-framesBelow || p >= at+framesAbove {
+			*(*byte)(unsafe.Add(stack, int(p-at))) = 0
+		}
+	}
+	for i := 0; i < s.regions && i < mostRegions; i++ {
+		r := &s.shed[i]
+		shed(r.start, min(r.end, low), r.blank)
+		shed(max(r.start, high), r.end, r.blank)
+	}
+}
+
+//go:nosplit
+//go:norace
+func shed(start, end uintptr, blank bool) {
+	var errno syscall.Errno
+	switch {
+	case start >= end:
+	case blank:
+		_, _, errno = syscall.RawSyscall6(unix.SYS_MMAP, start, end-start, unix.PROT_READ|unix.PROT_WRITE,
+			unix.MAP_FIXED|unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE, noFile, 0)
+	default:
+		_, errno = sys(unix.SYS_MUNMAP, start, end-start, 0, 0)
+	}
+	if errno != 0 {
+		do(unix.SYS_EXIT_GROUP, 1, 0, 0, 0)
 	}
 }
 
@@ -154,13 +222,18 @@ func (s *stub) serve() {
 			break
 		}
 		forked := s.run()
+		if s.spawned {
+			s.reply.kind = msgFailed
+			s.send(&s.reply, 0)
+			do(unix.SYS_EXIT_GROUP, 127, 0, 0, 0)
+		}
 		for i := 0; i < s.files; i++ {
 			if fd := uintptr(s.registers[i]); fd != s.socket {
 				do(unix.SYS_CLOSE, fd, 0, 0, 0)
 			}
 		}
 		if !forked {
-			s.send(&s.reply, s.sendFile)
+			s.send(&s.reply, s.sending)
 		}
 	}
 	s.killAll()
@@ -213,7 +286,7 @@ func (s *stub) read(to, size uintptr) bool {
 //go:norace
 //go:nocheckptr
 func (s *stub) run() bool {
-	s.reply, s.sendFile = message{kind: msgReply, step: -1}, -1
+	s.reply, s.sending = message{kind: msgReply, step: -1}, 0
 	for i := 0; i < int(s.head.steps); i++ {
 		st := &s.steps[i]
 		for a := range st.args {
@@ -224,14 +297,14 @@ func (s *stub) run() bool {
 		var result uintptr
 		var errno syscall.Errno
 		switch st.trap {
+		case trapSpawn:
+			if result, errno = s.clone(unix.CLONE_VFORK); errno == 0 && result != 0 {
+				s.reply.value = uint64(result)
+				return false
+			}
+			s.spawned = errno == 0
 		case trapFork:
-			if s.signals == noFile { // its own, because gVisor ties one to its maker
-				s.mask = 1 << (unix.SIGCHLD - 1)
-				s.signals, errno = sys(unix.SYS_SIGNALFD4, noFile, uintptr(unsafe.Pointer(&s.mask)), 8, unix.SFD_CLOEXEC|unix.SFD_NONBLOCK)
-			}
-			if errno == 0 {
-				result, errno = sys(unix.SYS_CLONE, uintptr(st.args[0])|uintptr(unix.SIGCHLD), 0, 0, 0)
-			}
+			result, errno = s.clone(uintptr(st.args[0]))
 			if errno == 0 && result == 0 {
 				do(unix.SYS_CLOSE, s.socket, 0, 0, 0)
 				do(unix.SYS_CLOSE, s.signals, 0, 0, 0)
@@ -246,8 +319,9 @@ func (s *stub) run() bool {
 		}
 		s.registers[maxFiles+i], s.reply.value = uint64(result), uint64(result)
 		switch {
-		case errno == 0 && st.flags&stepSendFile != 0:
-			s.sendFile = int32(result)
+		case errno == 0 && st.flags&stepSendFile != 0 && s.sending < maxFiles:
+			s.opened[s.sending] = int32(result)
+			s.sending++
 		case errno != 0 && st.flags&stepMayFail == 0:
 			s.reply.step, s.reply.errno = int32(i), uint32(errno)
 			return false
@@ -258,23 +332,36 @@ func (s *stub) run() bool {
 	return false
 }
 
-// send writes a message, with the descriptor fd unless it is negative, and
-// closes that descriptor.
+//go:nosplit
+//go:norace
+//go:nocheckptr
+func (s *stub) clone(flags uintptr) (pid uintptr, errno syscall.Errno) {
+	if s.signals == noFile { // its own, because gVisor ties one to its maker
+		s.mask = 1 << (unix.SIGCHLD - 1)
+		if s.signals, errno = sys(unix.SYS_SIGNALFD4, noFile, uintptr(unsafe.Pointer(&s.mask)), 8, unix.SFD_CLOEXEC|unix.SFD_NONBLOCK); errno != 0 {
+			return 0, errno
+		}
+	}
+	return sys(unix.SYS_CLONE, flags|uintptr(unix.SIGCHLD), 0, 0, 0)
+}
+
+// send writes a message with so many of the opened descriptors, and closes those.
 //
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func (s *stub) send(m *message, fd int32) {
+func (s *stub) send(m *message, files int) {
 	s.iov = iovec{uintptr(unsafe.Pointer(m)), unsafe.Sizeof(*m)}
 	s.msg = msghdr{iov: uintptr(unsafe.Pointer(&s.iov)), iovLen: 1}
-	if fd >= 0 {
-		s.rights.Cmsghdr = unix.Cmsghdr{Len: unix.SizeofCmsghdr + 4, Level: unix.SOL_SOCKET, Type: unix.SCM_RIGHTS}
-		s.rights.fds[0] = fd
-		s.msg.control, s.msg.controlLen = uintptr(unsafe.Pointer(&s.rights)), unix.SizeofCmsghdr+8
+	if files > 0 {
+		s.rights.Cmsghdr = unix.Cmsghdr{Level: unix.SOL_SOCKET, Type: unix.SCM_RIGHTS}
+		s.rights.SetLen(unix.SizeofCmsghdr + 4*files)
+		s.rights.fds = s.opened
+		s.msg.control, s.msg.controlLen = uintptr(unsafe.Pointer(&s.rights)), uintptr(unix.SizeofCmsghdr+(files+1)/2*8)
 	}
 	do(unix.SYS_SENDMSG, s.socket, uintptr(unsafe.Pointer(&s.msg)), unix.MSG_NOSIGNAL, 0)
-	if fd >= 0 {
-		do(unix.SYS_CLOSE, uintptr(fd), 0, 0, 0)
+	for i := 0; i < files && i < maxFiles; i++ {
+		do(unix.SYS_CLOSE, uintptr(s.opened[i]), 0, 0, 0)
 	}
 }
 
@@ -294,7 +381,12 @@ func (s *stub) reap(options uintptr) int {
 	if pid != 0 {
 		s.event.value, s.event.memory = uint64(pid), uint64(s.rusage.Maxrss)
 		s.event.cpu = uint64(s.rusage.Utime.Sec+s.rusage.Stime.Sec)*1e6 + uint64(s.rusage.Utime.Usec+s.rusage.Stime.Usec)
-		s.send(&s.event, -1)
+		// Asking takes no child, and spares the worker a script that kills nothing.
+		if _, _, errno = syscall.RawSyscall6(unix.SYS_WAITID, unix.P_ALL, 0, uintptr(unsafe.Pointer(&s.text)),
+			unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, 0, 0); errno == unix.ECHILD {
+			s.event.errno = uint32(errno)
+		}
+		s.send(&s.event, 0)
 	}
 	return int(pid)
 }

@@ -4,7 +4,7 @@ package launch
 // lie in memory.
 
 const (
-	maxFiles = 16      // descriptors sent with one script
+	maxFiles = 16      // descriptors sent with one script, or one reply
 	maxSteps = 4096    // steps in one script
 	maxData  = 8 << 20 // bytes that its steps point to; above any ARG_MAX
 )
@@ -33,14 +33,16 @@ const (
 // Steps that are not plain system calls.
 const (
 	trapFork    = 1<<20 + iota // clone(args[0]); the child serves the socket args[1]
+	trapSpawn                  // a child takes the steps that follow, and the reply waits until it has executed a program or ended
 	trapKillAll                // kill and reap every descendant
 )
 
 // Kinds of message that a stub sends.
 const (
-	msgHello = iota + 1 // value: the launcher's pid; memory: the address of script data
-	msgReply            // a script ended; value: the result of its last step
-	msgExit             // a child ended; value: its pid
+	msgHello  = iota + 1 // value: the launcher's pid; memory: the address of script data
+	msgReply             // a script ended; value: the result of its last step
+	msgFailed            // comes before the reply, from a spawned child that executed nothing; it is as a reply would be
+	msgExit              // a child ended; value: its pid; errno: ECHILD if it was the last
 )
 
 type message struct {

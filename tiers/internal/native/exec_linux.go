@@ -103,7 +103,7 @@ func (t *tree) launch(ctx context.Context, e tiers.Exec, who Identity) error {
 	}
 	defer stub.Close()
 	t.exit = stub.Exit()
-	s := t.runner.begin(stub, t.streams)
+	s := t.runner.begin(stub.Script(), t.streams)
 	if t.mark != "" {
 		s.WriteFile("/proc/self/oom_score_adj", t.mark)
 	}

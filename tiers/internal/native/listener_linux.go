@@ -44,6 +44,11 @@ func (l *listener) Accept() (net.Conn, error) {
 	var accepted int
 	var failure error
 	try := func(fd uintptr) bool {
+		// Accepting makes a socket even if nobody is waiting, and in most sandboxes nobody ever is.
+		if n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0); n == 0 && err == nil {
+			failure = unix.EAGAIN
+			return false
+		}
 		accepted, _, failure = unix.Accept4(int(fd), unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
 		return !errors.Is(failure, unix.EAGAIN)
 	}

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -17,31 +19,79 @@ import (
 // backlog is how many connections may wait for the worker.
 const backlog = 1024
 
-// Loopback has a stub make sockets in its network namespace, and hand them over.
-func Loopback(init *launch.Stub) tiers.PrivateLoopback { return loopback{init} }
+// usual are the kinds of socket that a worker opens in every sandbox.
+var usual = []int{unix.SOCK_STREAM, unix.SOCK_STREAM, unix.SOCK_DGRAM}
 
-type loopback struct{ init *launch.Stub }
-
-func (l loopback) bind(kind int, address netip.AddrPort) (*os.File, error) {
-	raw := make([]byte, unix.SizeofSockaddrInet4)
-	copy(raw, launch.Words(unix.AF_INET)[:2])
-	raw[2], raw[3] = byte(address.Port()>>8), byte(address.Port())
-	copy(raw[4:8], address.Addr().AsSlice())
-
-	s := l.init.Script()
-	socket := s.Open("open a socket", unix.SYS_SOCKET, unix.AF_INET, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	s.Call("bind "+address.String(), unix.SYS_BIND, socket, raw, len(raw))
-	if kind == unix.SOCK_STREAM {
-		s.Call("listen", unix.SYS_LISTEN, socket, backlog)
+// OpenSockets adds the steps that make a sandbox's first sockets.
+func OpenSockets(s *launch.Script) {
+	for _, kind := range usual {
+		openSocket(s, unix.AF_INET, kind)
 	}
-	file, err := l.init.Fetch(s)
-	if err != nil && file != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, err
 }
 
-func (l loopback) ListenPacket(address netip.AddrPort) (net.PacketConn, error) {
+func openSocket(s *launch.Script, family, kind int) {
+	s.Open("open a socket", unix.SYS_SOCKET, family, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+}
+
+// Loopback has a stub make sockets in its network namespace, after any from
+// OpenSockets. This process may bind them to any port, as the namespace's owner.
+func Loopback(init *launch.Stub, opened []*os.File) tiers.PrivateLoopback {
+	l := &loopback{init: init, unused: map[int][]*os.File{}}
+	for i, file := range opened {
+		l.unused[usual[i]] = append(l.unused[usual[i]], file)
+	}
+	return l
+}
+
+type loopback struct {
+	init *launch.Stub
+
+	mu     sync.Mutex
+	unused map[int][]*os.File // by kind
+}
+
+func (l *loopback) socket(kind int) (*os.File, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if files := l.unused[kind]; len(files) > 0 {
+		l.unused[kind] = files[1:]
+		return files[0], nil
+	}
+	s := l.init.Script()
+	openSocket(s, unix.AF_INET, kind)
+	return l.init.Fetch(s)
+}
+
+func (l *loopback) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, files := range l.unused {
+		for _, file := range files {
+			_ = file.Close()
+		}
+	}
+	clear(l.unused)
+}
+
+func (l *loopback) bind(kind int, address netip.AddrPort) (*os.File, error) {
+	file, err := l.socket(kind)
+	if err != nil {
+		return nil, err
+	}
+	err = control(file, func(fd int) error {
+		err := unix.Bind(fd, &unix.SockaddrInet4{Port: int(address.Port()), Addr: address.Addr().As4()})
+		if err == nil && kind == unix.SOCK_STREAM {
+			err = unix.Listen(fd, backlog)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("bind %s: %w", address, err), file.Close())
+	}
+	return file, nil
+}
+
+func (l *loopback) ListenPacket(address netip.AddrPort) (net.PacketConn, error) {
 	file, err := l.bind(unix.SOCK_DGRAM, address)
 	if err != nil {
 		return nil, err
@@ -50,7 +100,7 @@ func (l loopback) ListenPacket(address netip.AddrPort) (net.PacketConn, error) {
 	return net.FilePacketConn(file)
 }
 
-func (l loopback) Listen(address netip.AddrPort) (tiers.Listener, error) {
+func (l *loopback) Listen(address netip.AddrPort) (tiers.Listener, error) {
 	file, err := l.bind(unix.SOCK_STREAM, address)
 	if err != nil {
 		return nil, err
@@ -80,7 +130,7 @@ func Dial(ctx context.Context, init *launch.Stub, port uint16) (net.Conn, error)
 
 func dial(ctx context.Context, init *launch.Stub, family int, to unix.Sockaddr) (net.Conn, error) {
 	s := init.Script()
-	s.Open("open a socket", unix.SYS_SOCKET, family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	openSocket(s, family, unix.SOCK_STREAM)
 	file, err := init.Fetch(s)
 	if err != nil {
 		return nil, err

@@ -26,6 +26,10 @@ type Runner struct {
 	Limit func(*launch.Script)
 	// Prepare confines a command, by adding to its script. It may run that script and return another.
 	Prepare func(command *launch.Stub, s *launch.Script) (*launch.Script, error)
+	// OneScript says that it never does, and takes a nil stub.
+	OneScript bool
+	// Sacrificed says that init has had Sacrifice, which commands then inherit.
+	Sacrificed bool
 	// Users, unless nil, looks a user up, given the text of /etc/passwd and /etc/group.
 	Users func(name, passwd, group string) (Identity, error)
 
@@ -60,6 +64,10 @@ func (r *Runner) Start(ctx context.Context, cmd tiers.Command) (tiers.Process, e
 
 func (r *Runner) launch(cmd tiers.Command, streams *streams) (*launch.Exit, error) {
 	r.mu.Lock()
+	if r.OneScript && !r.dirty {
+		defer r.mu.Unlock()
+		return r.spawn(cmd, streams)
+	}
 	stub, err := r.Init.Fork(0)
 	if err == nil {
 		r.commands, r.dirty = append(r.commands, stub.Exit()), true
@@ -70,21 +78,35 @@ func (r *Runner) launch(cmd tiers.Command, streams *streams) (*launch.Exit, erro
 	}
 	defer stub.Close()
 
-	s, err := r.Prepare(stub, r.begin(stub, streams))
+	s, err := r.Prepare(stub, r.begin(stub.Script(), streams))
 	if err != nil {
 		return nil, err
 	}
 	return stub.Exit(), execute(stub, s, cmd)
 }
 
-// begin returns a command's script, up to where it gives up its privileges.
-func (r *Runner) begin(stub *launch.Stub, streams *streams) *launch.Script {
-	s := stub.Script()
+// spawn is the quick way, for the only process of a sandbox.
+func (r *Runner) spawn(cmd tiers.Command, streams *streams) (*launch.Exit, error) {
+	r.dirty = true
+	exit, err := r.Init.Spawn(func(s *launch.Script) error {
+		_, err := r.Prepare(nil, r.begin(s, streams))
+		return err
+	}, candidates(cmd), cmd.Args, cmd.Env)
+	if err == nil {
+		r.commands = append(r.commands, exit)
+	}
+	return exit, startError(cmd, err)
+}
+
+// begin adds a command's steps, up to where it gives up its privileges.
+func (r *Runner) begin(s *launch.Script, streams *streams) *launch.Script {
 	for fd, file := range streams.theirs {
 		s.Call("attach a standard stream", unix.SYS_DUP3, file, fd, 0)
 	}
 	s.Call("start a session", unix.SYS_SETSID)
-	Sacrifice(s, "/proc")
+	if !r.Sacrificed {
+		Sacrifice(s, "/proc")
+	}
 	Rlimit(s, unix.RLIMIT_CORE, 0)
 	if r.enter(s); r.Limit != nil {
 		r.Limit(s)
@@ -98,7 +120,10 @@ func (r *Runner) enter(s *launch.Script) {
 }
 
 func execute(stub *launch.Stub, s *launch.Script, cmd tiers.Command) error {
-	err := stub.Exec(s, candidates(cmd), cmd.Args, cmd.Env)
+	return startError(cmd, stub.Exec(s, candidates(cmd), cmd.Args, cmd.Env))
+}
+
+func startError(cmd tiers.Command, err error) error {
 	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a wrapped errno is that of an earlier step
 		return &tiers.StartError{Program: cmd.Args[0], Err: errno}
 	}

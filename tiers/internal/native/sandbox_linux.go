@@ -32,8 +32,9 @@ type Config struct {
 	// Confine takes a command's privileges away, by adding to its script. It may
 	// run that script and return another. It may be nil.
 	Confine func(command *launch.Stub, s *launch.Script) (*launch.Script, error)
-	// Users is as in Runner.
-	Users func(name, passwd, group string) (Identity, error)
+	// OneScript, Sacrificed and Users are as in Runner.
+	OneScript, Sacrificed bool
+	Users                 func(name, passwd, group string) (Identity, error)
 	// Loopback is as in tiers.Sandbox.
 	Loopback tiers.Loopback
 	// CapsTasks says that the tier refuses forks at the cap where no cgroup does.
@@ -74,7 +75,7 @@ func Open(config Config) (*Sandbox, error) {
 	if err != nil {
 		return nil, config.Abandon(err)
 	}
-	runner := &Runner{Init: config.Init, Dir: config.Dir, Owner: config.Scratch.Owner}
+	runner := &Runner{Init: config.Init, Dir: config.Dir, Owner: config.Scratch.Owner, OneScript: config.OneScript, Sacrificed: config.Sacrificed}
 	return &Sandbox{Runner: runner, Account: account, config: config}, nil
 }
 
@@ -112,7 +113,7 @@ func (b *Sandbox) Close() error {
 		<-b.Init.Exit().Done
 	}
 	err := b.Account.close()
-	b.Init.Close()
+	b.config.closeInit()
 	err = errors.Join(err, b.config.Scratch.Remove())
 	if b.config.Release != nil {
 		b.config.Release()

@@ -46,7 +46,7 @@ func Shared(h *host.Host, spec tiers.Spec, start string) (Config, error) {
 // Abandon undoes a config that will not reach New, and returns cause.
 func (c Config) Abandon(cause error) error {
 	if c.Init != nil {
-		c.Init.Close()
+		c.closeInit()
 	}
 	if c.Scratch != nil {
 		cause = errors.Join(cause, c.Scratch.Remove())
@@ -55,4 +55,11 @@ func (c Config) Abandon(cause error) error {
 		c.Release()
 	}
 	return cause
+}
+
+func (c Config) closeInit() {
+	if l, ok := c.Loopback.(*loopback); ok {
+		l.close()
+	}
+	c.Init.Close()
 }

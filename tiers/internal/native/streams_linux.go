@@ -36,7 +36,7 @@ func openStreams(cmd tiers.Command, owner *scratch.Owner) (*streams, error) {
 	for fd := range s.theirs {
 		var err error
 		if fd == 0 && cmd.Stdin == nil {
-			s.theirs[0], err = os.Open(os.DevNull)
+			s.theirs[0], err = openNull()
 		} else {
 			err = s.openPipe(fd, owner)
 		}
@@ -49,6 +49,15 @@ func openStreams(cmd tiers.Command, owner *scratch.Owner) (*streams, error) {
 	return s, nil
 }
 
+// openNull skips os.Open, which would try the poller on it.
+func openNull() (*os.File, error) {
+	fd, err := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("open "+os.DevNull, err)
+	}
+	return os.NewFile(uintptr(fd), os.DevNull), nil
+}
+
 func (s *streams) openPipe(fd int, owner *scratch.Owner) error {
 	ends, err := ownedPipe(owner)
 	if err != nil {
@@ -58,7 +67,7 @@ func (s *streams) openPipe(fd int, owner *scratch.Owner) error {
 	if fd == 0 {
 		ours, theirs = theirs, ours
 	}
-	err = unix.SetNonblock(ours, true)
+	_, err = unix.FcntlInt(uintptr(ours), unix.F_SETFL, unix.O_NONBLOCK)
 	s.ours[fd], s.theirs[fd] = os.NewFile(uintptr(ours), "pipe"), os.NewFile(uintptr(theirs), "pipe")
 	return err
 }

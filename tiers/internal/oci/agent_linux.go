@@ -78,7 +78,8 @@ func takeStreams() (guest.Pipes, error) {
 type inside struct {
 	*native.Runner
 	setup
-	sockets *launch.Stub // which may still bind any port
+	sockets  *launch.Stub // which makes them
+	loopback tiers.Loopback
 }
 
 func openInside(message []byte) (guest.Inside, error) {
@@ -98,11 +99,12 @@ func openInside(message []byte) (guest.Inside, error) {
 		sealDevices()
 		in.Bounds.ClockSlack = 32
 	}
-	launcher, err := launch.Split()
+	launcher, err := launch.Start()
 	if err != nil {
 		return nil, err
 	}
-	in.sockets, in.Runner = launcher.Stub, &native.Runner{Dir: in.setup.Dir}
+	in.sockets, in.Runner = launcher.Stub, &native.Runner{Dir: in.setup.Dir, OneScript: true}
+	in.loopback = native.Loopback(in.sockets, nil)
 	if !in.Job.OneID {
 		in.Owner = &scratch.Owner{UID: in.Job.UID, GID: in.Job.GID}
 	}
@@ -142,7 +144,7 @@ func sealDevices() {
 
 func (*inside) Info() tiers.Info { return tiers.Info{} }
 
-func (in *inside) Loopback() tiers.Loopback { return native.Loopback(in.sockets) }
+func (in *inside) Loopback() tiers.Loopback { return in.loopback }
 
 func (in *inside) Dial(ctx context.Context, port uint16) (net.Conn, error) {
 	return native.Dial(ctx, in.sockets, port)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/shirou/gopsutil/v3/disk"
@@ -58,6 +59,7 @@ type Dir struct {
 
 	mu        sync.Mutex
 	workspace *os.Root
+	folders   []string // those that Mkdir has made
 }
 
 // New makes the folder and, inside it, the named ones.
@@ -115,6 +117,9 @@ func (d *Dir) Mkdir(name string) error {
 	if err := os.Mkdir(d.Join(name), 0o755); err != nil {
 		return err
 	}
+	d.mu.Lock()
+	d.folders = append(d.folders, name)
+	d.mu.Unlock()
 	return d.Give(d.Join(name))
 }
 
@@ -133,6 +138,14 @@ func (d *Dir) Remove() error {
 	if d.workspace != nil {
 		_ = d.workspace.Close()
 	}
-	_ = d.Overlay.Close() // nil just gives an error
+	_ = d.Overlay.Close()            // nil just gives an error
+	for _, name := range d.folders { // most are empty, and need no look
+		if syscall.Rmdir(d.Join(name)) != nil {
+			_ = RemoveAll(d.Join(name)) // it is tried again below
+		}
+	}
+	if syscall.Rmdir(d.Path) == nil {
+		return nil
+	}
 	return RemoveAll(d.Path)
 }
