@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -24,14 +25,14 @@ const (
 	signalSpread = 300 * time.Millisecond
 )
 
-// handle takes a delivery to a recorded result, or hands it back.
-func (w *worker) handle(ctx context.Context, t *task) error {
+// handle takes a delivery to a recorded result, or hands it back. Its sandbox is gone when removals are done.
+func (w *worker) handle(ctx context.Context, t *task, removals *sync.WaitGroup) error {
 	attempt, err := w.claimant.Claim(ctx, t.delivery, t.alone)
 	if attempt == nil {
 		return err
 	}
 	tier := t.feed.Needs.Tier
-	result, fault := w.attempt(attempt, tier)
+	result, fault := w.attempt(attempt, tier, removals)
 
 	// A result is worth waiting for the broker for, until the worker stops.
 	recording, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -85,9 +86,9 @@ func askedToStop(exitCode *int) bool {
 }
 
 // attempt runs a claimed job. It returns what Execute does.
-func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier) (*jobs.Result, error) {
+func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier, removals *sync.WaitGroup) (*jobs.Result, error) {
 	ctx, ref := joinTrace(attempt), attempt.Ref
-	e := Execution{Batch: ref.Batch, JobID: ref.String(), Worker: w.name, Attempt: attempt.Number(), Log: w.Log, Network: w.Network, Account: attempt}
+	e := Execution{Batch: ref.Batch, JobID: ref.String(), Worker: w.name, Attempt: attempt.Number(), Log: w.Log, Network: w.Network, Account: attempt, removals: removals}
 	job, err := attempt.Job()
 	if err != nil {
 		e.Job = &jobs.Job{}
@@ -102,6 +103,7 @@ func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier) (*jobs.Re
 	e.LiveStdout, e.LiveStderr = attempt.LiveLog(jobs.Stdout), attempt.LiveLog(jobs.Stderr)
 	e.OpenUpload, e.SaveArtifact, e.Images, e.Pin = attempt.OpenUpload, attempt.PutArtifact, w.Images, attempt.Pin
 	e.Audit, e.Submitter, e.Setups, e.toolbox = w.auditor.Add, attempt.Batch().Submitter, attempt, w.toolbox(attempt.Batch().Toolbox)
+	e.stock, e.waiting = w.stock, attempt.Behind()
 	if job.From != "" {
 		e.startFrom(ctx, w.Queue, attempt.Batch().Starts[job.From])
 	}

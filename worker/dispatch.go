@@ -22,6 +22,8 @@ const (
 	admissionWait = 250 * time.Millisecond
 	// faultPause is how long a fleet's worker rests after a fault of the store.
 	faultPause = time.Second
+	// sandboxesPerSlot lets the last job's be removed while the next job runs.
+	sandboxesPerSlot = 2
 )
 
 // A feed is a lane and the queue that fills it.
@@ -41,12 +43,16 @@ type task struct {
 }
 
 // A dispatcher decides which job a worker takes next. It sets room aside before
-// it asks for a job, so the worker never holds one that it cannot start.
+// it asks for a job, so the worker never holds one that it cannot start. A job gives
+// up its slot with its result, and its memory once its sandbox is removed.
 type dispatcher struct {
 	*worker
 	board *queue.Board
 	feeds []*feed
 	done  chan *task
+	// removed brings the memory of each sandbox that is gone, and sandboxes counts those that are not.
+	removed   chan int64
+	sandboxes int
 	// suspects must run alone. No other job is taken until they have.
 	suspects []*task
 	alone    bool
@@ -54,7 +60,7 @@ type dispatcher struct {
 }
 
 func newDispatcher(w *worker, board *queue.Board) *dispatcher {
-	return &dispatcher{worker: w, board: board, done: make(chan *task, w.Offer.Slots)}
+	return &dispatcher{worker: w, board: board, done: make(chan *task, w.Offer.Slots), removed: make(chan int64, sandboxesPerSlot*w.Offer.Slots)}
 }
 
 // run takes jobs until taking ends, and returns when the last has been dealt with.
@@ -81,6 +87,9 @@ func (d *dispatcher) run(ctx, taking context.Context) error {
 	for _, t := range d.suspects {
 		t.delivery.Decline()
 	}
+	for d.sandboxes > 0 {
+		d.release(<-d.removed)
+	}
 	return err
 }
 
@@ -96,7 +105,7 @@ func (d *dispatcher) take(ctx, taking context.Context) error {
 				return err
 			}
 			wait = faultPause
-		} else if t != nil && len(d.done) == 0 {
+		} else if t != nil && len(d.done)+len(d.removed) == 0 {
 			continue
 		}
 		select {
@@ -104,6 +113,8 @@ func (d *dispatcher) take(ctx, taking context.Context) error {
 			if err := d.finish(t); err != nil {
 				return err
 			}
+		case memoryMB := <-d.removed:
+			d.release(memoryMB)
 		case probed := <-d.Late.Probed:
 			d.adopt(probed)
 			d.refeed()
@@ -129,7 +140,7 @@ func (d *dispatcher) next(ctx context.Context) (*task, error) {
 	if t := d.nextSuspect(ctx); t != nil || len(d.suspects) > 0 {
 		return t, nil
 	}
-	if d.alone || d.load.slots == d.Offer.Slots {
+	if d.alone || d.load.slots == d.Offer.Slots || d.sandboxes == cap(d.removed) {
 		return nil, nil
 	}
 	changed, err := d.board.Refresh(ctx)
@@ -208,7 +219,7 @@ func anyWaiting(ctx context.Context, feeds []*feed) (bool, error) {
 
 // nextSuspect returns the first once the worker is empty, and keeps hold of all until then.
 func (d *dispatcher) nextSuspect(ctx context.Context) *task {
-	if len(d.suspects) == 0 || d.load.slots > 0 && time.Since(d.kept) < 3*idlePoll {
+	if len(d.suspects) == 0 || d.busy() && time.Since(d.kept) < 3*idlePoll {
 		return nil
 	}
 	d.kept = time.Now()
@@ -216,7 +227,7 @@ func (d *dispatcher) nextSuspect(ctx context.Context) *task {
 		t.delivery.Keep()
 		return d.Queue.Obsolete(ctx, t.delivery)
 	})
-	if len(d.suspects) == 0 || d.load.slots > 0 {
+	if len(d.suspects) == 0 || d.busy() {
 		return nil
 	}
 	t := d.suspects[0]
@@ -225,6 +236,8 @@ func (d *dispatcher) nextSuspect(ctx context.Context) *task {
 	d.carry(0, t.feed.Needs.MemoryMB)
 	return t
 }
+
+func (d *dispatcher) busy() bool { return d.load.slots+d.sandboxes > 0 }
 
 // refeed follows a change of the board or of the tiers. Batches that stay keep their accounts.
 func (d *dispatcher) refeed() {
@@ -254,16 +267,25 @@ func (d *dispatcher) refeed() {
 
 func (d *dispatcher) start(ctx context.Context, t *task) {
 	d.alone = t.alone
+	d.sandboxes++
 	d.carry(1, 0)
-	go func() {
-		t.err = d.handle(ctx, t)
+	go func(memoryMB int64) {
+		var removals sync.WaitGroup
+		t.err = d.handle(ctx, t, &removals)
 		d.done <- t
-	}()
+		removals.Wait()
+		d.removed <- memoryMB
+	}(t.feed.Needs.MemoryMB)
+}
+
+func (d *dispatcher) release(memoryMB int64) {
+	d.sandboxes--
+	d.carry(0, -memoryMB)
 }
 
 func (d *dispatcher) finish(t *task) error {
 	d.alone = false
-	d.carry(-1, -t.feed.Needs.MemoryMB)
+	d.carry(-1, 0)
 	t.feed.end(time.Now())
 	if settings := t.feed.Batch().Settings; d.Batch == "" && (settings.MaxRunning > 0 || settings.Budget != jobs.Budget{}) {
 		t.feed.expected = time.Now().Add(admissionWait)

@@ -14,7 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"sbx/capability"
 	"sbx/internal/input"
@@ -73,6 +72,13 @@ type Execution struct {
 	toolbox gateway.Toolbox
 	trail   *audit.Trail
 	lasting bool
+	// removals, if set, lets Execute return while the sandbox is being removed. It does
+	// not if that was crowded: the result may need the space.
+	removals *sync.WaitGroup
+	crowded  bool
+	// stock may have a sandbox for it, and waiting counts the jobs that are queued behind it.
+	stock   *stock
+	waiting int
 	// step names the part of a job that this is, and archive gets its checkpoint if it completes.
 	step    string
 	archive io.Writer
@@ -178,9 +184,8 @@ func (e *Execution) startHint(start *tiers.StartError) string {
 }
 
 // run fills in the result, or returns why the job has no verdict of its own.
-func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Result) error {
+func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Result) (err error) {
 	if e.Job.Setup != nil {
-		var err error
 		if e.Checkpoint, err = e.setUp(ctx); err != nil {
 			return err
 		}
@@ -189,8 +194,15 @@ func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Re
 	if err != nil {
 		return err
 	}
-	defer remove()
-	result.Enforcement, result.Image = sandbox.Info().Enforcement, sandbox.Info().Image
+	defer func() {
+		if e.removals == nil || e.crowded || err != nil {
+			remove()
+		} else {
+			e.removals.Go(remove)
+		}
+	}()
+	info := sandbox.Info()
+	result.Enforcement, result.Image = info.Enforcement, info.Image
 	if e.Created != nil {
 		e.Created()
 	}
@@ -214,44 +226,6 @@ func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Re
 		err = save(ctx, sandbox, e.archive)
 	}
 	return err
-}
-
-// open makes the job's sandbox, which lasts until remove is first called.
-func (e *Execution) open(ctx context.Context, g *gateway.Gateway) (_ tiers.Sandbox, remove func(), _ error) {
-	if err := e.Job.Capability.Refusal(); err != nil {
-		return nil, nil, &tiers.Refusal{Reason: err.Error(), Hint: input.HintOf(err)}
-	}
-	if e.Tier == nil {
-		return nil, nil, fmt.Errorf("this worker does not offer the %s tier", e.Job.Capability.Tier)
-	}
-	image, release, err := e.openImage(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	sandbox, err := e.create(ctx, g, image)
-	if err != nil {
-		release()
-		return nil, nil, fmt.Errorf("create the sandbox: %w", err)
-	}
-	return sandbox, sync.OnceFunc(func() {
-		defer release()
-		if err := sandbox.Close(); err != nil { // the verdict stands
-			e.Log.WarnContext(ctx, "cannot remove a sandbox", "job_id", e.JobID, "error", err)
-		}
-	}), nil
-}
-
-func (e *Execution) create(ctx context.Context, g *gateway.Gateway, image *tiers.Image) (sandbox tiers.Sandbox, err error) {
-	ctx, span := telemetry.Start(ctx, "start sandbox")
-	defer func(start time.Time) {
-		telemetry.End(span, err)
-		startTime.Record(ctx, time.Since(start).Seconds(), telemetry.Tier.String(string(e.Tier.Name())))
-	}(time.Now())
-	spec := tiers.Spec{Capability: e.Job.Capability, Image: image, Checkpoint: e.Checkpoint, Handover: e.handover, Lasting: e.lasting, Caller: e.Caller, AllowedPaths: e.AllowedPaths}
-	if spec.Provided, err = g.Provided(); err != nil {
-		return nil, err
-	}
-	return e.Tier.Create(ctx, spec)
 }
 
 func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *gateway.Gateway, result *jobs.Result) error {
@@ -305,7 +279,7 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	if result.Status == jobs.Failed {
 		result.Hint = imageHint(e.Job.Capability, result.Stderr)
 	}
-	if end.usage.HostFull && e.Caller == nil && (result.Status == jobs.Failed || result.Status == jobs.Timeout) {
+	if e.crowded = end.usage.HostFull; e.crowded && e.Caller == nil && (result.Status == jobs.Failed || result.Status == jobs.Timeout) {
 		result.ExitCode = nil
 		return errHostFull
 	}

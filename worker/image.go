@@ -10,17 +10,32 @@ import (
 	"sbx/tiers"
 )
 
-// openImage returns the job's image, or nil if it names none. The time that this
-// takes is not the job's.
-func (e *Execution) openImage(ctx context.Context) (_ *tiers.Image, release func(), err error) {
+// A heldImage stays on the worker until release is called. Its Image is nil if the job names none.
+type heldImage struct {
+	*tiers.Image
+	release func()
+	from    tiers.Images
+	wanted  tiers.Wanted
+}
+
+// again returns another hold on it.
+func (h heldImage) again(ctx context.Context) (_ heldImage, err error) {
+	if h.release = func() {}; h.from != nil {
+		h.Image, h.release, err = h.from.Open(ctx, h.wanted)
+	}
+	return h, err
+}
+
+// openImage returns the job's image. The time that this takes is not the job's.
+func (e *Execution) openImage(ctx context.Context) (none heldImage, err error) {
 	c := e.Job.Capability
 	switch {
 	case c.Image == "":
-		return nil, func() {}, nil
+		return none.again(ctx)
 	case c.LocalImage():
-		return nil, nil, &tiers.Refusal{Reason: "image: a worker opens no path that a job names", Hint: "submit the batch with sbx submit, which sends the image along"}
+		return none, &tiers.Refusal{Reason: "image: a worker opens no path that a job names", Hint: "submit the batch with sbx submit, which sends the image along"}
 	case e.Images == nil:
-		return nil, nil, errors.New("this worker cannot run images")
+		return none, errors.New("this worker cannot run images")
 	}
 	ctx, span := telemetry.Start(ctx, "pull image")
 	defer func() { telemetry.End(span, err) }()
@@ -34,9 +49,9 @@ func (e *Execution) openImage(ctx context.Context) (_ *tiers.Image, release func
 		wanted.Digest, err = resolve()
 	}
 	if err != nil {
-		return nil, nil, err
+		return none, err
 	}
-	return e.Images.Open(ctx, wanted)
+	return heldImage{from: e.Images, wanted: wanted}.again(ctx)
 }
 
 // imageHint names what a failed job may have expected from Docker.

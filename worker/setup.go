@@ -20,7 +20,7 @@ const lastOutput = 600
 func (e *Execution) setUp(ctx context.Context) (*tiers.Checkpoint, error) {
 	step := *e
 	step.Job, step.Account, step.LiveStdout, step.LiveStderr = e.Job.SetupJob(), nil, nil, nil
-	step.Job.Capability.Tier, step.step = e.Job.Capability.Tier, "setup"
+	step.Job.Capability.Tier, step.step, step.removals, step.stock = e.Job.Capability.Tier, "setup", nil, nil
 	made, err := e.Setups.Once(step.Job.ID, func(archive io.Writer) (*queue.Made, error) {
 		step.archive = archive
 		result, err := Execute(ctx, step)

@@ -57,6 +57,7 @@ type worker struct {
 	announcer *queue.Announcer
 	auditor   *queue.Auditor
 	boxes     boxes
+	stock     *stock
 
 	mu       sync.Mutex // which also guards Tiers
 	load     load
@@ -92,6 +93,12 @@ func (w *worker) reserve(memoryMB int64) bool {
 		w.load.memoryMB += memoryMB
 	}
 	return fits
+}
+
+func (w *worker) hasRoom(memoryMB int64) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.load.memoryMB+memoryMB <= w.Offer.MemoryMB
 }
 
 // lend is reserve for a persistent sandbox.
@@ -181,7 +188,9 @@ func (w *worker) run(ctx context.Context) (err error) {
 		offer := w.offer()
 		w.Log.Info("taking jobs", "worker", w.name, "tiers", offer.Tiers, "slots", offer.Slots, "memory_mb", offer.MemoryMB)
 	}
-	if err = newDispatcher(w, board).run(ctx, taking); err == nil {
+	w.stock = newStock(min(w.Offer.Slots, runtime.NumCPU()), w.hasRoom, w.Log)
+	err = newDispatcher(w, board).run(ctx, taking)
+	if w.stock.close(); err == nil {
 		w.boxes.drain(ctx)
 	}
 	return err

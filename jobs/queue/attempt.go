@@ -73,6 +73,14 @@ func (a *Attempt) Origin() (traceParent string, offered time.Time) {
 	return a.delivery.msg.Headers().Get(telemetry.Header), offered
 }
 
+// Behind returns how many offers were left in the job's queue when it was taken.
+func (a *Attempt) Behind() int {
+	if meta, err := a.delivery.msg.Metadata(); err == nil {
+		return int(meta.NumPending)
+	}
+	return 0
+}
+
 // Batch returns the job's.
 func (a *Attempt) Batch() *Batch { return a.delivery.post.Batch }
 
