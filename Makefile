@@ -4,7 +4,7 @@ GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_VERSION)
 # One setting for all targets, so that they share what Go has compiled.
 export CGO_ENABLED := 0
 
-.PHONY: build test clients chaos lab lint clean
+.PHONY: build test bench clients chaos lab lint clean
 
 build:
 	go build -o bin/sbx ./cmd/sbx
@@ -13,6 +13,12 @@ build:
 # Those that run in parallel mostly wait. The summary lists each test that was skipped, and why.
 test:
 	go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -vet=off -count=1 -parallel 4 -timeout 60m $(TESTFLAGS) ./...
+
+# Measures sbx against its baselines. For some trials only: make bench TRIALS='true run'
+HUMANEVAL ?= ../shared/data/humaneval/HumanEval.jsonl.gz
+bench: build
+	go build -o bin/bench ./e2e/bench
+	bin/bench -humaneval $(HUMANEVAL) $(BENCHFLAGS) $(TRIALS)
 
 # The stock clients that the end-to-end tests run inside sandboxes, and what drives their browser.
 PYTHON ?= python3.13

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"sbx/client"
+)
+
+func need(programs ...string) error {
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			return fmt.Errorf("%w: it needs %s", errLacking, program)
+		}
+	}
+	return nil
+}
+
+func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
+
+func (b *bench) write(name, text string) error {
+	return os.WriteFile(b.path(name), []byte(text), 0o644)
+}
+
+// command returns one that runs in the trial's folder, on its data directory and no other server.
+func (b *bench) command(args ...string) *exec.Cmd {
+	c := exec.CommandContext(b.ctx, args[0], args[1:]...)
+	c.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SBX_") || strings.HasPrefix(v, "OTEL_") })
+	c.Dir, c.Env = b.dir, append(c.Env, "SBX_DATA_DIR="+b.path("data"))
+	c.Cancel = func() error { return c.Process.Signal(syscall.SIGTERM) }
+	return c
+}
+
+// finish runs a command that must succeed.
+func finish(c *exec.Cmd) error {
+	var words bytes.Buffer
+	if c.Stderr = &words; c.Stdout == nil {
+		c.Stdout = &words
+	}
+	if err := c.Run(); err != nil {
+		return fmt.Errorf("%s: %w: %s", strings.Join(c.Args, " "), err, words.Bytes()[max(0, words.Len()-1000):])
+	}
+	return nil
+}
+
+// whole is the side that times a command, from its start to its end.
+func (b *bench) whole(args ...string) side {
+	return timed(func() error { return finish(b.command(args...)) })
+}
+
+func (b *bench) output(args ...string) (string, error) {
+	var out strings.Builder
+	c := b.command(args...)
+	c.Stdout = &out
+	err := finish(c)
+	return strings.TrimSpace(out.String()), err
+}
+
+// peakMemory returns the largest resident size of a command that has ended, in bytes.
+func peakMemory(c *exec.Cmd) float64 {
+	return float64(c.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10)
+}
+
+// A service is a process that runs beside a trial.
+type service struct {
+	*exec.Cmd
+	words bytes.Buffer
+}
+
+func (b *bench) start(args ...string) (*service, error) {
+	s := &service{Cmd: b.command(args...)}
+	s.Stderr = &s.words
+	return s, s.Start()
+}
+
+func (s *service) stop() error {
+	_ = s.Process.Signal(syscall.SIGTERM) // Wait tells if it had ended
+	if err := s.Wait(); err != nil {
+		return fmt.Errorf("%s: %w: %s", strings.Join(s.Args, " "), err, s.words.Bytes()[max(0, s.words.Len()-1000):])
+	}
+	return nil
+}
+
+// until tries something for as long as a service may take to start.
+func (b *bench) until(try func() error) (err error) {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline) && b.ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		if err = try(); err == nil {
+			return nil
+		}
+	}
+	return errors.Join(err, b.ctx.Err())
+}
+
+// serve starts sbx serve or sbx scheduler, and connects to its API as a user.
+func (b *bench) serve(args ...string) (*service, *client.Client, error) {
+	s, err := b.start(slices.Concat([]string{b.sbx}, args, []string{"--listen", "127.0.0.1:0"})...)
+	if err != nil {
+		return nil, nil, err
+	}
+	var c *client.Client
+	err = b.until(func() error {
+		token, err := b.output(b.sbx, "token", "user", "bench")
+		if err == nil {
+			c, err = client.Connect("", token)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, nil, errors.Join(err, s.stop())
+	}
+	return s, c, nil
+}

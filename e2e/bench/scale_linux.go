@@ -1,0 +1,111 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+)
+
+// scale takes the small batch before and after the large one, which is too long to repeat.
+func (b *bench) scale() ([]row, error) {
+	few, many := b.size(10_000), b.size(100_000)
+	small, badSmall := b.writeTrue(few)
+	large, badLarge := b.writeTrue(many)
+	if err := errors.Join(badSmall, badLarge); err != nil {
+		return nil, err
+	}
+	before, err := rate(few, b.submit(small))()
+	if err = errors.Join(err, os.RemoveAll(b.path("data"))); err != nil {
+		return nil, err
+	}
+	long := b.command(b.sbx, "submit", large)
+	sustained, err := rate(many, timed(func() error { return finish(long) }))()
+	if err != nil {
+		return nil, err
+	}
+	read, err := b.readResults(fmt.Sprint("true-", many), many)
+	if err != nil {
+		return nil, err
+	}
+	after, err := rate(few, b.submit(small))()
+	if err != nil {
+		return nil, err
+	}
+	work := fmt.Sprintf("%d × /bin/true", many)
+	return []row{
+		ratio(work, perSecond, series{sustained, sustained}, fmt.Sprint("for ", few), series{before, after}, target{least: 0.9}),
+		alone(work+", peak memory", megabytes, series{peakMemory(long)}, target{most: 400e6}),
+		alone(work+", results read", perSecond, series{float64(many) / read.all.Seconds()}, target{}),
+	}, nil
+}
+
+// A reading is what sbx results took.
+type reading struct {
+	*exec.Cmd
+	start      time.Time
+	first, all time.Duration
+	lines      int
+}
+
+func (r *reading) Write(p []byte) (int, error) {
+	if r.lines == 0 {
+		r.first = time.Since(r.start)
+	}
+	r.lines += bytes.Count(p, []byte("\n"))
+	return len(p), nil
+}
+
+func (b *bench) readResults(batch string, jobs int) (*reading, error) {
+	r := &reading{Cmd: b.command(b.sbx, "results", batch, "--json"), start: time.Now()}
+	r.Stdout = r
+	err := finish(r.Cmd)
+	if r.all = time.Since(r.start); err == nil && r.lines != jobs {
+		err = fmt.Errorf("there are %d results for %d jobs", r.lines, jobs)
+	}
+	return r, err
+}
+
+// million has a server with no worker, and cancels the batch to give each job a result.
+func (b *bench) million() (rows []row, err error) {
+	few, many := 100, b.size(1_000_000)
+	small, badSmall := b.writeTrue(few)
+	large, badLarge := b.writeTrue(many)
+	if err := errors.Join(badSmall, badLarge); err != nil {
+		return nil, err
+	}
+	server, c, err := b.serve("serve", "--slots", "0", "--nats-listen", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	work := fmt.Sprintf("%d jobs", many)
+	defer func() {
+		c.Close()
+		if err = errors.Join(err, server.stop()); err == nil {
+			rows = append(rows, alone(work+", peak memory of the server", megabytes, series{peakMemory(server.Cmd)}, target{}))
+		}
+	}()
+	submit := b.command(b.sbx, "submit", "--detach", "--name", "large", large)
+	took, err := timed(func() error { return finish(submit) })()
+	if err = errors.Join(err, finish(b.command(b.sbx, "submit", "--detach", "--name", "small", small))); err != nil {
+		return nil, err
+	}
+	status, err := b.alternate(2*b.rounds, medianOf(10, b.whole(b.sbx, "status", "large")), medianOf(10, b.whole(b.sbx, "status", "small")))
+	if err = errors.Join(err, finish(b.command(b.sbx, "cancel", "large"))); err != nil {
+		return nil, err
+	}
+	read, err := b.readResults("large", many)
+	if err != nil {
+		return nil, err
+	}
+	return []row{
+		alone(work+", accepted in", seconds, series{took}, target{}),
+		alone(work+", peak memory of submit", megabytes, series{peakMemory(submit)}, target{most: 200e6}),
+		ratio(work+", status", milliseconds, status[0], fmt.Sprint("for ", few), status[1], target{most: 1.1}),
+		alone(work+", first result after", seconds, series{read.first.Seconds()}, target{most: 1}),
+		alone(work+", last result after", seconds, series{read.all.Seconds()}, target{}),
+		alone(work+", peak memory of results", megabytes, series{peakMemory(read.Cmd)}, target{most: 200e6}),
+	}, nil
+}
