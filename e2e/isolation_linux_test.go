@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -109,6 +110,18 @@ func TestAJobCannotSeeOrSignalHostProcesses(t *testing.T) {
 		})
 		equal(w, "the bystander ended", bystander.ended(), false)
 	})
+}
+
+// Jobs in quick succession get sandboxes that were made ahead of them.
+func TestNoJobFindsWhatAnotherLeft(t *testing.T) {
+	w := sandboxed(t)
+	const script = `for d in . ~ /tmp /var/tmp /dev/shm; do ls -A $d | grep left; done; cat /proc/[0-9]*/comm /proc/sysvipc/shm | grep -E 'sleep|4321'
+		for d in . ~ /tmp /var/tmp /dev/shm; do echo x >$d/left || exit 1; done; ipcmk -M 4321 >/dev/null || exit 1; sleep 86413 >/dev/null 2>&1 &`
+	results := w.submit(0, w.batch("many", slices.Repeat([]job{{"shell": script}}, 40)...))
+	equal(w, "results", len(results), 40)
+	for _, r := range results {
+		equal(w, r.ID, r.Stdout+r.Stderr, "")
+	}
 }
 
 func TestAJobCannotReachHostSockets(t *testing.T) {
