@@ -41,14 +41,22 @@ func (b *bench) command(args ...string) *exec.Cmd {
 
 // finish runs a command that must succeed.
 func finish(c *exec.Cmd) error {
-	var words bytes.Buffer
-	if c.Stderr = &words; c.Stdout == nil {
-		c.Stdout = &words
+	s, err := begin(c)
+	if err != nil {
+		return err
 	}
-	if err := c.Run(); err != nil {
-		return fmt.Errorf("%s: %w: %s", strings.Join(c.Args, " "), err, words.Bytes()[max(0, words.Len()-1000):])
+	return s.wait()
+}
+
+// finishWatched is finish, and returns the command's largest resident size.
+func finishWatched(c *exec.Cmd) (bytes float64, _ error) {
+	s, err := begin(c)
+	if err != nil {
+		return 0, err
 	}
-	return nil
+	peak := watchMemory(s.Process.Pid)
+	err = s.wait()
+	return peak(), err
 }
 
 // whole is the side that times a command, from its start to its end.
@@ -64,9 +72,28 @@ func (b *bench) output(args ...string) (string, error) {
 	return strings.TrimSpace(out.String()), err
 }
 
-// peakMemory returns the largest resident size of a command that has ended, in bytes.
-func peakMemory(c *exec.Cmd) float64 {
-	return float64(c.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10)
+// watchMemory follows a process's largest resident size, in bytes, until peak is called.
+// The kernel's figure for a process that has ended would count its parent's size too.
+func watchMemory(pid int) (peak func() float64) {
+	stop, found := make(chan struct{}), make(chan float64)
+	go func() {
+		for kilobytes := 0.0; ; {
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+			if _, rest, ok := strings.Cut(string(status), "VmHWM:"); ok {
+				_, _ = fmt.Sscan(rest, &kilobytes) // the kernel writes a number
+			}
+			select {
+			case <-stop:
+				found <- kilobytes * 1024
+				return
+			case <-time.After(20 * time.Millisecond):
+			}
+		}
+	}()
+	return func() float64 {
+		close(stop)
+		return <-found
+	}
 }
 
 // A service is a process that runs beside a trial.
@@ -75,18 +102,26 @@ type service struct {
 	words bytes.Buffer
 }
 
-func (b *bench) start(args ...string) (*service, error) {
-	s := &service{Cmd: b.command(args...)}
-	s.Stderr = &s.words
+func begin(c *exec.Cmd) (*service, error) {
+	s := &service{Cmd: c}
+	if s.Stderr = &s.words; s.Stdout == nil {
+		s.Stdout = &s.words
+	}
 	return s, s.Start()
 }
 
-func (s *service) stop() error {
-	_ = s.Process.Signal(syscall.SIGTERM) // Wait tells if it had ended
+func (b *bench) start(args ...string) (*service, error) { return begin(b.command(args...)) }
+
+func (s *service) wait() error {
 	if err := s.Wait(); err != nil {
 		return fmt.Errorf("%s: %w: %s", strings.Join(s.Args, " "), err, s.words.Bytes()[max(0, s.words.Len()-1000):])
 	}
 	return nil
+}
+
+func (s *service) stop() error {
+	_ = s.Process.Signal(syscall.SIGTERM) // wait tells if it had ended
+	return s.wait()
 }
 
 // until tries something for as long as a service may take to start.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"time"
 )
 
@@ -21,8 +20,8 @@ func (b *bench) scale() ([]row, error) {
 	if err = errors.Join(err, os.RemoveAll(b.path("data"))); err != nil {
 		return nil, err
 	}
-	long := b.command(b.sbx, "submit", large)
-	sustained, err := rate(many, timed(func() error { return finish(long) }))()
+	var peak float64
+	sustained, err := rate(many, b.watched(&peak, b.sbx, "submit", large))()
 	if err != nil {
 		return nil, err
 	}
@@ -37,14 +36,22 @@ func (b *bench) scale() ([]row, error) {
 	work := fmt.Sprintf("%d × /bin/true", many)
 	return []row{
 		ratio(work, perSecond, series{sustained, sustained}, fmt.Sprint("for ", few), series{before, after}, target{least: 0.9}),
-		alone(work+", peak memory", megabytes, series{peakMemory(long)}, target{most: 400e6}),
+		alone(work+", peak memory", megabytes, series{peak}, target{most: 400e6}),
 		alone(work+", results read", perSecond, series{float64(many) / read.all.Seconds()}, target{}),
 	}, nil
 }
 
+// watched is whole, and sets peak to the command's largest resident size.
+func (b *bench) watched(peak *float64, args ...string) side {
+	return timed(func() (err error) {
+		*peak, err = finishWatched(b.command(args...))
+		return err
+	})
+}
+
 // A reading is what sbx results took.
 type reading struct {
-	*exec.Cmd
+	peak       float64
 	start      time.Time
 	first, all time.Duration
 	lines      int
@@ -58,10 +65,10 @@ func (r *reading) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (b *bench) readResults(batch string, jobs int) (*reading, error) {
-	r := &reading{Cmd: b.command(b.sbx, "results", batch, "--json"), start: time.Now()}
-	r.Stdout = r
-	err := finish(r.Cmd)
+func (b *bench) readResults(batch string, jobs int) (_ *reading, err error) {
+	r, c := &reading{start: time.Now()}, b.command(b.sbx, "results", batch, "--json")
+	c.Stdout = r
+	r.peak, err = finishWatched(c)
 	if r.all = time.Since(r.start); err == nil && r.lines != jobs {
 		err = fmt.Errorf("there are %d results for %d jobs", r.lines, jobs)
 	}
@@ -80,15 +87,16 @@ func (b *bench) million() (rows []row, err error) {
 	if err != nil {
 		return nil, err
 	}
-	work := fmt.Sprintf("%d jobs", many)
+	work, serverPeak := fmt.Sprintf("%d jobs", many), watchMemory(server.Process.Pid)
 	defer func() {
 		c.Close()
+		peak := serverPeak()
 		if err = errors.Join(err, server.stop()); err == nil {
-			rows = append(rows, alone(work+", peak memory of the server", megabytes, series{peakMemory(server.Cmd)}, target{}))
+			rows = append(rows, alone(work+", peak memory of the server", megabytes, series{peak}, target{}))
 		}
 	}()
-	submit := b.command(b.sbx, "submit", "--detach", "--name", "large", large)
-	took, err := timed(func() error { return finish(submit) })()
+	var peak float64
+	took, err := b.watched(&peak, b.sbx, "submit", "--detach", "--name", "large", large)()
 	if err = errors.Join(err, finish(b.command(b.sbx, "submit", "--detach", "--name", "small", small))); err != nil {
 		return nil, err
 	}
@@ -102,10 +110,10 @@ func (b *bench) million() (rows []row, err error) {
 	}
 	return []row{
 		alone(work+", accepted in", seconds, series{took}, target{}),
-		alone(work+", peak memory of submit", megabytes, series{peakMemory(submit)}, target{most: 200e6}),
+		alone(work+", peak memory of submit", megabytes, series{peak}, target{most: 200e6}),
 		ratio(work+", status", milliseconds, status[0], fmt.Sprint("for ", few), status[1], target{most: 1.1}),
 		alone(work+", first result after", seconds, series{read.first.Seconds()}, target{most: 1}),
 		alone(work+", last result after", seconds, series{read.all.Seconds()}, target{}),
-		alone(work+", peak memory of results", megabytes, series{peakMemory(read.Cmd)}, target{most: 200e6}),
+		alone(work+", peak memory of results", megabytes, series{read.peak}, target{most: 200e6}),
 	}, nil
 }
