@@ -1,15 +1,16 @@
 package capability
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"sbx/internal/lazy"
 )
 
 // secretName matches, in upper case, the names of variables that may hold a
 // credential. TOKEN and KEY count only at the end, so that MAX_TOKENS and
 // KEYBOARD pass.
-var secretName = regexp.MustCompile(strings.Join([]string{
+var secretName = lazy.Regexp(strings.Join([]string{
 	`^(AWS|AZURE|GCP|OPENAI|ANTHROPIC)_`,
 	`SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|(API|ACCESS|PRIVATE|AUTH)_?KEY|(API|ACCESS|AUTH)_?TOKEN`,
 	`(TOKEN|(^|_)(KEYS?|PASS|PAT|AUTH|AUTHORIZATION|CREDS|COOKIE|JWT|DSN)|_PWD)[_\d]*$`,
@@ -45,7 +46,7 @@ func (c *Capability) Inherits(name string) Verdict {
 		return Verdict{Reason: "permissions lacks read_env, so nothing is inherited; a job has a PATH, HOME, LANG and TMPDIR of its own"}
 	case strings.HasPrefix(upper, "SBX_"):
 		return Verdict{Reason: "the variables of sbx itself are never inherited"}
-	case secretName.MatchString(strings.ReplaceAll(upper, "-", "_")):
+	case secretName().MatchString(strings.ReplaceAll(upper, "-", "_")):
 		return Verdict{Reason: "a name that looks like a secret's is never inherited"}
 	case !listed && c.EnvAllowlist != nil:
 		return Verdict{Reason: "env_allowlist does not name it"}
@@ -74,7 +75,7 @@ func ValidEnvName(name string) bool {
 	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r == '=' })
 }
 
-var machineName = regexp.MustCompile(`^(` + strings.Join([]string{
+var machineName = lazy.Regexp(`^(` + strings.Join([]string{
 	`PATH|HOME|TMPDIR|TMP|TEMP|PWD|OLDPWD|USER|LOGNAME|SHELL|SHLVL|_|HOSTNAME|MAIL|BASH_ENV`,
 	`DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|TMUX|TMUX_PANE|(XDG|SSH|DBUS|SUDO|LD|DYLD)_.*`,
 	`VIRTUAL_ENV|CONDA_PREFIX|PYENV_ROOT|NVM_DIR|PYTHONHOME|PYTHONPATH|PYTHONSTARTUP|JAVA_HOME|GOROOT|GOPATH`,
@@ -83,4 +84,4 @@ var machineName = regexp.MustCompile(`^(` + strings.Join([]string{
 
 // MachineBound reports whether a variable describes the caller's machine or
 // login, as PATH and HOME do, and so would mislead a job that runs elsewhere.
-func MachineBound(name string) bool { return machineName.MatchString(strings.ToUpper(name)) }
+func MachineBound(name string) bool { return machineName().MatchString(strings.ToUpper(name)) }

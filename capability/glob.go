@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
 var globs = cache[*regexp.Regexp]{most: 4096, compile: compileGlob}
@@ -19,10 +20,10 @@ func match(pattern, text string) bool {
 	return err == nil && compiled.MatchString(text)
 }
 
-var globPart = regexp.MustCompile(`(?s)\[!\]?[^\]]*\]|\[\]?[^\]]*\]|.`)
+var globPart = lazy.Regexp(`(?s)\[!\]?[^\]]*\]|\[\]?[^\]]*\]|.`)
 
 func compileGlob(pattern string) (*regexp.Regexp, error) {
-	return regexp.Compile(`(?s)^` + globPart.ReplaceAllStringFunc(pattern, func(part string) string {
+	return regexp.Compile(`(?s)^` + globPart().ReplaceAllStringFunc(pattern, func(part string) string {
 		switch {
 		case part == "*":
 			return ".*"
@@ -50,8 +51,8 @@ func (k *checker) globs(key string, list []string, fault func(pattern string) (w
 }
 
 var (
-	leadingVariable = regexp.MustCompile(`^\$(\w+|\{\w+\})(/|$)`)
-	alternatives    = regexp.MustCompile(`\{[^{}]*,[^{}]*\}`)
+	leadingVariable = lazy.Regexp(`^\$(\w+|\{\w+\})(/|$)`)
+	alternatives    = lazy.Regexp(`\{[^{}]*,[^{}]*\}`)
 )
 
 // globFault says why a glob cannot match the clean paths that it is meant for.
@@ -60,11 +61,11 @@ func globFault(pattern string) (why, hint string) {
 	switch {
 	case err != nil:
 		return "it is not a valid glob", "write a range from low to high, as in [a-z], and the text in UTF-8"
-	case strings.HasPrefix(pattern, "~"), leadingVariable.MatchString(pattern):
+	case strings.HasPrefix(pattern, "~"), leadingVariable().MatchString(pattern):
 		return "~ and variables are not expanded", "write the whole path, or only its last part, such as .ssh"
 	case strings.Contains(pattern, `\`):
 		return "a backslash neither escapes nor separates", "separate folders with /, and write a plain * as [*]"
-	case alternatives.MatchString(pattern):
+	case alternatives().MatchString(pattern):
 		return "braces are not expanded", "give each choice an entry of its own"
 	case pattern != path.Clean(pattern), pattern == ".", strings.HasPrefix(pattern+"/", "../"):
 		return "it is not a clean path", "write a name or a whole path, with no ., .. or empty part"

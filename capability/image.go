@@ -4,19 +4,19 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
 var (
-	imageDigest = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	imageDigest = lazy.Regexp(`^sha256:[0-9a-f]{64}$`)
 	// As skopeo and podman write an image on disk.
-	localScheme = regexp.MustCompile(`^(oci|oci-archive|docker-archive):`)
-	localPath   = regexp.MustCompile(`^\.\.?([/\\]|$)|\.(tar|tgz|tar\.(gz|zst|xz|bz2))$`)
+	localScheme = lazy.Regexp(`^(oci|oci-archive|docker-archive):`)
+	localPath   = lazy.Regexp(`^\.\.?([/\\]|$)|\.(tar|tgz|tar\.(gz|zst|xz|bz2))$`)
 )
 
 // LocalImage reports whether c names its image by a path. Whoever reads the file
@@ -25,7 +25,7 @@ func (c *Capability) LocalImage() bool { return path.IsAbs(c.Image) || filepath.
 
 // SentImage reports whether c names its image by a digest alone, as one that
 // travels with the batch.
-func (c *Capability) SentImage() bool { return imageDigest.MatchString(c.Image) }
+func (c *Capability) SentImage() bool { return imageDigest().MatchString(c.Image) }
 
 // WithImage returns a copy of c with the image that a flag names.
 func (c *Capability) WithImage(text string) (*Capability, error) {
@@ -52,13 +52,13 @@ func imageFrom(dir, text string) (string, error) {
 	if strings.HasPrefix(text, "~") {
 		return "", &input.Error{Msg: "~ is not expanded, got " + input.Quote(text), Hint: "write the whole path"}
 	}
-	bare := localScheme.ReplaceAllString(text, "")
+	bare := localScheme().ReplaceAllString(text, "")
 	if path.IsAbs(bare) || filepath.IsAbs(bare) {
 		return bare, nil
 	}
 	before, _, _ := strings.Cut(bare, ":")
 	_, notLayout := os.Stat(filepath.Join(dir, before, "oci-layout"))
-	if text == "" || bare == text && !localPath.MatchString(before) && notLayout != nil {
+	if text == "" || bare == text && !localPath().MatchString(before) && notLayout != nil {
 		return text, nil
 	}
 	return filepath.Abs(filepath.Join(dir, bare))

@@ -1,11 +1,11 @@
 package capability
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
 // CommandLine decides on a command line by process_config, and returns the facts
@@ -25,14 +25,14 @@ func (c *Capability) CommandLine(line string, context map[string]any) (_ Verdict
 		verdict.Reason = "the line needs a shell: " + verdict.Reason
 	}
 	for _, words := range commands {
-		if i := slices.IndexFunc(words, func(word string) bool { return !assignment.MatchString(word) }); i >= 0 && verdict.Allowed {
+		if i := slices.IndexFunc(words, func(word string) bool { return !assignment().MatchString(word) }); i >= 0 && verdict.Allowed {
 			verdict = c.Command(words[i])
 		}
 	}
 	return verdict, ExecFacts("", line, "sh", "", context), nil
 }
 
-var assignment = regexp.MustCompile(`^\w+=`)
+var assignment = lazy.Regexp(`^\w+=`)
 
 // splitLine returns the words of each part of a line, less their quotes. The first part has one.
 func splitLine(line string) ([][]string, error) {

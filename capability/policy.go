@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
 // policyKeys are those of an Agent Governance Toolkit policy document that no capability file has.
@@ -170,7 +170,7 @@ func (p *policyReader) readRule(v *input.Value) (rule Rule, err error) {
 	return rule, nil
 }
 
-var listIndex = regexp.MustCompile(`\.\d+\.`)
+var listIndex = lazy.Regexp(`\.\d+\.`)
 
 // read stores the entries of the mapping v that have a field, and notes the rest
 // as unused. Of those, one that is not known to be harmless must not look like a restriction.
@@ -187,7 +187,7 @@ func (p *policyReader) read(v *input.Value, fields []field, harmless ...string) 
 			if !slices.Contains(harmless, entry.Key) {
 				err = p.lostRestriction(entry, keys)
 			}
-			if name := listIndex.ReplaceAllString(entry.Path(), ".*."); len(p.unused) < mostUnused && !slices.Contains(p.unused, name) {
+			if name := listIndex().ReplaceAllString(entry.Path(), ".*."); len(p.unused) < mostUnused && !slices.Contains(p.unused, name) {
 				p.unused = append(p.unused, name)
 			}
 		}
@@ -201,7 +201,7 @@ func (p *policyReader) read(v *input.Value, fields []field, harmless ...string) 
 // mostUnused bounds the keys that a warning names.
 const mostUnused = 50
 
-var forbidding = regexp.MustCompile(`(^|_)(deny|denied|block|forbid|disallow|blacklist)`)
+var forbidding = lazy.Regexp(`(^|_)(deny|denied|block|forbid|disallow|blacklist)`)
 
 // lostRestriction returns an error if an unknown key is a slip for one that sbx
 // acts on, is such a key in the wrong place, or by its name forbids something.
@@ -215,7 +215,7 @@ func (p *policyReader) lostRestriction(entry *input.Value, here []string) error 
 		return nil
 	}
 	elsewhere := slices.Concat(keysOf(p.defaults()), keysOf(p.c.fields()), keysOf(p.c.Limits.fields()), []string{"network_allowlist"})
-	if slices.ContainsFunc(elsewhere, resembles) || forbidding.MatchString(word) {
+	if slices.ContainsFunc(elsewhere, resembles) || forbidding().MatchString(word) {
 		return entry.Errorf("the keys here are "+strings.Join(here, ", ")+"; for other restrictions, write rules or a capability file",
 			"sbx does not use this key here, and it looks like a restriction")
 	}

@@ -3,24 +3,22 @@ package capability
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"sbx/internal/lazy"
 )
 
 const pythonEscape = `\\(?:x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|0[0-7]{0,2}|[0-3][0-7]{2}|[1-9]\d?|.)`
 
 var (
 	// pythonToken matches an escape, a set, a comment, a group's opening, a repeat, or one sign.
-	pythonToken = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?s)^(?:` + pythonEscape + `|\[\^?\]?(?:\\.|[^\\\]])*\]|\(\?#[^)]*\)|` +
-			`\(\?(?:P<[\pL\w]+>|P=[\pL\w]+\)|\([\pL\w]+\)|<?[=!]|>|[a-zA-Z]*(?:-[a-z]+)?[:)]|)|` +
-			`(?:[*+?]|\{(?:\d+|\d*,\d*)\})[?+]?|.)`)
-	})
-	pythonSetToken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?s)` + pythonEscape + `|.`) })
+	pythonToken = lazy.Regexp(`(?s)^(?:` + pythonEscape + `|\[\^?\]?(?:\\.|[^\\\]])*\]|\(\?#[^)]*\)|` +
+		`\(\?(?:P<[\pL\w]+>|P=[\pL\w]+\)|\([\pL\w]+\)|<?[=!]|>|[a-zA-Z]*(?:-[a-z]+)?[:)]|)|` +
+		`(?:[*+?]|\{(?:\d+|\d*,\d*)\})[?+]?|.)`)
+	pythonSetToken = lazy.Regexp(`(?s)` + pythonEscape + `|.`)
 )
 
 // A translation rewrites a pattern of Python's re in the dialect of .NET, which regexp2 reads.

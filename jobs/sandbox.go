@@ -2,11 +2,11 @@ package jobs
 
 import (
 	"cmp"
-	"regexp"
 	"time"
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
 // DefaultIdle is how long a persistent sandbox lasts unused, unless it is given a time.
@@ -52,11 +52,11 @@ func (s *SandboxSpec) Validate() error {
 	return cmp.Or(checkSeconds("idle_seconds", s.IdleSeconds), job.checkEnv(), job.checkRequires(), s.Capability.Validate())
 }
 
-var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,127}$`)
+var validName = lazy.Regexp(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,127}$`)
 
 // CheckName returns the fault in the name of a sandbox, a checkpoint or a tool, which a key gave.
 func CheckName(key, name string) error {
-	if !validName.MatchString(name) {
+	if !validName().MatchString(name) {
 		return fault(key, "use up to 128 letters, digits and _ . -, and start with a letter or digit", "%s is not a valid name", input.Quote(name))
 	}
 	return nil

@@ -2,10 +2,10 @@ package jobs
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
 // MaxToolBytes bounds the arguments of a tool call, and its result.
@@ -24,14 +24,14 @@ type Toolbox struct {
 	Tools []Tool `json:"tools"`
 }
 
-var toolboxID = regexp.MustCompile(`^[0-9a-f]{32}$`)
+var toolboxID = lazy.Regexp(`^[0-9a-f]{32}$`)
 
 // Validate returns the first fault in a toolbox. A nil one has none.
 func (b *Toolbox) Validate() error {
 	if b == nil {
 		return nil
 	}
-	if !toolboxID.MatchString(b.ID) {
+	if !toolboxID().MatchString(b.ID) {
 		return fault("toolbox", "draw 32 hexadecimal digits at random", "%s is not an id", input.Quote(b.ID))
 	}
 	for _, tool := range b.Tools {

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,6 +14,7 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
 const (
@@ -110,9 +110,9 @@ func (j *Job) checkFiles() error {
 }
 
 var (
-	sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	sha256Hex = lazy.Regexp(`^[0-9a-f]{64}$`)
 	// climbs finds what would leave the folder once a glob's {a,b} is expanded.
-	climbs = regexp.MustCompile(`(^|[/{,])\.\.($|[/},])|^\{([^}]*,)?/`)
+	climbs = lazy.Regexp(`(^|[/{,])\.\.($|[/},])|^\{([^}]*,)?/`)
 )
 
 func (j *Job) checkUploads() error {
@@ -120,7 +120,7 @@ func (j *Job) checkUploads() error {
 		if err := checkPath("upload", upload.To); err != nil {
 			return err
 		}
-		if !sha256Hex.MatchString(upload.SHA256) {
+		if !sha256Hex().MatchString(upload.SHA256) {
 			return fault("upload", "give the archive's SHA-256 as 64 lower-case hex digits", "%s is not a digest", input.Quote(upload.SHA256))
 		}
 	}
@@ -132,7 +132,7 @@ func (j *Job) checkArtifacts() error {
 		if err := checkPath("artifacts", glob); err != nil {
 			return err
 		}
-		if climbs.MatchString(glob) {
+		if climbs().MatchString(glob) {
 			return outside("artifacts", glob)
 		}
 		if !doublestar.ValidatePattern(glob) {
@@ -151,12 +151,12 @@ func (j *Job) checkRequires() error {
 	return nil
 }
 
-var labelKey = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]*$`)
+var labelKey = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._/-]*$`)
 
 // CheckLabel returns the fault in a worker's label, if it has one.
 func CheckLabel(key, value string) error {
 	switch {
-	case !labelKey.MatchString(key) || len(key) > maxNameBytes:
+	case !labelKey().MatchString(key) || len(key) > maxNameBytes:
 		return input.WithHint(fmt.Errorf("%s is not a label's key", input.Quote(key)), "use letters, digits and . _ / -, as in gpu=a100")
 	case len(value) > maxNameBytes || !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
 		return input.WithHint(fmt.Errorf("the value of %s must be one line of at most %d bytes", key, maxNameBytes), "choose a short one, as in gpu=a100")

@@ -68,7 +68,7 @@ func (in *intake) store(parts *multipart.Reader) error {
 			return in.order.check()
 		}
 		name, sum := part.FileName(), sha256.New()
-		if part.FormName() != api.PartUpload || !digest.MatchString(name) || in.uploads[name] {
+		if part.FormName() != api.PartUpload || !digest().MatchString(name) || in.uploads[name] {
 			return invalid("unexpected part %q with file name %q", part.FormName(), name)
 		}
 		if err := in.draft.PutUpload(in.ctx, name, io.TeeReader(in.part, sum)); err != nil {

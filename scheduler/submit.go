@@ -9,18 +9,18 @@ import (
 	"mime/multipart"
 	"net/http"
 	"reflect"
-	"regexp"
 	"slices"
 
 	"go.opentelemetry.io/otel/trace"
 
 	"sbx/capability"
 	"sbx/internal/api"
+	"sbx/internal/lazy"
 	"sbx/jobs/queue"
 	"sbx/telemetry"
 )
 
-var digest = regexp.MustCompile(`^[0-9a-f]{64}$`)
+var digest = lazy.Regexp(`^[0-9a-f]{64}$`)
 
 // submit stores a batch under an id of the client's choice, so repeating the
 // request is harmless. It answers with another batch if it resumes that one.
@@ -110,7 +110,7 @@ func readSubmission(parts *multipart.Reader) (*api.Submission, error) {
 	if err := readRequest(part, submission); err != nil {
 		return nil, err
 	}
-	if !digest.MatchString(submission.Key) {
+	if !digest().MatchString(submission.Key) {
 		return nil, invalid("the key must be a SHA-256 in hexadecimal")
 	}
 	submission.Local = submission.Local || submission.Home != ""

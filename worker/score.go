@@ -9,12 +9,12 @@ import (
 	"io/fs"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 	"sbx/tiers"
 )
 
@@ -55,7 +55,7 @@ func readHead(files fs.FS, name string) ([]byte, error) {
 }
 
 // unwritable matches what Python and others write for a number that JSON has not.
-const unwritable = `(?i):\s*[-+]?(nan|inf|infinity)\s*([,}])`
+var unwritable = lazy.Regexp(`(?i):\s*[-+]?(nan|inf|infinity)\s*([,}])`)
 
 // parseScore reads a number, or a JSON object of numbers. The score of an object is
 // its member "score", else "reward", else the mean of all.
@@ -69,7 +69,7 @@ func parseScore(text []byte) (score float64, named map[string]float64, _ error) 
 		return finite(score, nil, text)
 	}
 	var members map[string]json.RawMessage
-	if err := json.Unmarshal(regexp.MustCompile(unwritable).ReplaceAll(text, []byte(":null$2")), &members); err != nil {
+	if err := json.Unmarshal(unwritable().ReplaceAll(text, []byte(":null$2")), &members); err != nil {
 		return 0, nil, badScore("is not valid JSON: %v", err)
 	} else if len(members) == 0 || len(members) > mostScores {
 		return 0, nil, badScore("must name from 1 to %d scores", mostScores)

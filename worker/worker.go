@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"time"
 
 	"sbx/capability"
+	"sbx/internal/lazy"
 	"sbx/jobs"
 	"sbx/jobs/queue"
 	"sbx/tiers"
@@ -134,13 +134,13 @@ func Run(ctx context.Context, config Config) (err error) {
 	return err
 }
 
-var unsafeInSubject = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+var unsafeInSubject = lazy.Regexp(`[^A-Za-z0-9_-]+`)
 
 // NewName returns a name for a worker on this machine that no other has.
 func NewName() string {
 	host, _ := os.Hostname()
 	host, _, _ = strings.Cut(host, ".")
-	return unsafeInSubject.ReplaceAllString(host, "_") + "-" + strings.ToLower(rand.Text()[:8])
+	return unsafeInSubject().ReplaceAllString(host, "_") + "-" + strings.ToLower(rand.Text()[:8])
 }
 
 func (w *worker) run(ctx context.Context) (err error) {

@@ -10,11 +10,11 @@ import (
 	"encoding/json"
 	"errors"
 	"net"
-	"regexp"
 	"strings"
 	"time"
 
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
 // Role says what a token is good for.
@@ -57,9 +57,11 @@ func (t Token) Encode() string {
 	return "sbx_" + string(t.Role) + "_" + base64.RawURLEncoding.EncodeToString(body)
 }
 
+var secretPart = lazy.Regexp(`(sbx_(user|worker|usage)_)[\w-]{40,}`)
+
 // Redact takes the secrets out of a text, such as an error about a token in the wrong place.
 func Redact(text string) string {
-	return regexp.MustCompile(`(sbx_(user|worker|usage)_)[\w-]{40,}`).ReplaceAllString(text, "$1...")
+	return secretPart().ReplaceAllString(text, "$1...")
 }
 
 // ParseToken is the inverse of Encode, whatever quotes and line breaks pasting has
@@ -92,11 +94,11 @@ func Digest(secret string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-var grantName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9@._+-]{0,63}$`)
+var grantName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9@._+-]{0,63}$`)
 
 // CheckName returns the fault in a token's name, if it has one.
 func CheckName(name string) error {
-	if !grantName.MatchString(name) { // not quoted: it could be a token in the wrong place
+	if !grantName().MatchString(name) { // not quoted: it could be a token in the wrong place
 		return input.WithHint(errors.New("that is not a name for a token"), "use at most 64 letters, digits and @ . _ + -, as in ada or gpu-1")
 	}
 	return nil

@@ -2,9 +2,10 @@ package input
 
 import (
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"sbx/internal/lazy"
 )
 
 // Str returns a String. A number or a boolean is an error.
@@ -57,7 +58,7 @@ func (v *Value) Int() (int64, error) {
 	switch {
 	case !ok || f != math.Trunc(f):
 		return 0, v.Errorf("write a plain number such as 256, with no unit and no comma", "must be a whole number, got %s", v.Describe())
-	case groupedByDot.MatchString(v.Text):
+	case groupedByDot().MatchString(v.Text):
 		return 0, v.Errorf("write it without the dot", "%s could mean %.0f or %.0f", v.Text, f, f*1000)
 	case math.Abs(f) > 1e15:
 		return 0, v.Errorf("write a smaller number", "%s is too large", v.Describe())
@@ -66,9 +67,9 @@ func (v *Value) Int() (int64, error) {
 }
 
 var (
-	decimal      = regexp.MustCompile(`^[-+]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d+)?$`)
-	infinity     = regexp.MustCompile(`^(?i)[-+]?\.?inf(inity)?$`)
-	groupedByDot = regexp.MustCompile(`^[1-9]\d{0,2}\.000$`) // thousands, in much of Europe
+	decimal      = lazy.Regexp(`^[-+]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d+)?$`)
+	infinity     = lazy.Regexp(`^(?i)[-+]?\.?inf(inity)?$`)
+	groupedByDot = lazy.Regexp(`^[1-9]\d{0,2}\.000$`) // thousands, in much of Europe
 )
 
 // ParseFloat reads a decimal number, with optional underscores between digits,
@@ -77,9 +78,9 @@ var (
 func ParseFloat(text string) (float64, bool) {
 	text = strings.TrimSpace(text)
 	switch {
-	case infinity.MatchString(text):
+	case infinity().MatchString(text):
 		text = strings.Replace(text, ".", "", 1)
-	case !decimal.MatchString(text):
+	case !decimal().MatchString(text):
 		return 0, false
 	}
 	f, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)

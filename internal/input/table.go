@@ -4,9 +4,10 @@ import (
 	"bufio"
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+
+	"sbx/internal/lazy"
 )
 
 // maxTitleRows is how many rows may stand above a table's header.
@@ -20,7 +21,7 @@ type table struct {
 	warn    func(string)
 }
 
-var separatorLine = regexp.MustCompile(`^(?i)"?sep=([[:ascii:]])"?[,;\t]*\n`)
+var separatorLine = lazy.Regexp(`^(?i)"?sep=([[:ascii:]])"?[,;\t]*\n`)
 
 // openTable reads up to the end of the header. An empty file gives io.EOF.
 func openTable(name string, in *bufio.Reader, tabs bool, o RowOptions) (*table, error) {
@@ -33,7 +34,7 @@ func openTable(name string, in *bufio.Reader, tabs bool, o RowOptions) (*table, 
 		separators = []byte("\t,;|")
 	}
 	head, _ := in.Peek(sniffBytes)
-	if m := separatorLine.FindSubmatch(head); m != nil {
+	if m := separatorLine().FindSubmatch(head); m != nil {
 		separators, head = []byte{m[1][0]}, head[len(m[0]):]
 		_, _ = in.Discard(len(m[0])) // cannot fail after a Peek
 		t.records.line++

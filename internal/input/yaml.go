@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"sbx/internal/lazy"
 )
 
 const (
@@ -152,30 +153,30 @@ func inherit(v *Value, sources []*Value) error {
 }
 
 var (
-	yamlMessage       = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	unknownAnchor     = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	controlChar       = regexp.MustCompile(`[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\x{fffe}\x{ffff}]`)
-	tabIndent         = regexp.MustCompile(`(?m)^ *\t`)
-	hardSpaceAsLayout = regexp.MustCompile(`(?m)^ *(-|\w+:)?\x{a0}`)
-	bareTemplate      = regexp.MustCompile(`[:,\[-] *\{\{`)
+	yamlMessage       = lazy.Regexp(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	unknownAnchor     = lazy.Regexp(`^unknown anchor '(.*)' referenced`)
+	controlChar       = lazy.Regexp(`[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\x{fffe}\x{ffff}]`)
+	tabIndent         = lazy.Regexp(`(?m)^ *\t`)
+	hardSpaceAsLayout = lazy.Regexp(`(?m)^ *(-|\w+:)?\x{a0}`)
+	bareTemplate      = lazy.Regexp(`[:,\[-] *\{\{`)
 	// The library counts from 0 in these messages, and from 1 in the others.
-	countsFromZero = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
+	countsFromZero = lazy.Regexp(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
 )
 
 // syntaxError gives the library's message a line, which it sometimes lacks or
 // has wrong, and a hint for the usual causes.
 func syntaxError(name string, text []byte, err error) error {
-	parts := yamlMessage.FindStringSubmatch(err.Error())
+	parts := yamlMessage().FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
 	e := &Error{File: name, Line: max(line, 1), Msg: parts[2], Hint: "check the indentation, brackets and quotes from this line on; text with \": \" or \" #\" in it needs quotes"}
-	if countsFromZero.MatchString(e.Msg) {
+	if countsFromZero().MatchString(e.Msg) {
 		e.Line = line + 1
 	}
 	lineAt := func(offset int) int { return 1 + bytes.Count(text[:max(offset, 0)], []byte("\n")) }
 	e.Line = min(e.Line, lineAt(len(bytes.TrimRight(text, "\n"))))
 
-	anchor, control, tab := unknownAnchor.FindStringSubmatch(e.Msg), controlChar.FindIndex(text), tabIndent.FindIndex(text)
-	hardSpace := hardSpaceAsLayout.FindIndex(text)
+	anchor, control, tab := unknownAnchor().FindStringSubmatch(e.Msg), controlChar().FindIndex(text), tabIndent().FindIndex(text)
+	hardSpace := hardSpaceAsLayout().FindIndex(text)
 	switch {
 	case anchor != nil:
 		e.Line, e.Hint = lineAt(bytes.Index(text, []byte("*"+anchor[1]))), "put text that starts with * in quotes"
@@ -192,7 +193,7 @@ func syntaxError(name string, text []byte, err error) error {
 		e.Hint = `put text that starts with * or & in quotes, as in "*.example.com"`
 	case hardSpace != nil:
 		e.Line, e.Hint = lineAt(hardSpace[0]), hardSpaceHint
-	case bareTemplate.Match(text):
+	case bareTemplate().Match(text):
 		e.Hint = templateHint
 	}
 	return e

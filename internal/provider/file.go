@@ -1,15 +1,15 @@
 package provider
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
-const validName = `^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`
+var validName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 func readFile(path string, env map[string]string) (providers []Provider, _ error) {
 	const what = "providers file"
@@ -66,7 +66,7 @@ func read(v *input.Value, env map[string]string) (p Provider, _ error) {
 func (p *Provider) set(v *input.Value, env map[string]string) (err error) {
 	switch v.Key {
 	case "name":
-		if p.Name, err = v.Scalar(); err == nil && !regexp.MustCompile(validName).MatchString(p.Name) {
+		if p.Name, err = v.Scalar(); err == nil && !validName().MatchString(p.Name) {
 			return v.Errorf("use letters, digits and . _ -", "%s is not a name", input.Quote(p.Name))
 		}
 	case "api":

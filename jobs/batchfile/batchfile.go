@@ -8,12 +8,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 	"sbx/jobs"
 )
 
@@ -132,7 +132,7 @@ func stem(path string) string {
 // telltaleKeys mark a batch file: no capability or policy file has them.
 var telltaleKeys = []string{"job", "jobs", "dataset", "join", "vars", "samples", "budget", "capability", "max_running", "command", "shell"}
 
-var telltaleText = regexp.MustCompile(`(?m)(^|[{,\s]")(` + strings.Join(telltaleKeys, "|") + `)"?\s*:`)
+var telltaleText = lazy.Regexp(`(?m)(^|[{,\s]")(` + strings.Join(telltaleKeys, "|") + `)"?\s*:`)
 
 // IsBatch reports whether a file looks like a batch file, even a faulty one,
 // rather than a capability file. It is false for a file that cannot be read, and
@@ -154,7 +154,7 @@ func IsBatch(path string) bool {
 	}
 	v, err := input.Parse(fileKind, path, bytes.NewReader(text))
 	if err != nil {
-		return telltaleText.Match(text)
+		return telltaleText().Match(text)
 	}
 	return slices.ContainsFunc(telltaleKeys, func(key string) bool { return v.Get(key) != nil })
 }

@@ -3,7 +3,6 @@ package batchfile
 import (
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"text/template/parse"
 
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
 // maxActions bounds how deep the library's parser can be made to recurse.
@@ -27,7 +27,7 @@ type jobTemplate struct {
 
 // fieldInShell finds an action that names a field. Other double braces, as in
 // awk '{{print}}', are the shell's own.
-var fieldInShell = regexp.MustCompile(`\{\{([^{}]*[\s(|-])?\$?\.([\pL_\s][^{}]*)?\}\}`)
+var fieldInShell = lazy.Regexp(`\{\{([^{}]*[\s(|-])?\$?\.([\pL_\s][^{}]*)?\}\}`)
 
 func compile(job *input.Value) (*jobTemplate, error) {
 	t := &jobTemplate{job: job, compiled: map[string]*template.Template{}, run: &expansion{}}
@@ -50,7 +50,7 @@ func (t *jobTemplate) isShell(v *input.Value) bool {
 
 func (t *jobTemplate) compileValue(v *input.Value) error {
 	if t.isShell(v) {
-		if action := fieldInShell.FindString(v.Text); action != "" {
+		if action := fieldInShell().FindString(v.Text); action != "" {
 			return v.Errorf(
 				`pass it through env, as in env: {VALUE: "{{.name}}"}, and write "$VALUE" in the shell text`,
 				"a field such as %s is not allowed here, because the shell would run its value as code", action)
@@ -86,14 +86,14 @@ func (t *jobTemplate) varies(v *input.Value) bool {
 	return v != nil && (t.compiled[v.Key] != nil || t.compiled[v.Text] != nil || slices.ContainsFunc(v.Items, t.varies))
 }
 
-var libraryPrefix = regexp.MustCompile(`^template: :[\d:]+ (executing "" )?`)
+var libraryPrefix = lazy.Regexp(`^template: :[\d:]+ (executing "" )?`)
 
 func syntaxError(v *input.Value, err error) error {
 	hint := `a field is written {{.name}}; for two plain braces, write {{"{{"}}`
 	if strings.Contains(err.Error(), "bad character") {
 		hint = `for a field whose name has a dash or another sign, write {{index . "the-name"}}`
 	}
-	return v.Errorf(hint, "bad template: %s", libraryPrefix.ReplaceAllString(err.Error(), ""))
+	return v.Errorf(hint, "bad template: %s", libraryPrefix().ReplaceAllString(err.Error(), ""))
 }
 
 // instrument notes the fields that a template uses, sends all that it prints
@@ -181,14 +181,14 @@ func (t *jobTemplate) expandValue(v *input.Value, data fields) (*input.Value, er
 	return &out, nil
 }
 
-var missingKey = regexp.MustCompile(`at <\$?(\.[^>]*)>: map has no entry for key "(.*)"$`)
+var missingKey = lazy.Regexp(`at <\$?(\.[^>]*)>: map has no entry for key "(.*)"$`)
 
 // explain rewords an error of the template library.
 func explain(err error, data fields) error {
 	if ours := (*input.Error)(nil); errors.As(err, &ours) {
 		return ours
 	}
-	if m := missingKey.FindStringSubmatch(err.Error()); m != nil {
+	if m := missingKey().FindStringSubmatch(err.Error()); m != nil {
 		// In .a.b, the fields to choose from are those of a.
 		for name := range strings.SplitSeq(m[1][1:], ".") {
 			if inner, ok := data[name].(fields); ok {
@@ -198,7 +198,7 @@ func explain(err error, data fields) error {
 		return noField(m[2], data)
 	}
 	return &input.Error{
-		Msg:  libraryPrefix.ReplaceAllString(err.Error(), ""),
+		Msg:  libraryPrefix().ReplaceAllString(err.Error(), ""),
 		Hint: `check the row's value; numbers are text here, so compare them as in eq .n "1"`,
 	}
 }

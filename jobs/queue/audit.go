@@ -28,7 +28,7 @@ const (
 
 // auditSubject returns that of a batch's events, or of a sandbox's that has no batch.
 func auditSubject(scope string) string {
-	if !token.MatchString(scope) {
+	if !token().MatchString(scope) {
 		scope = "server"
 	}
 	return "sbx.audit." + scope

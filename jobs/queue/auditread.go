@@ -43,7 +43,7 @@ const clockError = 10 * time.Minute
 func (q *Queue) ReadAudit(ctx context.Context, r AuditRange, visit func(*jobs.Event) error) error {
 	subject := "sbx.audit.*"
 	if r.Scope != "" {
-		if !token.MatchString(r.Scope) {
+		if !token().MatchString(r.Scope) {
 			return r.CaughtUp()
 		}
 		subject = auditSubject(r.Scope)
@@ -121,7 +121,7 @@ func visitPage(lines []byte, seq uint64, after AuditCursor, visit func(*jobs.Eve
 func (q *Queue) ClearAudit(ctx context.Context, scope string) error {
 	if scope == "" {
 		return q.purge(ctx, streamAudit, "sbx.audit.*")
-	} else if !token.MatchString(scope) {
+	} else if !token().MatchString(scope) {
 		return ErrNotFound
 	}
 	return q.purge(ctx, streamAudit, auditSubject(scope))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
 // FormatVersion is the version of all that this package stores and sends.
@@ -138,14 +138,14 @@ func (q *Queue) checkStreams(ctx context.Context) error {
 }
 
 var (
-	batchID = regexp.MustCompile(`^[0-9a-f]{12}$`)
+	batchID = lazy.Regexp(`^[0-9a-f]{12}$`)
 	// token matches what is safe as one part of a subject.
-	token = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
+	token = lazy.Regexp(`^[A-Za-z0-9_-]{1,128}$`)
 )
 
 // ValidBatchID reports whether id is twelve hexadecimal digits. Only such an id
 // may be passed to this package, which puts it in subjects and keys.
-func ValidBatchID(id string) bool { return batchID.MatchString(id) }
+func ValidBatchID(id string) bool { return batchID().MatchString(id) }
 
 // Ref names a job by its batch and its place in the manifest.
 type Ref struct {

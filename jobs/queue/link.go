@@ -124,7 +124,7 @@ func (q *Queue) ListenForLinks(worker string) (net.Listener, error) {
 	l := &linkListener{conns: make(chan net.Conn), closed: make(chan struct{})}
 	sub, err := q.nc.Subscribe(workerSubject(worker, "dial"), func(msg *nats.Msg) {
 		id := string(msg.Data)
-		if !token.MatchString(id) {
+		if !token().MatchString(id) {
 			return
 		}
 		conn, err := q.openLink(workersEnd(id), schedulersEnd(id))

@@ -71,7 +71,7 @@ func (q *Queue) Objects(ctx context.Context) ([]*Object, error) {
 
 // OpenObject reads one.
 func (q *Queue) OpenObject(ctx context.Context, name string) io.Reader {
-	if !token.MatchString(name) {
+	if !token().MatchString(name) {
 		r, w := io.Pipe()
 		_ = w.CloseWithError(errors.New("it was not sent"))
 		return r

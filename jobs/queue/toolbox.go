@@ -77,7 +77,7 @@ func (q *Queue) ServeToolbox(ctx context.Context, toolbox string, ready func() e
 
 // AnswerTool answers a call, or returns ErrNotFound for an id that no call can have.
 func (q *Queue) AnswerTool(call string, answer jobs.ToolAnswer) error {
-	if !token.MatchString(call) {
+	if !token().MatchString(call) {
 		return ErrNotFound
 	}
 	data, err := plainJSON(answer)

@@ -9,12 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/lazy"
 	"sbx/internal/packed"
 	"sbx/tiers"
 )
@@ -23,9 +23,9 @@ import (
 var wantedModules = []string{"virtio_mmio", "virtio_blk", "vmw_vsock_virtio_transport", "crc32c_generic", "ext4", "overlay"}
 
 var (
-	kernelVersion = regexp.MustCompile(`Linux version (\d[^\s/]*) `)
-	moduleFile    = regexp.MustCompile(`^(.+)\.ko(\.\w+)?$`)
-	moduleNeeds   = regexp.MustCompile(`\x00depends=([^\x00]*)`)
+	kernelVersion = lazy.Regexp(`Linux version (\d[^\s/]*) `)
+	moduleFile    = lazy.Regexp(`^(.+)\.ko(\.\w+)?$`)
+	moduleNeeds   = lazy.Regexp(`\x00depends=([^\x00]*)`)
 )
 
 // findKernel returns the kernel that this machine runs, or else the last installed.
@@ -61,7 +61,7 @@ func readKernel(path string) (kernel []byte, version string, _ error) {
 		return nil, "", &tiers.Refusal{Reason: "cannot read the kernel: " + err.Error(), Hint: "name one that you can read with --kernel; some distributions let only root read theirs"}
 	}
 	kernel, err = unpack(payload(file))
-	match := kernelVersion.FindSubmatch(kernel)
+	match := kernelVersion().FindSubmatch(kernel)
 	if loadable := has(kernel, 0, "\x7fELF") || has(kernel, 0x38, "ARM\x64"); err != nil || !loadable || match == nil {
 		return nil, "", &tiers.Refusal{
 			Reason: path + " is not a Linux kernel that sbx can unpack",
@@ -119,8 +119,8 @@ func findModules(kernel, version string) string {
 func readModules(dir string) (ordered [][]byte, _ error) {
 	paths := map[string]string{}
 	err := filepath.WalkDir(dir+"/", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && moduleFile.MatchString(entry.Name()) {
-			paths[moduleName(moduleFile.FindStringSubmatch(entry.Name())[1])] = path
+		if err == nil && moduleFile().MatchString(entry.Name()) {
+			paths[moduleName(moduleFile().FindStringSubmatch(entry.Name())[1])] = path
 		}
 		return err
 	})
@@ -135,7 +135,7 @@ func readModules(dir string) (ordered [][]byte, _ error) {
 		if failure := errors.Join(readErr, unpackErr); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", path, failure))
 		}
-		if match := moduleNeeds.FindSubmatch(module); match != nil {
+		if match := moduleNeeds().FindSubmatch(module); match != nil {
 			for need := range strings.SplitSeq(string(match[1]), ",") {
 				add(moduleName(need))
 			}

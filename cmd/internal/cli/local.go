@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -24,6 +23,7 @@ import (
 	"sbx/cmd/internal/embedded"
 	"sbx/internal/api"
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 	"sbx/jobs"
 	"sbx/worker"
 )
@@ -174,7 +174,7 @@ func (f *operatorFlags) spelledOut() (flags []string) {
 }
 
 // shapesWorker matches the variables that a worker reads, beyond those that its files name.
-var shapesWorker = regexp.MustCompile(`^(PATH|HOME|DOCKER_CONFIG|SBX_(LOG|LINGER|BOOT_TIMEOUT)|(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OTEL)_.*)$`)
+var shapesWorker = lazy.Regexp(`^(PATH|HOME|DOCKER_CONFIG|SBX_(LOG|LINGER|BOOT_TIMEOUT)|(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OTEL)_.*)$`)
 
 // fingerprint names the worker that these flags would give in this environment.
 func (f *operatorFlags) fingerprint(flags []string) string {
@@ -187,7 +187,7 @@ func (f *operatorFlags) fingerprint(flags []string) string {
 	tools, _ := os.ReadFile(f.tools)
 	files, env := string(providers)+string(tools), environment()
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if shapesWorker.MatchString(name) || !capability.MachineBound(name) && strings.Contains(files, name) {
+		if shapesWorker().MatchString(name) || !capability.MachineBound(name) && strings.Contains(files, name) {
 			parts = append(parts, name, env[name])
 		}
 	}

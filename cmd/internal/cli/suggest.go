@@ -2,9 +2,10 @@ package cli
 
 import (
 	"os"
-	"regexp"
 	"slices"
 	"strings"
+
+	"sbx/internal/lazy"
 )
 
 // programName returns how to call sbx again. The binary of "go run" is gone by then.
@@ -40,13 +41,13 @@ func (a *app) again(args ...string) string {
 	return shellWords(append(words, args...)...)
 }
 
-var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
+var shellSafe = lazy.Regexp(`^[A-Za-z0-9_@%+=:,./-]+$`)
 
 // shellWords writes a command that can be pasted into a shell.
 func shellWords(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !shellSafe.MatchString(word) {
+		if quoted[i] = word; !shellSafe().MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"sbx/internal/access"
 	"sbx/internal/input"
+	"sbx/internal/lazy"
 )
 
 // Address is where a server listens.
@@ -35,11 +35,11 @@ func ParseAddress(text string) (Address, error) {
 
 func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(a.Port)) }
 
-var hostName = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]*[A-Za-z0-9])?$`)
+var hostName = lazy.Regexp(`^[A-Za-z0-9_]([A-Za-z0-9_.-]*[A-Za-z0-9])?$`)
 
 // CheckHost returns the fault in a name or address to put in tokens, if it has one.
 func CheckHost(host string) error {
-	if ip := net.ParseIP(host); ip.IsUnspecified() || ip == nil && (len(host) > 253 || !hostName.MatchString(host)) {
+	if ip := net.ParseIP(host); ip.IsUnspecified() || ip == nil && (len(host) > 253 || !hostName().MatchString(host)) {
 		return input.WithHint(fmt.Errorf("%q is not a host's name or address", host), "give it without a scheme or a port, as in sbx.example.com")
 	}
 	return nil
@@ -92,7 +92,7 @@ func (f front) endpoint(plain, secure string, port int, pin string) access.Endpo
 
 // private matches the bridges of containers and virtual machines, which other
 // machines cannot reach.
-var private = regexp.MustCompile(`^(docker|br-|virbr|cni|podman|lxc|lxd|flannel)`)
+var private = lazy.Regexp(`^(docker|br-|virbr|cni|podman|lxc|lxd|flannel)`)
 
 // ownHosts guesses how other machines reach this one.
 func ownHosts() []string {
@@ -104,7 +104,7 @@ func ownHosts() []string {
 		for _, address := range addresses {
 			network, ok := address.(*net.IPNet)
 			switch {
-			case !ok || i.Flags&net.FlagUp == 0 || !network.IP.IsGlobalUnicast() || private.MatchString(i.Name):
+			case !ok || i.Flags&net.FlagUp == 0 || !network.IP.IsGlobalUnicast() || private().MatchString(i.Name):
 			case network.IP.To4() != nil:
 				v4 = append(v4, network.IP.String())
 			default:

@@ -7,11 +7,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"sbx/capability"
+	"sbx/internal/lazy"
 	"sbx/tiers"
 	"sbx/tiers/internal/hostview"
 	"sbx/tiers/internal/ids"
@@ -145,7 +145,7 @@ func (l *layout) hide(hidden []string) {
 func hostSockets(bases []string) []string {
 	table, _ := os.ReadFile("/proc/net/unix")
 	names := map[string]bool{}
-	for _, match := range socketLine.FindAllStringSubmatch(string(table), -1) {
+	for _, match := range socketLine().FindAllStringSubmatch(string(table), -1) {
 		for _, base := range bases {
 			if path.IsAbs(match[1]) {
 				base = "/"
@@ -168,4 +168,4 @@ func hostSockets(bases []string) []string {
 }
 
 // socketLine matches seven fields and then a name that is not abstract.
-var socketLine = regexp.MustCompile(`(?m)^[0-9a-f]+:(?: +\S+){6} ([^@\n].*)$`)
+var socketLine = lazy.Regexp(`(?m)^[0-9a-f]+:(?: +\S+){6} ([^@\n].*)$`)

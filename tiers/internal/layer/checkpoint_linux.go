@@ -12,13 +12,13 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
 	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/lazy"
 	"sbx/tiers"
 	"sbx/tiers/internal/hostview"
 )
@@ -37,12 +37,12 @@ const (
 
 var (
 	kernelFolders = []string{"/dev", "/proc", "/sys"}
-	sha256Hex     = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	sha256Hex     = lazy.Regexp(`^[0-9a-f]{64}$`)
 )
 
 // CacheKey returns the name of what is made of a checkpoint, in a cache.
 func CacheKey(what string, c *tiers.Checkpoint) (string, error) {
-	if !sha256Hex.MatchString(c.SHA256) {
+	if !sha256Hex().MatchString(c.SHA256) {
 		return "", fmt.Errorf("%w: %.80q is no SHA-256", tiers.ErrBadCheckpoint, c.SHA256)
 	}
 	return what + "-" + c.SHA256, nil
