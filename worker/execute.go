@@ -89,6 +89,14 @@ type Execution struct {
 	graderSpent jobs.Bill
 }
 
+// ErrNotStarted is in an error of Execute if the tier did not get as far as running the job's command.
+var ErrNotStarted = errors.New("the command did not start")
+
+// notStarted is ErrNotStarted, in the words of its cause.
+type notStarted struct{ error }
+
+func (e notStarted) Unwrap() []error { return []error{e.error, ErrNotStarted} }
+
 // Execute runs a job in a fresh sandbox and removes the sandbox. There is always
 // a result. If there is also an error, the result's status is jobs.Error and
 // another attempt may fare better: the fault was not the job's, or ctx ended.
@@ -192,7 +200,7 @@ func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Re
 	}
 	sandbox, remove, err := e.open(ctx, g)
 	if err != nil {
-		return err
+		return notStarted{err}
 	}
 	defer func() {
 		if e.removals == nil || e.crowded || err != nil {

@@ -50,7 +50,7 @@ func supervise(ctx context.Context, sandbox tiers.Sandbox, command tiers.Command
 	start := time.Now()
 	process, err := sandbox.Start(ctx, command)
 	if err != nil {
-		return nil, err
+		return nil, notStarted{err}
 	}
 	end := &ending{}
 	breach, watchErr := watch(ctx, sandbox, process, limits, doomed)

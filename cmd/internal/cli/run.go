@@ -109,14 +109,21 @@ func (f *runFlags) job(args []string) (*jobs.Job, error) {
 // run completes an execution that has its job, and carries it out.
 func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.Execution, asJSON bool) error {
 	job := e.Job
-	if err := m.Choose(ctx, job.Capability, true); err != nil {
+	choose := func() error {
+		err := m.Choose(ctx, job.Capability, true)
+		e.Tier = m.Tiers[job.Capability.Tier]
 		return err
+	}
+	if e.Tier = m.Unproven(job.Capability.Tier); e.Tier == nil {
+		if err := choose(); err != nil {
+			return err
+		}
 	}
 	for _, warning := range job.Capability.Warnings() {
 		a.warn(warning)
 	}
 	stdout, stderr := &tally{w: os.Stdout}, &tally{w: os.Stderr}
-	e.Tier, e.Log, e.JobID, e.Worker, e.Attempt = m.Tiers[job.Capability.Tier], a.log, newUUID(), worker.NewName(), 1
+	e.Log, e.JobID, e.Worker, e.Attempt = a.log, newUUID(), worker.NewName(), 1
 	e.Network, e.CallerEnv, e.Stdin, o.ownJobs = o.network, environment(), os.Stdin, true
 	e.Images = o.images(m, func(reference string, bytes int64) { say("[sandbox] %s", describePull(reference, bytes)) })
 	e.Audit = func(event jobs.Event) {
@@ -139,12 +146,19 @@ func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.E
 	}
 
 	ctx, span := telemetry.StartJob(ctx, e.JobID, trace.WithLinks(trace.LinkFromContext(callersTrace(ctx))))
-	result, _ := worker.Execute(ctx, e) // there is no second attempt, and the result says why
-	span.End()
+	var err error
+	result, fault := worker.Execute(ctx, e) // the result says why too
+	if tried := job.Capability.Tier; errors.Is(fault, worker.ErrNotStarted) && ctx.Err() == nil {
+		if err = choose(); err == nil && job.Capability.Tier != tried {
+			result, _ = worker.Execute(ctx, e)
+		}
+	}
+	if span.End(); err != nil {
+		return err
+	}
 	if ctx.Err() != nil {
 		result.Decide(jobs.Cancelled, context.Cause(ctx).Error())
 	}
-	var err error
 	if asJSON {
 		err = jsonLines(os.Stdout).Encode(result)
 	} else {

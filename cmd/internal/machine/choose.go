@@ -7,6 +7,7 @@ import (
 	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/tiers"
+	"sbx/tiers/seccomp"
 )
 
 // Admit is Choose for a submitted job. It also refuses, ahead of the whole batch,
@@ -76,6 +77,21 @@ func (m *Machine) Choose(ctx context.Context, c *capability.Capability, forCalle
 		m.config.Warn(processWarning)
 	}
 	return nil
+}
+
+// Unproven returns the seccomp tier without its probe, which takes as long as a short
+// command does. It returns nil for another, or if it cannot. Whoever gets no further
+// with it than worker.ErrNotStarted should turn to Choose.
+func (m *Machine) Unproven(name capability.Tier) tiers.Tier {
+	if name != capability.TierSeccomp {
+		return nil
+	}
+	tier, err := seccomp.New(m.Host)
+	if err != nil {
+		return nil
+	}
+	m.unproven = append(m.unproven, tier)
+	return tier
 }
 
 // strongest returns what auto means for a capability.

@@ -47,9 +47,10 @@ type Machine struct {
 	// Tiers holds those that Probe has found to work.
 	Tiers map[capability.Tier]tiers.Tier
 
-	config Config
-	probes map[capability.Tier]*probe
-	tried  map[string]bool // layouts that a sandbox has been made for
+	config   Config
+	probes   map[capability.Tier]*probe
+	tried    map[string]bool // layouts that a sandbox has been made for
+	unproven []tiers.Tier
 
 	open context.Context // of the probes, which outlast the calls that begin them
 	shut func()
@@ -83,6 +84,9 @@ func (m *Machine) Close() error {
 		if p.tier != nil {
 			errs = append(errs, p.tier.Close())
 		}
+	}
+	for _, tier := range m.unproven {
+		errs = append(errs, tier.Close())
 	}
 	return errors.Join(append(errs, m.Host.Close())...)
 }

@@ -4,6 +4,7 @@
 package hostview
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,8 +16,8 @@ var SystemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"
 // Devices are the device files that every sandbox may use.
 var Devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 
-// Patterns in /etc. The settings of git, pip, npm and Maven are left out
-// because they can hold credentials.
+// Patterns in /etc, with wildcards in their first part only. The settings of git,
+// pip, npm and Maven are left out because they can hold credentials.
 const (
 	etcToStart = `ld.so.cache ld-musl-* alternatives java java-* .java python python[23]* localtime
 		ssl/openssl.cnf pki/tls/openssl.cnf crypto-policies`
@@ -37,9 +38,18 @@ func Etc(all, networked bool) []string {
 		patterns += " " + etcToWork
 	}
 	var paths []string
+	entries, _ := os.ReadDir("/etc") // once, where a glob would for each pattern
 	for pattern := range strings.FieldsSeq(patterns) {
-		matches, _ := filepath.Glob("/etc/" + pattern)
-		paths = append(paths, matches...)
+		first, rest, _ := strings.Cut(pattern, "/")
+		for _, entry := range entries {
+			if matched, _ := filepath.Match(first, entry.Name()); !matched {
+				continue
+			}
+			path := filepath.Join("/etc", entry.Name(), rest)
+			if _, err := os.Lstat(path); err == nil {
+				paths = append(paths, path)
+			}
+		}
 	}
 	return paths
 }

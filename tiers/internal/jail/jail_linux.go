@@ -144,8 +144,7 @@ func (b *Builder) acquire(spec tiers.Spec, saved checkpoint) (key string, _ *tem
 	return key, template, nil
 }
 
-// release closes a template that is neither used nor worth keeping. Its skeleton
-// must outlive its sandboxes: removing a mount point unmounts it everywhere.
+// release closes a template that is neither used nor worth keeping.
 func (b *Builder) release(key string, template *template) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
@@ -36,19 +37,19 @@ func layerStageOf(index int) string { return stageOf(index) + "-layer" }
 // A template is a stub whose root is a layout, less its per-job entries.
 type template struct {
 	*layout
-	stub     *launch.Stub
-	skeleton string // the host folder that is its root
-	users    int    // guarded by the builder's mutex
+	stub  *launch.Stub
+	site  string // an empty host folder, on which its root is put together
+	users int    // guarded by the builder's mutex
 }
 
 func newTemplate(h *host.Host, id *identity, l *layout) (*template, error) {
-	skeleton, err := h.NewFolder()
+	site, err := h.NewFolder()
 	if err != nil {
 		return nil, err
 	}
-	t := &template{layout: l, skeleton: skeleton}
-	if err = t.makeSkeleton(); err == nil {
-		if err = t.fork(h, id); err == nil {
+	t := &template{layout: l, site: site}
+	if err = t.fork(h, id); err == nil {
+		if err = t.makeSkeleton(); err == nil {
 			err = t.mountAll(h, id)
 		}
 	}
@@ -62,10 +63,25 @@ func (t *template) close() error {
 	if t.stub != nil {
 		t.stub.Close()
 	}
-	return scratch.RemoveAll(t.skeleton)
+	return os.Remove(t.site)
 }
 
+// makeSkeleton gives the stub a new root in memory, with the points to mount on,
+// and has it enter that.
 func (t *template) makeSkeleton() error {
+	s := t.stub.Script()
+	s.Call("make mounts private", unix.SYS_MOUNT, 0, "/", 0, unix.MS_REC|unix.MS_PRIVATE, 0)
+	s.Call("mount the new root", unix.SYS_MOUNT, "tmpfs", t.site, "tmpfs", 0, "mode=755")
+	// A shared folder that holds the site must not take along what is mounted there.
+	s.Call("make the root unbindable", unix.SYS_MOUNT, 0, t.site, 0, unix.MS_UNBINDABLE, 0)
+	s.Call("enter the new root", unix.SYS_CHDIR, t.site)
+	s.Open("open the new root", unix.SYS_OPENAT, unix.AT_FDCWD, ".", unix.O_PATH|unix.O_CLOEXEC)
+	root, err := t.stub.Fetch(s)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+
 	extra := []*entry{{path: stageHostProc}, {path: stageScratch}, {path: stageBlank}, {path: stageNull, isFile: true}, {path: stageRoot}}
 	if len(t.lids) > 0 {
 		extra = append(extra, &entry{path: stageBareLids}, &entry{path: stageLids})
@@ -82,7 +98,7 @@ func (t *template) makeSkeleton() error {
 		}
 	}
 	for _, e := range extra {
-		if err := place(t.skeleton, e.path, e, nil); err != nil {
+		if err := place(fmt.Sprint("/proc/self/fd/", root.Fd()), e.path, e, nil); err != nil {
 			return err
 		}
 	}
@@ -92,7 +108,7 @@ func (t *template) makeSkeleton() error {
 // place makes an entry, or the point to mount it on, at rel beneath a host
 // folder that no job has touched. If made is set it is called on each new path.
 func place(base, rel string, e *entry, made func(string) error) error {
-	parts := strings.Split(strings.Trim(rel, "/"), "/")
+	parts := strings.FieldsFunc(rel, func(r rune) bool { return r == '/' })
 	for i := range parts {
 		at := filepath.Join(base, filepath.Join(parts[:i+1]...))
 		var err error
@@ -143,11 +159,6 @@ func wrap(step string, err error) error {
 func (t *template) mountAll(h *host.Host, id *identity) error {
 	// Until the pivot, a path in the sandbox is that path after a dot.
 	s := t.stub.Script()
-	s.Call("make mounts private", unix.SYS_MOUNT, 0, "/", 0, unix.MS_REC|unix.MS_PRIVATE, 0)
-	Bind(s, t.skeleton, t.skeleton, 0)
-	// A shared folder that holds the skeleton must not take along what is mounted there.
-	s.Call("make the root unbindable", unix.SYS_MOUNT, 0, t.skeleton, 0, unix.MS_UNBINDABLE, 0)
-	s.Call("enter the new root", unix.SYS_CHDIR, t.skeleton)
 	Bind(s, "/proc", "."+stageHostProc, unix.MS_REC)
 	Bind(s, h.ScratchRoot(), "."+stageScratch, 0)
 	restrict(s, "."+stageScratch, noTricks)
@@ -159,8 +170,12 @@ func (t *template) mountAll(h *host.Host, id *identity) error {
 	if err := t.stub.Run(s); err != nil {
 		return err
 	}
+	points, err := mountinfo.GetMounts(nil)
+	if err != nil {
+		return err
+	}
 	for i, e := range t.entries {
-		if err := t.mount(h, id, i, e); err != nil {
+		if err := t.mount(h, id, i, e, points); err != nil {
 			return err
 		}
 	}
@@ -188,7 +203,7 @@ func (t *template) stageBareRoot(s *launch.Script) {
 }
 
 // mount mounts an entry in its place or, if sandboxes must do that, on its stage.
-func (t *template) mount(h *host.Host, id *identity, index int, e *entry) error {
+func (t *template) mount(h *host.Host, id *identity, index int, e *entry, points []*mountinfo.Info) error {
 	stage, target := "."+stageOf(index), "."+e.path
 	if e.perJob {
 		target = stage
@@ -206,7 +221,7 @@ func (t *template) mount(h *host.Host, id *identity, index int, e *entry) error 
 		return t.cover(e)
 	case e.source == "":
 		return nil
-	case e.kind != snapshot && !holdsLayer || hasMounts(e.source):
+	case e.kind != snapshot && !holdsLayer || hasMounts(points, e.source):
 		return t.attach(h, id, e, target)
 	}
 	if err := t.attach(h, id, e, stage); err != nil {
@@ -278,9 +293,6 @@ func (t *template) open(e *entry) (*os.File, fs.FileInfo, error) {
 
 // hasMounts reports whether anything is mounted beneath a folder. An overlay
 // would leave that out.
-func hasMounts(dir string) bool {
-	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
-		return m.Mountpoint == dir || !hostview.Within(dir, m.Mountpoint), false
-	})
-	return err != nil || len(mounts) > 0
+func hasMounts(points []*mountinfo.Info, dir string) bool {
+	return slices.ContainsFunc(points, func(m *mountinfo.Info) bool { return m.Mountpoint != dir && hostview.Within(dir, m.Mountpoint) })
 }
