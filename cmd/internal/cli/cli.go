@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"syscall"
 
@@ -60,6 +61,9 @@ func exitQuietly(code int) error {
 
 // Main runs sbx and returns its exit code.
 func Main(args []string) int {
+	// This is never touched, so it takes no memory. With it, the collector waits for as
+	// much garbage, where it would else run many times a second on a small heap.
+	defer runtime.KeepAlive(make([]byte, 32<<20))
 	ctx := onSignal()
 	a := &app{}
 	root := a.rootCommand()

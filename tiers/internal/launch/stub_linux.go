@@ -167,13 +167,18 @@ func (p *Stub) Spawn(prepare func(*Script) error, programs, argv, env []string) 
 	return exit, err
 }
 
+// Childless reports whether the stub is known to have seen its last child end. For
+// PID 1 or a subreaper, that means that it has no descendants.
+func (p *Stub) Childless() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.children != nil && !p.parent && p.forking == nil
+}
+
 // KillAll kills the descendants of a stub that is PID 1 or a subreaper, and
 // returns once their exits are recorded.
 func (p *Stub) KillAll() error {
-	p.mu.Lock()
-	alone := p.children != nil && !p.parent && p.forking == nil
-	p.mu.Unlock()
-	if alone {
+	if p.Childless() {
 		return nil
 	}
 	s := p.Script()

@@ -116,9 +116,10 @@ func (t *tree) members() ([]proctree.Member, error) {
 func (t *tree) Measure() (usage tiers.TreeUsage, err error) {
 	t.measuring.Lock()
 	defer t.measuring.Unlock()
-	reaped := t.keeper.Reaped() // first, so that none is counted twice
+	empty := t.mark == "" && t.keeper.Childless()
+	reaped := t.keeper.Reaped() // before the members, so that none is counted twice
 	var members []proctree.Member
-	if !t.closed.Load() {
+	if !empty && !t.closed.Load() {
 		if members, err = t.members(); err != nil {
 			return usage, err
 		}
@@ -127,7 +128,7 @@ func (t *tree) Measure() (usage tiers.TreeUsage, err error) {
 	for _, m := range members {
 		usage.Memory, usage.Tasks = usage.Memory+m.Resident, usage.Tasks+m.Threads
 	}
-	if !t.closed.Load() && t.mark == "" && usage.Tasks == 0 && t.adopts() { // it moved on while /proc was read
+	if !empty && !t.closed.Load() && t.mark == "" && usage.Tasks == 0 && t.adopts() { // it moved on while /proc was read
 		usage.Tasks = 1
 	}
 	return usage, nil
