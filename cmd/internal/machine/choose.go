@@ -7,6 +7,8 @@ import (
 	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/tiers"
+	"sbx/tiers/gvisor"
+	"sbx/tiers/host"
 	"sbx/tiers/seccomp"
 )
 
@@ -79,14 +81,16 @@ func (m *Machine) Choose(ctx context.Context, c *capability.Capability, forCalle
 	return nil
 }
 
-// Unproven returns the seccomp tier without its probe, which takes as long as a short
-// command does. It returns nil for another, or if it cannot. Whoever gets no further
-// with it than worker.ErrNotStarted should turn to Choose.
+// Unproven returns a tier without its probe, which takes as long as a short command
+// does, or nil if it cannot. Whoever gets no further with it than worker.ErrNotStarted
+// should turn to Choose.
 func (m *Machine) Unproven(name capability.Tier) tiers.Tier {
-	if name != capability.TierSeccomp {
+	// The others have a choice of runtimes, a warning to give, or a boot that may hang.
+	open := map[capability.Tier]func(*host.Host) (tiers.Tier, error){capability.TierSeccomp: seccomp.New, capability.TierGVisor: gvisor.New}[name]
+	if open == nil {
 		return nil
 	}
-	tier, err := seccomp.New(m.Host)
+	tier, err := open(m.Host)
 	if err != nil {
 		return nil
 	}
