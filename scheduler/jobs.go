@@ -197,7 +197,7 @@ func (s *Scheduler) getJob(w *response, r *http.Request) error {
 	m := s.Queue.OpenManifest(ctx, l.batch)
 	row, badRow := readRow(m, ref.Index)
 	_, job, badJob := readJob(m, ref.Index)
-	record, err := s.record(ctx, l, ref, row.class)
+	record, err := l.record(ctx, s.Queue.Record, ref, row.class)
 	if err = cmp.Or(badRow, badJob, err); err != nil {
 		return err
 	}

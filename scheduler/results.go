@@ -110,14 +110,19 @@ func (s *Scheduler) results(w *response, r *http.Request) error {
 // eachResult is eachJob for the results that there are.
 func (s *Scheduler) eachResult(r *http.Request, l ledger, first int, visit func(*jobs.Result) error) error {
 	end := l.horizon()
+	records := s.Queue.ReadAhead(end)
 	err := s.eachJob(r, l.batch, first, func(job storedJob) error {
 		if job.Index >= end {
 			return errEnough
 		}
-		result, err := s.result(r.Context(), l, job)
-		if err == nil && result == nil && l.finished() {
+		record, err := l.record(r.Context(), records, job.Ref, job.class)
+		if err == nil && record.Phase != queue.Ended && l.finished() {
 			return queue.ErrNotFound
-		} else if err != nil || result == nil {
+		} else if err != nil || record.Phase != queue.Ended {
+			return err
+		}
+		result, err := s.resultOf(r.Context(), job, record)
+		if err != nil {
 			return err
 		}
 		return visit(result)
@@ -140,24 +145,15 @@ func (l ledger) horizon() (end int) {
 }
 
 // record returns a job's last record, or the one that the ledger implies.
-func (s *Scheduler) record(ctx context.Context, l ledger, ref queue.Ref, class int) (*queue.Record, error) {
+func (l ledger) record(ctx context.Context, read queue.RecordReader, ref queue.Ref, class int) (*queue.Record, error) {
 	record, closed := &queue.Record{}, l.closed(ref.Index, class)
 	if !closed || l.Round > 0 {
 		var err error
-		if record, err = s.Queue.Record(ctx, ref, l.Round); err != nil || !closed || record.Status.Verdict() {
+		if record, err = read(ctx, ref, l.Round); err != nil || !closed || record.Status.Verdict() {
 			return record, err
 		}
 	}
 	return &queue.Record{Phase: queue.Ended, Status: l.Rest, Message: l.whyClosed(), Attempts: record.Attempts}, nil
-}
-
-// result returns a job's result, or nil if it has none yet.
-func (s *Scheduler) result(ctx context.Context, l ledger, job storedJob) (*jobs.Result, error) {
-	record, err := s.record(ctx, l, job.Ref, job.class)
-	if err != nil || record.Phase != queue.Ended {
-		return nil, err
-	}
-	return s.resultOf(ctx, job, record)
 }
 
 // resultOf returns the result that a job's last record stands for.
@@ -203,7 +199,7 @@ func (s *Scheduler) findJob(r *http.Request) (queue.Ref, *queue.Record, *jobs.Re
 	if err != nil {
 		return ref, nil, nil, err
 	}
-	record, err := s.record(ctx, l, ref, class)
+	record, err := l.record(ctx, s.Queue.Record, ref, class)
 	if err != nil {
 		return ref, nil, nil, err
 	}
