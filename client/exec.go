@@ -40,21 +40,20 @@ func (s *Sandbox) Exec(ctx context.Context, e jobs.Exec, streams Streams) (*jobs
 		return nil, err
 	}
 	r := request{method: http.MethodPost, path: s.path() + "/exec", contentType: "application/json"}
+	var write func(io.Writer) error
 	if streams.Stdin == nil {
-		r.size = int64(len(head))
+		r.body, r.size = io.NopCloser(bytes.NewReader(head)), int64(len(head))
+	} else {
+		write = func(w io.Writer) error {
+			_, err := io.Copy(w, io.MultiReader(bytes.NewReader(append(head, '\n')), streams.Stdin))
+			return err
+		}
 	}
 	streamed := streams.Stdout != nil || streams.Stderr != nil
 	if streamed {
 		r.query = url.Values{"stream": {"true"}}
 	}
-	reply, err := s.once(ctx, r, func(w io.Writer) error {
-		all := io.Reader(bytes.NewReader(head))
-		if streams.Stdin != nil {
-			all = io.MultiReader(bytes.NewReader(append(head, '\n')), streams.Stdin)
-		}
-		_, err := io.Copy(w, all)
-		return err
-	})
+	reply, err := s.once(ctx, r, write)
 	if err != nil {
 		return nil, err
 	}

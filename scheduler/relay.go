@@ -15,12 +15,31 @@ import (
 	"sbx/jobs/queue"
 )
 
-// drainPatience is how long a client of HTTP/1 may pause in sending what is no longer needed.
-const drainPatience = time.Second
+const (
+	// drainPatience is how long a client of HTTP/1 may pause in sending what is no longer needed.
+	drainPatience = time.Second
+	// routeLife is less than it takes to give a worker up for gone.
+	routeLife = localGrace / 2
+)
+
+// route is enterBox, which spares a sandbox in steady use most reads of the store. Its
+// worker and creator never change, and the worker refuses a request once it has ended.
+func (s *Scheduler) route(r *http.Request, name string) (*queue.Box, error) {
+	if known, ok := s.routed.Load(name); ok && known.(*queue.Box).Creator == userOf(r) {
+		return known.(*queue.Box), nil
+	}
+	box, err := s.enterBox(r, name)
+	if err == nil && box.ID == name { // a name may pass to another
+		if _, had := s.routed.LoadOrStore(name, box); !had {
+			time.AfterFunc(routeLife, func() { s.routed.Delete(name) })
+		}
+	}
+	return box, err
+}
 
 // relay passes a request on to the worker of its sandbox, once, and both ways at the same time.
 func (s *Scheduler) relay(w *response, r *http.Request) error {
-	box, err := s.enterBox(r, r.PathValue("sandbox"))
+	box, err := s.route(r, r.PathValue("sandbox"))
 	if err != nil {
 		return err
 	}

@@ -79,6 +79,7 @@ type Scheduler struct {
 	sealing   sync.Mutex
 	naming    sync.Mutex // does the same for two sandboxes of one name
 	links     *http.Transport
+	routed    sync.Map // the records of sandboxes that were used a moment ago, by id
 	tables    tables
 	reporting *semaphore.Weighted
 

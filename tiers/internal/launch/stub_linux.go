@@ -117,7 +117,10 @@ func (p *Stub) FetchAll(s *Script) ([]*os.File, error) {
 }
 
 // Fork makes a new stub, with flags for clone(2).
-func (p *Stub) Fork(flags int) (*Stub, error) {
+func (p *Stub) Fork(flags int) (*Stub, error) { return p.ForkAfter(p.Script(), flags) }
+
+// ForkAfter is Run and Fork in one.
+func (p *Stub) ForkAfter(s *Script, flags int) (*Stub, error) {
 	child, theirs, err := newStubSocket()
 	if err != nil {
 		return nil, err
@@ -125,7 +128,6 @@ func (p *Stub) Fork(flags int) (*Stub, error) {
 	defer unix.Close(theirs)
 	child.dataAddress, child.exit = p.dataAddress, &Exit{Done: make(chan struct{})}
 
-	s := p.Script()
 	s.Call("clone", trapFork, flags, s.passDescriptor(theirs))
 	r, err := p.roundTrip(s, child.exit)
 	if err != nil {

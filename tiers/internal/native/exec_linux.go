@@ -75,12 +75,13 @@ func (r *Runner) Exec(ctx context.Context, e tiers.Exec) (_ tiers.Tree, err erro
 	if e.UsersHome && who.Home != "" {
 		e.Env = append(slices.DeleteFunc(slices.Clone(e.Env), func(v string) bool { return strings.HasPrefix(v, "HOME=") }), "HOME="+who.Home)
 	}
-	t, err := r.plant(ctx)
+	t, stub, err := r.plant(ctx)
 	if err != nil {
 		return nil, err
 	}
+	defer stub.Close()
 	if t.streams, err = openStreams(e.Command, who.Owner); err == nil {
-		err = t.launch(ctx, e, who)
+		err = t.launch(ctx, stub, e, who)
 		if t.streams.closeTheirs(); err != nil {
 			t.streams.closeOurs()
 		}
@@ -94,15 +95,9 @@ func (r *Runner) Exec(ctx context.Context, e tiers.Exec) (_ tiers.Tree, err erro
 	return t, nil
 }
 
-func (t *tree) launch(ctx context.Context, e tiers.Exec, who Identity) error {
+func (t *tree) launch(ctx context.Context, stub *launch.Stub, e tiers.Exec, who Identity) (err error) {
 	// Until the program runs, another command of the same user could stop it.
 	defer context.AfterFunc(ctx, func() { _ = t.End() })()
-	stub, err := t.keeper.Fork(0)
-	if err != nil {
-		return err
-	}
-	defer stub.Close()
-	t.exit = stub.Exit()
 	s := t.runner.begin(stub.Script(), t.streams)
 	if t.mark != "" {
 		s.WriteFile("/proc/self/oom_score_adj", t.mark)

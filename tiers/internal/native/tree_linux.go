@@ -43,10 +43,11 @@ type tree struct {
 	endErr error
 }
 
-func (r *Runner) plant(ctx context.Context) (*tree, error) {
+// plant returns a new tree, and the stub that is to become its command.
+func (r *Runner) plant(ctx context.Context) (*tree, *launch.Stub, error) {
 	keeper, kills, err := r.fork()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	t := &tree{runner: r, keeper: keeper, kills: kills}
 	go func() { // a job that kills a keeper must not free what that held
@@ -59,15 +60,21 @@ func (r *Runner) plant(ctx context.Context) (*tree, error) {
 		keeper.Close()
 	}
 	defer context.AfterFunc(ctx, abandon)()
+	const adopt = "become a subreaper"
 	s := keeper.Script()
-	s.Call("become a subreaper", unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER, 1)
-	if err := keeper.Run(s); errors.Is(err, unix.EINVAL) {
-		t.mark = r.takeMark()
-	} else if err != nil {
-		abandon()
-		return nil, err
+	s.Call(adopt, unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER, 1)
+	command, err := keeper.ForkAfter(s, 0)
+	if step := (*launch.StepError)(nil); errors.As(err, &step) && *step == (launch.StepError{Step: adopt, Errno: unix.EINVAL}) {
+		if command, err = keeper.Fork(0); err == nil {
+			t.mark = r.takeMark()
+		}
 	}
-	return t, nil
+	if err != nil {
+		abandon()
+		return nil, nil, err
+	}
+	t.exit = command.Exit()
+	return t, command, nil
 }
 
 // takeMark returns the lowest that no tree has.
