@@ -26,7 +26,7 @@ func connect(url string) (jetstream.JetStream, error) {
 // bareCycle returns the seconds that the least any durable queue must do takes for
 // so many jobs: one publishes them, and each worker pulls one, writes twice by
 // compare-and-set, and acknowledges.
-func bareCycle(ctx context.Context, url string, count int) (seconds float64, err error) {
+func bareCycle(ctx context.Context, url string, workers, count int) (seconds float64, err error) {
 	js, err := connect(url)
 	if err != nil {
 		return 0, err
@@ -49,7 +49,7 @@ func bareCycle(ctx context.Context, url string, count int) (seconds float64, err
 	defer stop()
 	group, working := errgroup.WithContext(working)
 	var done atomic.Int64
-	for range fleetWorkers {
+	for range workers {
 		group.Go(func() error {
 			return cycle(working, url, func() {
 				if done.Add(1) == int64(count) {

@@ -19,8 +19,6 @@ import (
 	"sbx/worker"
 )
 
-const fleetWorkers = 200
-
 // playBroker runs a broker on a folder, which syncs each write if told "always", and leaves its URL there.
 func playBroker(args []string) error {
 	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: args[0], SyncAlways: args[1] == "always"})
@@ -37,16 +35,15 @@ func (b *bench) fleet() (rows []row, _ error) {
 		sync, text string
 		jobs       int
 	}{{"always", "each write synced", 8000}, {"lazily", "none synced", 30_000}} {
-		all, err := b.fleetOn(mode.sync, b.size(mode.jobs))
-		if err != nil {
+		more, err := b.fleetOn(mode.sync, fmt.Sprintf("%d idle workers, %s", b.workers, mode.text), b.size(mode.jobs))
+		if rows = append(rows, more...); err != nil {
 			return rows, err
 		}
-		rows = append(rows, ratio(fmt.Sprintf("%d idle workers, %s", fleetWorkers, mode.text), perSecond, all[0], "bare cycle", all[1], target{least: 0.5}))
 	}
 	return rows, nil
 }
 
-func (b *bench) fleetOn(sync string, count int) (_ []series, err error) {
+func (b *bench) fleetOn(sync, work string, count int) (_ []row, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -75,14 +72,27 @@ func (b *bench) fleetOn(sync string, count int) (_ []series, err error) {
 	if err != nil {
 		return nil, err
 	}
+	var brokers, schedulers series
 	own := func() (seconds float64, err error) {
 		stop, err := b.startWorkers(string(url), c)
 		if err == nil {
+			brokerBefore, schedulerBefore := broker.cpu(), scheduler.cpu()
 			seconds, err = b.whole(b.sbx, "submit", batch)()
+			brokers = append(brokers, (broker.cpu()-brokerBefore)/float64(count))
+			schedulers = append(schedulers, (scheduler.cpu()-schedulerBefore)/float64(count))
 		}
 		return seconds, errors.Join(err, stop())
 	}
-	return b.alternate(min(b.rounds, 3), rested(rate(count, own)), rested(rate(count, func() (float64, error) { return bareCycle(b.ctx, string(url), count) })))
+	bare := func() (float64, error) { return bareCycle(b.ctx, string(url), b.workers, count) }
+	all, err := b.alternate(min(b.rounds, 3), rested(rate(count, own)), rested(rate(count, bare)))
+	if err != nil {
+		return nil, err
+	}
+	return []row{
+		ratio(work, perSecond, all[0], "bare cycle", all[1], target{least: 0.5}),
+		alone("  the broker's CPU time for a job", milliseconds, brokers, target{}),
+		alone("  the scheduler's", milliseconds, schedulers, target{}),
+	}, nil
 }
 
 // startWorkers runs real workers, each with a connection and one slot, on the idle tier. Call stop even after an error.
@@ -90,7 +100,7 @@ func (b *bench) startWorkers(url string, c *client.Client) (stop func() error, _
 	ctx, cancel := context.WithCancel(b.ctx)
 	var workers errgroup.Group
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	for range fleetWorkers {
+	for range b.workers {
 		workers.Go(func() (err error) {
 			config := worker.Config{Tiers: map[capability.Tier]tiers.Tier{capability.TierSeccomp: idle{}}, Offer: jobs.Offer{Slots: 1, MemoryMB: 4096}, Log: log}
 			if config.Network, err = worker.NewNetwork(worker.NetworkConfig{}); err != nil {
@@ -109,7 +119,7 @@ func (b *bench) startWorkers(url string, c *client.Client) (stop func() error, _
 	}
 	return stop, b.until(func() error {
 		joined, err := c.Workers(ctx)
-		if err == nil && len(joined) != fleetWorkers {
+		if err == nil && len(joined) != b.workers {
 			err = fmt.Errorf("%d workers have joined", len(joined))
 		}
 		return err

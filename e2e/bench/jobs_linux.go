@@ -32,8 +32,8 @@ func (b *bench) each(list string, command ...string) side {
 }
 
 // submit is the side that runs a batch on a new data directory. It fails unless every job completes.
-func (b *bench) submit(args ...string) side {
-	run := rested(b.whole(append([]string{b.sbx, "submit"}, args...)...))
+func (b *bench) submit(tier, batch string) side {
+	run := rested(b.whole(b.sbx, "submit", "--tier", tier, batch)) // named, or it might fall back
 	return func() (float64, error) {
 		if err := os.RemoveAll(b.path("data")); err != nil {
 			return 0, err
@@ -59,7 +59,7 @@ func (b *bench) trueJobs() ([]row, error) {
 	if err = errors.Join(err, need("bwrap"), b.write("list", strings.Repeat("x\n", jobs))); err != nil {
 		return nil, err
 	}
-	all, err := b.alternate(b.rounds, rate(jobs, b.submit(batch)), rate(jobs, b.each("list", append(bubblewrap(), "/bin/true")...)), rate(jobs, b.each("list", "/bin/true")))
+	all, err := b.alternate(b.rounds, rate(jobs, b.submit("seccomp", batch)), rate(jobs, b.each("list", append(bubblewrap(), "/bin/true")...)), rate(jobs, b.each("list", "/bin/true")))
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (b *bench) runCommand() ([]row, error) {
 		return nil, err
 	}
 	runs := b.size(40)
-	all, err := b.alternate(b.rounds, medianOf(runs, b.whole(b.sbx, "run", "--", "/bin/true")),
+	all, err := b.alternate(b.rounds, medianOf(runs, b.whole(b.sbx, "run", "--tier", "seccomp", "--", "/bin/true")),
 		medianOf(runs, b.whole(append(bubblewrap(), "/bin/true")...)), medianOf(runs, b.whole(b.sbx, "--version")))
 	if err != nil {
 		return nil, err
@@ -117,7 +117,7 @@ func (b *bench) humanEvalOnSeccomp() ([]row, error) {
 	if err := errors.Join(need("bwrap"), b.writeHumanEval()); err != nil {
 		return nil, err
 	}
-	all, err := b.alternate(b.rounds, b.submit("humaneval.jsonl"), b.each("list", b.python),
+	all, err := b.alternate(b.rounds, b.submit("seccomp", "humaneval.jsonl"), b.each("list", b.python),
 		b.each("list", append(bubblewrap(), "--ro-bind", b.dir, b.dir, b.python)...))
 	if err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func (b *bench) humanEvalOnGVisor() ([]row, error) {
 	if os.Geteuid() != 0 {
 		do = slices.Insert(do, 1, "--rootless")
 	}
-	all, err := b.alternate(min(b.rounds, 3), b.submit("--tier", "gvisor", "humaneval.jsonl"), b.each("list", do...))
+	all, err := b.alternate(min(b.rounds, 3), b.submit("gvisor", "humaneval.jsonl"), b.each("list", do...))
 	if err != nil {
 		return nil, err
 	}

@@ -20,11 +20,10 @@ import (
 
 // A bench is what all trials share.
 type bench struct {
-	ctx                    context.Context // ends on Ctrl-C
-	sbx, humanEval, python string
-	rounds                 int
-	shrink                 int
-	dir                    string // the running trial's own
+	ctx                     context.Context // ends on Ctrl-C
+	sbx, humanEval, python  string
+	rounds, shrink, workers int
+	dir                     string // the running trial's own
 }
 
 type trial struct {
@@ -62,9 +61,10 @@ func compare(args []string) (err error) {
 	flags.StringVar(&b.python, "python", "/usr/bin/python3", "the `interpreter` for its problems")
 	flags.IntVar(&b.rounds, "rounds", 5, "how often each side takes its turn")
 	flags.IntVar(&b.shrink, "shrink", 1, "divide all sizes by `N`, for a quick look")
+	flags.IntVar(&b.workers, "workers", 200, "how many the fleet has")
 	_ = flags.Parse(args) // it exits on an error
-	if b.sbx, err = filepath.Abs(b.sbx); err != nil || b.rounds < 1 || b.shrink < 1 {
-		return cmp.Or(err, errors.New("-rounds and -shrink must be 1 or more"))
+	if b.sbx, err = filepath.Abs(b.sbx); err != nil || min(b.rounds, b.shrink, b.workers) < 1 {
+		return cmp.Or(err, errors.New("-rounds, -shrink and -workers must be 1 or more"))
 	}
 	chosen, err := choose(flags.Args())
 	if err != nil {

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"sbx/client"
 )
 
@@ -111,6 +113,14 @@ func begin(c *exec.Cmd) (*service, error) {
 }
 
 func (b *bench) start(args ...string) (*service, error) { return begin(b.command(args...)) }
+
+// cpu returns the seconds of CPU time that it has used.
+func (s *service) cpu() float64 {
+	var used unix.Timespec
+	const schedulingClock = 2                                              // as in clock_getcpuclockid(3)
+	_ = unix.ClockGettime(int32(^s.Process.Pid<<3|schedulingClock), &used) // wait tells if it had ended
+	return time.Duration(used.Nano()).Seconds()
+}
 
 func (s *service) wait() error {
 	if err := s.Wait(); err != nil {

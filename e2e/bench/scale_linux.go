@@ -16,12 +16,12 @@ func (b *bench) scale() ([]row, error) {
 	if err := errors.Join(badSmall, badLarge); err != nil {
 		return nil, err
 	}
-	before, err := rate(few, b.submit(small))()
+	before, err := rate(few, b.submit("seccomp", small))()
 	if err = errors.Join(err, os.RemoveAll(b.path("data"))); err != nil {
 		return nil, err
 	}
 	var peak float64
-	sustained, err := rate(many, b.watched(&peak, b.sbx, "submit", large))()
+	sustained, err := rate(many, b.watched(&peak, b.sbx, "submit", "--tier", "seccomp", large))()
 	if err != nil {
 		return nil, err
 	}
@@ -29,16 +29,15 @@ func (b *bench) scale() ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	after, err := rate(few, b.submit(small))()
+	after, err := rate(few, b.submit("seccomp", small))()
 	if err != nil {
 		return nil, err
 	}
 	work := fmt.Sprintf("%d × /bin/true", many)
-	return []row{
+	return append([]row{
 		ratio(work, perSecond, series{sustained, sustained}, fmt.Sprint("for ", few), series{before, after}, target{least: 0.9}),
 		alone(work+", peak memory", megabytes, series{peak}, target{most: 400e6}),
-		alone(work+", results read", perSecond, series{float64(many) / read.all.Seconds()}, target{}),
-	}, nil
+	}, read.rows(work)...), nil
 }
 
 // watched is whole, and sets peak to the command's largest resident size.
@@ -63,6 +62,14 @@ func (r *reading) Write(p []byte) (int, error) {
 	}
 	r.lines += bytes.Count(p, []byte("\n"))
 	return len(p), nil
+}
+
+func (r *reading) rows(work string) []row {
+	return []row{
+		alone(work+", first result after", seconds, series{r.first.Seconds()}, target{most: 1}),
+		alone(work+", last result after", seconds, series{r.all.Seconds()}, target{}),
+		alone(work+", peak memory of results", megabytes, series{r.peak}, target{most: 200e6}),
+	}
 }
 
 func (b *bench) readResults(batch string, jobs int) (_ *reading, err error) {
@@ -108,12 +115,9 @@ func (b *bench) million() (rows []row, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return []row{
+	return append([]row{
 		alone(work+", accepted in", seconds, series{took}, target{}),
 		alone(work+", peak memory of submit", megabytes, series{peak}, target{most: 200e6}),
 		ratio(work+", status", milliseconds, status[0], fmt.Sprint("for ", few), status[1], target{most: 1.1}),
-		alone(work+", first result after", seconds, series{read.first.Seconds()}, target{most: 1}),
-		alone(work+", last result after", seconds, series{read.all.Seconds()}, target{}),
-		alone(work+", peak memory of results", megabytes, series{read.peak}, target{most: 200e6}),
-	}, nil
+	}, read.rows(work+", cancelled")...), nil
 }
