@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -31,6 +32,26 @@ func TestOnlyItsCreatorOrTheOperatorEntersASandbox(t *testing.T) {
 	eve.expect(eve.sbx("rm", b.id), 1, "that is a persistent sandbox")
 	eve.expect(eve.sbx("exec", "--", "ls"), 125, "the sandbox's id is missing")
 	equal(w, "its variables in a listing", strings.Contains(eve.ok("inspect", b.id)+eve.ok("checkpoint", "list", "--json"), "OWN"), false)
+}
+
+// A scheduler remembers where a sandbox in steady use is.
+func TestASandboxInSteadyUseStaysItsCreatorsAndCanEnd(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	w.serve("--slots", "1")
+	ada, eve := w.client("ada"), w.client("eve")
+	own, err := ada.CreateSandbox(t.Context(), client.SandboxOptions{})
+	must(t, err)
+	other := eve.Sandbox(own.ID)
+	for range 5 {
+		_, err := own.Run(t.Context(), "true")
+		must(t, err)
+		_, err = other.Run(t.Context(), "true")
+		contains(w, "another user's command", fmt.Sprint(err), "belongs to ada")
+	}
+	must(t, own.Destroy(t.Context()))
+	_, err = own.Run(t.Context(), "true")
+	contains(w, "a command after the end", fmt.Sprint(err), "destroyed")
 }
 
 func TestABatchThatCallsAProgramIsResumedOnlyByItsUser(t *testing.T) {

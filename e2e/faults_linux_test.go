@@ -176,6 +176,14 @@ func TestAFullDiskRefusesNewBatchesAndKeepsResults(t *testing.T) {
 	w.until("new batches are taken", func() bool { return w.sbx("submit", "--", "true").code == 0 })
 }
 
+func TestRunSaysThatTheDiskIsFull(t *testing.T) {
+	t.Parallel()
+	w := sandboxed(t)
+	fill, _ := w.smallDisk()
+	fill()
+	w.expect(w.sbx("run", "sh", "-c", "echo hello >/tmp/file || exit 3"), 3, "no space left on the disk of the data directory")
+}
+
 func TestAWorkerWithAFullDiskStepsBackAndSpoilsNoJob(t *testing.T) {
 	t.Parallel()
 	w := sandboxed(t)

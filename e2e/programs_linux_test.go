@@ -73,7 +73,10 @@ func TestWhereUserNamespacesAreBlocked(t *testing.T) {
 		// A tier that was named is never traded for a weaker one.
 		w.write("named.yaml", "\nsandbox_tier: seccomp")
 		w.expect(w.sbx("submit", "batch.yaml", "--config", "named.yaml"), 2, "named.yaml, line 2", "not available", "hint: ")
-		w.expect(w.sbx("run", "--tier", "auto", "true"), 125, "not available")
+		for _, tier := range []string{"auto", "seccomp"} {
+			w.expect(w.sbx("run", "--tier", tier, "true"), 125, "not available")
+		}
+		equal(w, "a false start is in the audit log", strings.Contains(actions(w.audit()), "exception"), false)
 
 		type health struct {
 			Tier, Reason, Fix string

@@ -164,6 +164,9 @@ func (d *dispatcher) next(ctx context.Context) (*task, error) {
 		case !slices.Contains(offer.Tiers, f.Needs.Tier):
 		case load.lentMB+f.Needs.MemoryMB > d.Offer.MemoryMB: // a sandbox may stay for hours, so nothing waits for this
 		case load.memoryMB+f.Needs.MemoryMB > d.Offer.MemoryMB:
+			if now.Before(f.expected) && d.sandboxes > d.load.slots { // its last job's memory is about to come free
+				return nil, nil
+			}
 			tooLarge = append(tooLarge, f)
 		case f.Due():
 			// Small jobs would take each gap as it opens, and a large one never fit.

@@ -24,6 +24,9 @@ import (
 	"sbx/worker/internal/gateway"
 )
 
+// slightDisk is the most scratch space that a job may still hold once it has its result.
+const slightDisk = 16 * mebibyte
+
 // An Execution is one attempt at one job.
 type Execution struct {
 	Job     *jobs.Job
@@ -73,9 +76,9 @@ type Execution struct {
 	trail   *audit.Trail
 	lasting bool
 	// removals, if set, lets Execute return while the sandbox is being removed. It does
-	// not if that was crowded: the result may need the space.
+	// not if that is bulky: the result or the next job may need the space.
 	removals *sync.WaitGroup
-	crowded  bool
+	bulky    bool
 	// stock may have a sandbox for it, and waiting counts the jobs that are queued behind it.
 	stock   *stock
 	waiting int
@@ -203,7 +206,7 @@ func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Re
 		return notStarted{err}
 	}
 	defer func() {
-		if e.removals == nil || e.crowded || err != nil {
+		if e.removals == nil || e.bulky || err != nil {
 			remove()
 		} else {
 			e.removals.Go(remove)
@@ -287,9 +290,13 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	if result.Status == jobs.Failed {
 		result.Hint = imageHint(e.Job.Capability, result.Stderr)
 	}
-	if e.crowded = end.usage.HostFull; e.crowded && e.Caller == nil && (result.Status == jobs.Failed || result.Status == jobs.Timeout) {
-		result.ExitCode = nil
-		return errHostFull
+	e.bulky = end.usage.HostFull || end.usage.Disk > slightDisk
+	if end.usage.HostFull && (result.Status == jobs.Failed || result.Status == jobs.Timeout) {
+		if e.Caller == nil {
+			result.ExitCode = nil
+			return errHostFull
+		}
+		result.Warnings = append(result.Warnings, "there is no space left on the disk of the data directory, which may be why the command failed")
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -76,7 +77,7 @@ func (s *stock) take(ctx context.Context, spec tiers.Spec, waiting int, another 
 	if kind == "" {
 		return nil
 	}
-	if !s.roomFor(spec.Capability.Limits.MaxMemoryMB) {
+	if limits := spec.Capability.Limits; !s.roomFor(cmp.Or(limits.ReserveMemoryMB, limits.MaxMemoryMB)) {
 		waiting = 0
 	}
 	mine := s.swap(kind, waiting, another)

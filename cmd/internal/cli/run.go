@@ -109,13 +109,8 @@ func (f *runFlags) job(args []string) (*jobs.Job, error) {
 // run completes an execution that has its job, and carries it out.
 func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.Execution, asJSON bool) error {
 	job := e.Job
-	choose := func() error {
-		err := m.Choose(ctx, job.Capability, true)
-		e.Tier = m.Tiers[job.Capability.Tier]
-		return err
-	}
 	if e.Tier = m.Unproven(job.Capability.Tier); e.Tier == nil {
-		if err := choose(); err != nil {
+		if err := choose(ctx, m, &e); err != nil {
 			return err
 		}
 	}
@@ -146,13 +141,7 @@ func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.E
 	}
 
 	ctx, span := telemetry.StartJob(ctx, e.JobID, trace.WithLinks(trace.LinkFromContext(callersTrace(ctx))))
-	var err error
-	result, fault := worker.Execute(ctx, e) // the result says why too
-	if tried := job.Capability.Tier; errors.Is(fault, worker.ErrNotStarted) && ctx.Err() == nil {
-		if err = choose(); err == nil && job.Capability.Tier != tried {
-			result, _ = worker.Execute(ctx, e)
-		}
-	}
+	result, err := executeOrFallBack(ctx, m, e)
 	if span.End(); err != nil {
 		return err
 	}
@@ -172,6 +161,39 @@ func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.E
 		return fmt.Errorf("write the command's output: %w", err)
 	}
 	return exitQuietly(code)
+}
+
+func choose(ctx context.Context, m *machine.Machine, e *worker.Execution) error {
+	err := m.Choose(ctx, e.Job.Capability, true)
+	e.Tier = m.Tiers[e.Job.Capability.Tier]
+	return err
+}
+
+// executeOrFallBack probes the tier only if the command could not start. If the tier is at
+// fault, the outcome is that of Choose, and the audit log hears nothing of the false start.
+func executeOrFallBack(ctx context.Context, m *machine.Machine, e worker.Execution) (*jobs.Result, error) {
+	var exceptions []jobs.Event
+	first, tried := e, e.Job.Capability.Tier
+	first.Audit = func(event jobs.Event) {
+		if event.Category == jobs.AboutExecution && event.Level == jobs.LevelCritical { // which only Execute's own goroutine sends
+			exceptions = append(exceptions, event)
+		} else {
+			e.Audit(event)
+		}
+	}
+	result, fault := worker.Execute(ctx, first)
+	if errors.Is(fault, worker.ErrNotStarted) && ctx.Err() == nil {
+		if err := choose(ctx, m, &e); err != nil {
+			return nil, err
+		} else if e.Job.Capability.Tier != tried {
+			result, _ = worker.Execute(ctx, e) // the result says why
+			return result, nil
+		}
+	}
+	for _, event := range exceptions {
+		e.Audit(event)
+	}
+	return result, nil
 }
 
 // caller describes this shell to the tier.

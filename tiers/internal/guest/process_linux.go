@@ -30,6 +30,11 @@ type process struct {
 
 // Start implements tiers.Sandbox.
 func (b *Sandbox) Start(ctx context.Context, cmd tiers.Command) (tiers.Process, error) {
+	if !b.used.Swap(true) { // a runtime uses CPU time while it waits for its job
+		if err := b.config.Account.RebaseCPU(); err != nil {
+			return nil, err
+		}
+	}
 	return b.start(ctx, cmd, request{})
 }
 
@@ -37,6 +42,7 @@ func (b *Sandbox) start(ctx context.Context, cmd tiers.Command, r request) (tier
 	if len(cmd.Args) == 0 {
 		return nil, errors.New("command must not be empty")
 	}
+	b.used.Store(true)
 	killed := b.begin()
 	r.Op, r.Args, r.Env, r.Stdin = opStart, convert[text](cmd.Args), convert[text](cmd.Env), cmd.Stdin != nil
 	control, started, err := b.client.ask(ctx, r)

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sbx/capability"
@@ -49,6 +50,7 @@ type Sandbox struct {
 	client *client
 	told   tiers.Info
 
+	used    atomic.Bool // by a command
 	killing sync.Mutex
 
 	mu       sync.Mutex

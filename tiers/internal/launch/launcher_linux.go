@@ -55,6 +55,8 @@ func forkStub(socket uintptr) error {
 		return err
 	}
 	defer free()
+	runtime.LockOSThread() // first: with cgo, a later thread's own data would be missing from the map
+	defer runtime.UnlockOSThread()
 	maps, err := os.ReadFile("/proc/self/maps")
 	if err != nil {
 		return err
@@ -62,8 +64,6 @@ func forkStub(socket uintptr) error {
 	if s.regions = copy(s.shed[:], toShed(string(maps), s.region())); s.regions == 0 || s.regions == len(s.shed) {
 		return errors.New("cannot make sense of /proc/self/maps")
 	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
 	scrubStack()
 	if errno := s.become(); errno != 0 {
 		return os.NewSyscallError("clone", errno)

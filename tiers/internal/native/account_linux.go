@@ -94,6 +94,15 @@ func (a *Account) Rebase() (int64, error) {
 	return usage.PeakMemory, err
 }
 
+// RebaseCPU is Rebase for the CPU time alone.
+func (a *Account) RebaseCPU() error {
+	usage, err := a.measure(true, 0)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.base.CPU += usage.CPU
+	return err
+}
+
 // Tighten replaces the limits that a runtime has started under. jobMB is the job's part of the memory.
 func (a *Account) Tighten(limits capability.Limits, jobMB int64) error {
 	a.mu.Lock()
