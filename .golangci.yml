@@ -26,17 +26,17 @@ linters:
         leaves:
           files: ["**/capability/*.go", "**/telemetry/*.go", "**/internal/input/*.go", "**/internal/access/*.go", "!$test"]
           list-mode: lax
-          allow: [sbx/internal/input]
+          allow: [sbx/internal/input, sbx/internal/lazy]
           deny: [{pkg: sbx/, desc: a leaf imports no other part}]
         jobs:
           files: ["**/jobs/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/internal/access, sbx/internal/imagefile, sbx/internal/input, sbx/internal/snippet, sbx/internal/spool, sbx/jobs, sbx/telemetry]
+          allow: [sbx/capability, sbx/internal/access, sbx/internal/imagefile, sbx/internal/input, sbx/internal/lazy, sbx/internal/snippet, sbx/internal/spool, sbx/jobs, sbx/telemetry]
           deny: [{pkg: sbx/, desc: jobs knows only capabilities}]
         tiers:
           files: ["**/tiers/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/internal/packed, sbx/internal/testbed, sbx/tiers]
+          allow: [sbx/capability, sbx/internal/lazy, sbx/internal/packed, sbx/internal/testbed, sbx/tiers]
           deny:
             - {pkg: sbx/, desc: tiers knows nothing of jobs or queues}
             - {pkg: github.com/nats-io, desc: tiers knows nothing of queues}

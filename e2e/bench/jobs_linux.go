@@ -26,9 +26,9 @@ func bubblewrap() []string {
 	return args
 }
 
-// each is the side that runs a command for each line of a file, as many at once as sbx has slots.
-func (b *bench) each(list string, command ...string) side {
-	return rested(b.whole(slices.Concat([]string{"xargs", "-a", list, "-n1", fmt.Sprint("-P", runtime.NumCPU())}, command)...))
+// each is the side that runs a command for each line of the file "list", as many at once as sbx has slots.
+func (b *bench) each(command ...string) side {
+	return rested(b.whole(slices.Concat([]string{"xargs", "-a", "list", "-n1", fmt.Sprint("-P", runtime.NumCPU())}, command)...))
 }
 
 // submit is the side that runs a batch on a new data directory. It fails unless every job completes.
@@ -59,7 +59,7 @@ func (b *bench) trueJobs() ([]row, error) {
 	if err = errors.Join(err, need("bwrap"), b.write("list", strings.Repeat("x\n", jobs))); err != nil {
 		return nil, err
 	}
-	all, err := b.alternate(b.rounds, rate(jobs, b.submit("seccomp", batch)), rate(jobs, b.each("list", append(bubblewrap(), "/bin/true")...)), rate(jobs, b.each("list", "/bin/true")))
+	all, err := b.alternate(b.rounds, rate(jobs, b.submit("seccomp", batch)), rate(jobs, b.each(append(bubblewrap(), "/bin/true")...)), rate(jobs, b.each("/bin/true")))
 	if err != nil {
 		return nil, err
 	}
@@ -117,8 +117,8 @@ func (b *bench) humanEvalOnSeccomp() ([]row, error) {
 	if err := errors.Join(need("bwrap"), b.writeHumanEval()); err != nil {
 		return nil, err
 	}
-	all, err := b.alternate(b.rounds, b.submit("seccomp", "humaneval.jsonl"), b.each("list", b.python),
-		b.each("list", append(bubblewrap(), "--ro-bind", b.dir, b.dir, b.python)...))
+	all, err := b.alternate(b.rounds, b.submit("seccomp", "humaneval.jsonl"), b.each(b.python),
+		b.each(append(bubblewrap(), "--ro-bind", b.dir, b.dir, b.python)...))
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +134,7 @@ func (b *bench) humanEvalOnGVisor() ([]row, error) {
 	if os.Geteuid() != 0 {
 		do = slices.Insert(do, 1, "--rootless")
 	}
-	all, err := b.alternate(min(b.rounds, 3), b.submit("gvisor", "humaneval.jsonl"), b.each("list", do...))
+	all, err := b.alternate(min(b.rounds, 3), b.submit("gvisor", "humaneval.jsonl"), b.each(do...))
 	if err != nil {
 		return nil, err
 	}
