@@ -60,7 +60,9 @@ func TestHumanEval(t *testing.T) {
 				}
 			}
 		}
-		check(w, "seccomp", "batch.yaml", "--slots", "1")
+		if !testing.Short() || c.answer == "" {
+			check(w, "seccomp", "batch.yaml", "--slots", "1")
+		}
 		check(w, "seccomp", "batch.yaml", "--slots", "8")
 		if c.answer == "" {
 			check(w, "seccomp", "example.yaml")

@@ -12,7 +12,11 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	for _, runtime := range []string{"runc", "crun"} {
+	runtimes := []string{"runc", "crun"}
+	if testing.Short() { // root has crun in the end-to-end tests
+		runtimes = runtimes[min(os.Geteuid(), 1):][:1]
+	}
+	for _, runtime := range runtimes {
 		t.Run(runtime, func(t *testing.T) {
 			open := func(h *host.Host) (tiers.Tier, error) { return New(h, runtime) }
 			conformance.Run(t, conformance.Subject{Name: "container", New: open, Program: runtime})
