@@ -46,8 +46,9 @@ func toShed(maps string, own region) (shed []region) {
 			continue
 		}
 		upTo(uintptr(start), false)
-		// The kernel's own, such as [vdso], may be sealed.
-		if writable := strings.Contains(fields[mode], "w"); writable || fields[inode] == "0" && !strings.HasPrefix(fields[name], "[v") {
+		// The kernel's own, such as [vvar], may be sealed. gVisor sends system calls through code that no file holds.
+		needed := fields[inode] != "0" || strings.Contains(fields[mode], "x") || strings.HasPrefix(fields[name], "[v")
+		if writable := strings.Contains(fields[mode], "w"); writable || !needed {
 			upTo(uintptr(end), writable && fields[name] != "[stack]")
 		}
 		at = max(at, uintptr(end))

@@ -14,12 +14,13 @@ func TestAllIsShedButCodeConstantsAndTheStubsOwnRegion(t *testing.T) {
 9000-a000 ---p 00000000 00:00 0
 b000-c000 r--p 00000000 00:00 0 [vvar]
 c000-d000 r-xp 00000000 00:00 0 [vdso]
+d000-d800 r-xp 00000000 00:00 0 [usertrap]
 e000-f000 rw-p 00000000 00:00 0 [stack]
 ffffffffff600000-ffffffffff601000 --xp 00000000 00:00 0 [vsyscall]
 `
 	want := []region{
 		{0, 0x1000, false}, {0x3000, 0x5000, true}, {0x5000, 0x6000, false}, {0x6000, 0x7000, true},
-		{0x8000, 0x9000, true}, {0x9000, 0xb000, false}, {0xd000, 0xf000, false},
+		{0x8000, 0x9000, true}, {0x9000, 0xb000, false}, {0xd800, 0xf000, false},
 	}
 	if got := toShed(maps, region{start: 0x7000, end: 0x8000}); !slices.Equal(got, want) {
 		t.Errorf("got %v\nwant %v", got, want)
