@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// The most for a command that has the broker in it, and for one that talks to a server.
+const embeddedMemory, clientMemory = 400e6, 200e6
+
 // scale takes the small batch before and after the large one, which is too long to repeat.
 func (b *bench) scale() ([]row, error) {
 	few, many := b.size(10_000), b.size(100_000)
@@ -36,8 +39,8 @@ func (b *bench) scale() ([]row, error) {
 	work := fmt.Sprintf("%d × /bin/true", many)
 	return append([]row{
 		ratio(work, perSecond, series{sustained, sustained}, fmt.Sprint("for ", few), series{before, after}, target{least: 0.9}),
-		alone(work+", peak memory", megabytes, series{peak}, target{most: 400e6}),
-	}, read.rows(work)...), nil
+		alone(work+", peak memory", megabytes, series{peak}, target{most: embeddedMemory}),
+	}, read.rows(work, embeddedMemory)...), nil
 }
 
 // watched is whole, and sets peak to the command's largest resident size.
@@ -64,11 +67,11 @@ func (r *reading) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (r *reading) rows(work string) []row {
+func (r *reading) rows(work string, mostMemory float64) []row {
 	return []row{
 		alone(work+", first result after", seconds, series{r.first.Seconds()}, target{most: 1}),
 		alone(work+", last result after", seconds, series{r.all.Seconds()}, target{}),
-		alone(work+", peak memory of results", megabytes, series{r.peak}, target{most: 200e6}),
+		alone(work+", peak memory of results", megabytes, series{r.peak}, target{most: mostMemory}),
 	}
 }
 
@@ -117,7 +120,7 @@ func (b *bench) million() (rows []row, err error) {
 	}
 	return append([]row{
 		alone(work+", accepted in", seconds, series{took}, target{}),
-		alone(work+", peak memory of submit", megabytes, series{peak}, target{most: 200e6}),
+		alone(work+", peak memory of submit", megabytes, series{peak}, target{most: clientMemory}),
 		ratio(work+", status", milliseconds, status[0], fmt.Sprint("for ", few), status[1], target{most: 1.1}),
-	}, read.rows(work+", cancelled")...), nil
+	}, read.rows(work+", cancelled", clientMemory)...), nil
 }
