@@ -1,0 +1,197 @@
+// Package service is a client for the data plane of Azure Container Apps sandboxes.
+// It uses only calls and fields that Microsoft's Python client, 0.1.0b4, does.
+package service
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
+)
+
+const (
+	apiVersion = "2026-02-01-preview"
+	scope      = "https://dynamicsessions.io/.default"
+
+	largestAnswer = 16 << 20
+	longestTry    = time.Minute
+	mostRetries   = 6
+)
+
+// Group says where a sandbox group is.
+type Group struct {
+	Endpoint                          *url.URL
+	Subscription, ResourceGroup, Name string
+}
+
+// URL returns that of the group's sandboxes.
+func (g Group) URL() *url.URL {
+	return g.Endpoint.JoinPath("subscriptions", g.Subscription, "resourceGroups", g.ResourceGroup, "sandboxGroups", g.Name, "sandboxes")
+}
+
+// A Client works on one sandbox group. It tries a call again after a fault that may pass.
+type Client struct {
+	base     *url.URL
+	http     *http.Client
+	pipeline runtime.Pipeline
+}
+
+// New makes no call. A nil transport is the default one. pause is the first between two tries.
+func New(group Group, credential azcore.TokenCredential, transport http.RoundTripper, pause time.Duration) *Client {
+	if transport == nil {
+		own := http.DefaultTransport.(*http.Transport).Clone()
+		own.MaxIdleConnsPerHost = own.MaxIdleConns
+		transport = own
+	}
+	c := &Client{base: group.URL(), http: &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	c.pipeline = runtime.NewPipeline("sbx", "v1", runtime.PipelineOptions{
+		PerRetry: []policy.Policy{runtime.NewBearerTokenPolicy(credential, []string{scope}, nil)},
+	}, &policy.ClientOptions{
+		Transport: sender{c.http},
+		Retry: policy.RetryOptions{MaxRetries: mostRetries, RetryDelay: pause, TryTimeout: longestTry, StatusCodes: []int{
+			http.StatusForbidden, // a new role takes a while to be known
+			http.StatusRequestTimeout, http.StatusTooManyRequests,
+			http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+		}},
+	})
+	return c
+}
+
+// Close drops the connections that are idle.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Faults counts the tries that went wrong, also those that a later one made up for.
+type Faults struct {
+	// Throttled tries had no effect. Doubtful ones may have had theirs.
+	Throttled, Doubtful atomic.Int64
+}
+
+type faultsKey struct{}
+
+// Counting returns a context whose calls add to f.
+func (f *Faults) Counting(ctx context.Context) context.Context {
+	return context.WithValue(ctx, faultsKey{}, f)
+}
+
+// A sender makes one try, and bounds its answer.
+type sender struct{ *http.Client }
+
+func (s sender) Do(request *http.Request) (*http.Response, error) {
+	response, err := s.Client.Do(request)
+	if err == nil {
+		response.Body = http.MaxBytesReader(nil, response.Body, largestAnswer)
+		_, err = runtime.Payload(response) // which keeps it for the next reader
+	}
+	switch faults, _ := request.Context().Value(faultsKey{}).(*Faults); {
+	case faults == nil:
+	case err != nil, response.StatusCode >= http.StatusInternalServerError, response.StatusCode == http.StatusRequestTimeout:
+		faults.Doubtful.Add(1)
+	case response.StatusCode == http.StatusTooManyRequests:
+		faults.Throttled.Add(1)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
+}
+
+// Error is an answer that is no success.
+type Error struct {
+	Status int
+	Text   string
+}
+
+func (e *Error) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("Azure answered %d %s: %.300s", e.Status, http.StatusText(e.Status), e.Text), ": ")
+}
+
+// ErrorHint says what to change.
+func (e *Error) ErrorHint() string {
+	switch e.Status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return `give the worker's identity the role "Container Apps SandboxGroup Data Owner" on the sandbox group`
+	case http.StatusBadRequest, http.StatusNotFound:
+		return "check --azure-subscription, --azure-resource-group, --azure-sandbox-group, --azure-region and --azure-disk"
+	}
+	return ""
+}
+
+// Status returns that of the answer which an error stands for, or zero.
+func Status(err error) int {
+	if answer, ok := errors.AsType[*Error](err); ok {
+		return answer.Status
+	}
+	return 0
+}
+
+func errorOf(status int, body []byte) *Error {
+	var said struct {
+		Error         struct{ Code, Message string }
+		Title, Detail string
+	}
+	_ = json.Unmarshal(body, &said) // the status may be all there is
+	words := cmp.Or(said.Error.Code, said.Title) + " " + cmp.Or(said.Error.Message, said.Detail)
+	return &Error{status, strings.Join(strings.Fields(words), " ")}
+}
+
+// at returns the address of something beneath the group's sandboxes.
+func (c *Client) at(query url.Values, parts ...string) string {
+	u := c.base.JoinPath(parts...)
+	if query == nil {
+		query = url.Values{}
+	}
+	query.Set("api-version", apiVersion)
+	u.RawQuery = query.Encode()
+	return u.String()
+}
+
+// do sends bytes as they are, and any other body but nil as JSON.
+func (c *Client) do(ctx context.Context, method, address string, body any) ([]byte, error) {
+	request, err := runtime.NewRequest(ctx, method, address)
+	if err != nil {
+		return nil, err
+	}
+	if raw, ok := body.([]byte); ok {
+		err = request.SetBody(streaming.NopCloser(bytes.NewReader(raw)), "application/octet-stream")
+	} else if body != nil {
+		err = runtime.MarshalAsJSON(request, body)
+	}
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.pipeline.Do(request) //nolint:bodyclose // sender has
+	if err != nil {
+		return nil, err
+	}
+	answer, err := runtime.Payload(response)
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return nil, errorOf(response.StatusCode, answer)
+	}
+	return answer, err
+}
+
+// decode reads the answer of do.
+func decode[T any](answer []byte, err error) (value T, _ error) {
+	if err != nil {
+		return value, err
+	}
+	if err := json.Unmarshal(answer, &value); err != nil {
+		return value, fmt.Errorf("read the answer of Azure: %w", err)
+	}
+	return value, nil
+}
