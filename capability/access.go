@@ -35,6 +35,9 @@ func (c *Capability) Access(name string, write bool) Verdict {
 		return Verdict{Allowed: true, Reason: "the process tier keeps a job from no file that the worker's user may use"}
 	}
 	p, mode := c.inside(name), c.Filesystem.Mode
+	if !c.Tier.SeesHost() {
+		return c.accessAway(p, write)
+	}
 	if pattern, denied := c.DeniesPath(p); denied {
 		return Verdict{Reason: "filesystem_config.denied_paths has " + pattern}
 	}
@@ -63,6 +66,25 @@ func (c *Capability) Access(name string, write bool) Verdict {
 		return Verdict{Reason: "in mode read_only, only scratch space and writable mounts can be written"}
 	}
 	return Verdict{Reason: p + " is not under any writable_paths, scratch space or writable mount"}
+}
+
+// accessAway is Access on a tier that has nothing of the host's.
+func (c *Capability) accessAway(p string, write bool) Verdict {
+	switch {
+	case c.Tier == TierAzure && (c.isScratch(p) || beneathAny(devices, p)):
+		return Verdict{Allowed: true, Reason: "it is in the sandbox's scratch space, or a device that every sandbox has"}
+	case c.Tier == TierAzure && write:
+		return Verdict{Reason: "on the azure tier only scratch space can be written"}
+	case c.Tier == TierAzure:
+		return Verdict{Allowed: true, Reason: "it is on the operator's disk image, not the host's, if that has it and lets nobody read it"}
+	case !beneathAny([]string{"/input", "/output", "/workspace"}, p):
+		return Verdict{Reason: "a snippet on the hyperlight tier sees only its working folder, which is also at /input and /output"}
+	case write && c.Filesystem.Mode == NoFiles:
+		return Verdict{Reason: "nothing is writable in mode none"}
+	case write && beneath("/input", p):
+		return Verdict{Reason: "/input shows the working folder read-only; write to /output"}
+	}
+	return Verdict{Allowed: true, Reason: "it is in the sandbox's private working folder"}
 }
 
 func (c *Capability) workspace() string { return cmp.Or(c.Workdir, "/workspace") }

@@ -33,6 +33,9 @@ func (c *Capability) Warnings() []string {
 // HasRoot reports whether a sandbox of the tier has a root folder of its own.
 func (t Tier) HasRoot() bool { return t != TierLandlock && t != TierProcess }
 
+// SeesHost reports whether a job of the tier, unless it has an image, runs its worker's programs.
+func (t Tier) SeesHost() bool { return t != TierHyperlight && t != TierAzure }
+
 // Permits reports whether c has a permission.
 func (c *Capability) Permits(permission string) bool {
 	return slices.Contains(c.Permissions, permission)
@@ -110,7 +113,7 @@ func (c *Capability) remoteRefusal() error {
 			continue
 		}
 		at := fmt.Sprintf("network_egress_rules[%d]", i)
-		return c.Locate(at, &input.Error{Msg: fmt.Sprintf("%s.%s: the %s tier cannot enforce %s", at, key, c.Tier, what), Hint: hint})
+		return c.Locate(fmt.Sprint("network_egress_rules.", i, ".domain"), &input.Error{Msg: fmt.Sprintf("%s.%s: the %s tier cannot enforce %s", at, key, c.Tier, what), Hint: hint})
 	}
 	return nil
 }

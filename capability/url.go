@@ -44,6 +44,8 @@ func (c *Capability) Reach(text string) Verdict {
 	case !verdict.Allowed && !denied && strings.HasSuffix(host, "."):
 		verdict.Reason += "; a worker drops the final dot of a name, so check it without one too"
 	case !verdict.Allowed:
+	case !c.Tier.SeesHost() && u.Scheme != "http" && u.Scheme != "https":
+		return Verdict{Reason: fmt.Sprintf("the %s tier carries only HTTP and HTTPS", c.Tier)}
 	case !isInternal(host):
 		verdict.Reason += ", if that is or leads to a public address"
 	case strings.ContainsAny(c.Egress[rule].Domain, "*?"):

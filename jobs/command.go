@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/internal/snippet"
 )
@@ -68,6 +69,9 @@ func (j *Job) CheckCommand() error {
 	case strings.ContainsAny(j.Command[0], ";|&$`\n"):
 		return fault(key, "no shell reads the command; for shell syntax run it as sh -c '...', or use the key shell in a batch",
 			"command executable contains disallowed shell metacharacters: %s", input.Quote(j.Command[0]))
+	}
+	if j.Capability != nil && j.Capability.Tier == capability.TierHyperlight {
+		return fault(key, "give `code` with its `language` (--code and --language), or use another tier", "the hyperlight tier runs only snippets")
 	}
 	for _, arg := range j.Argv() {
 		if problem := argProblem(arg); problem != "" {

@@ -39,8 +39,15 @@ func (j *Job) Needs() Needs {
 	return needs
 }
 
+// remoteMemoryMB is what a worker sets aside for a sandbox on another machine.
+const remoteMemoryMB = 16
+
 func (n *Needs) add(c *capability.Capability) {
-	n.MemoryMB = max(n.MemoryMB, cmp.Or(c.Limits.ReserveMemoryMB, c.Limits.MaxMemoryMB))
+	memoryMB := c.Limits.MaxMemoryMB
+	if c.Tier == capability.TierAzure {
+		memoryMB = min(memoryMB, remoteMemoryMB)
+	}
+	n.MemoryMB = max(n.MemoryMB, cmp.Or(c.Limits.ReserveMemoryMB, memoryMB))
 	n.Providers, n.Tools = append(n.Providers, c.ModelProviders...), append(n.Tools, c.ToolAllowlist...)
 	for _, mount := range c.Filesystem.Mounts {
 		n.Paths = append(n.Paths, mount.Host)
@@ -103,7 +110,7 @@ func (o Offer) Lacks(n Needs) []Lack {
 	var lacks []Lack
 	if !slices.Contains(o.Tiers, n.Tier) {
 		hint := "start a worker on a machine where sbx doctor lists it as usable"
-		if !n.Tier.HasRoot() {
+		if !slices.Contains(capability.Strongest(), n.Tier) {
 			hint = "a worker offers it only with --allow-tier " + string(n.Tier)
 		}
 		lacks = append(lacks, Lack{fmt.Sprintf("the %s tier", n.Tier), hint})

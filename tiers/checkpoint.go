@@ -13,6 +13,13 @@ type Saver interface {
 	Save(ctx context.Context, archive io.Writer) error
 }
 
+// A Rewinder is a Saver that may also have the memory of a checkpoint that it made.
+type Rewinder interface {
+	// Rewind goes back to the checkpoint of that digest, and reports whether it could.
+	// After an error the sandbox may be part of the way there.
+	Rewind(ctx context.Context, sha256 string) (bool, error)
+}
+
 // Checkpoint is an archive from Saver.Save, for a sandbox to start from. Any
 // tier with a root of its own can use that of any other, on the same image.
 type Checkpoint struct {

@@ -35,11 +35,15 @@ func Probe(ctx context.Context, tier Tier) (enforcement []string, err error) {
 	defer func() { err = errors.Join(err, sandbox.Close()) }()
 
 	const want = 7
-	process, err := sandbox.Start(ctx, Command{
+	command := Command{
 		Args:   shellArgs(fmt.Sprint("exit ", want)),
 		Env:    []string{"PATH=" + sandbox.Info().Path},
 		Stdout: io.Discard, Stderr: io.Discard,
-	})
+	}
+	if interpreter, ok := tier.(Interpreter); ok {
+		command.Snippet = interpreter.Exiting(want)
+	}
+	process, err := sandbox.Start(ctx, command)
 	if err != nil {
 		return nil, err
 	}

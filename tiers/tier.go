@@ -108,6 +108,8 @@ type Command struct {
 	// Args is the argument vector. A first element without a slash is looked up
 	// in the PATH of Env, inside the sandbox.
 	Args []string
+	// Snippet is set if Args runs one. An Interpreter goes by this alone.
+	Snippet *Snippet
 	// Env is the whole environment, as NAME=value.
 	Env []string
 	// Stdin may be nil for no input. Reading it stops when the command ends.
@@ -115,6 +117,15 @@ type Command struct {
 	// Stdout and Stderr receive output as it is written. After a write error
 	// the command finds its end of the stream closed.
 	Stdout, Stderr io.Writer
+}
+
+// A Snippet is source code. Its language has its main name, such as python.
+type Snippet struct{ Language, Text string }
+
+// An Interpreter is a tier that runs snippets and no programs.
+type Interpreter interface {
+	// Exiting returns one that it can run, which only exits with a code.
+	Exiting(code int) *Snippet
 }
 
 // A Process is a command that has started.

@@ -114,6 +114,30 @@ func (b *box) start(ctx context.Context, from *api.Start) error {
 	return err
 }
 
+// rewind puts the body itself back to a checkpoint, if it still has the memory of that.
+// The caller holds changing.
+func (b *box) rewind(ctx context.Context, to api.Start) bool {
+	b.mu.Lock()
+	y := b.body
+	b.mu.Unlock()
+	if y == nil {
+		return false
+	}
+	sandbox, ok := y.sandbox.(tiers.Rewinder)
+	if !ok {
+		return false
+	}
+	done, err := sandbox.Rewind(ctx, to.SHA256)
+	if err != nil {
+		y.Log.WarnContext(ctx, "cannot restore a sandbox's memory, so it gets only its files", "sandbox", y.JobID, "error", err)
+	}
+	if b.mu.Lock(); done {
+		b.about.From, b.lastUsed = to.Name, time.Now()
+	}
+	b.mu.Unlock()
+	return done
+}
+
 func (y *body) make(ctx context.Context) error {
 	g, err := y.openGateway(ctx, "") // only for the files that it provides
 	defer g.Close()                  //nolint:staticcheck // there is one in any case

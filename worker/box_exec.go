@@ -59,6 +59,7 @@ func (b *box) exec(ctx context.Context, y *body, o order) (*jobs.Result, error) 
 		err = &tiers.Refusal{Reason: fmt.Sprintf("the sandbox is running %d commands, which is its max_pids", limit), Hint: "wait for one to end"}
 	default:
 		err = y.run(ctx, &e, o, result)
+		e.noteEgress(ctx, y.sandbox)
 	}
 	result.Allowed, result.Refusals = decisions()
 	result.Charge(y.gateway.Purse.Bill())
@@ -93,7 +94,7 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 	stdout, stderr := newCapture(limits.MaxOutputBytes, o.stdout), newCapture(limits.MaxOutputBytes, o.stderr)
 	_, ownHome := e.Job.Env["HOME"]
 	spec := tiers.Exec{Dir: o.Dir, User: o.User, UsersHome: !ownHome, Terminal: (*tiers.Window)(o.Terminal)}
-	spec.Command = tiers.Command{Args: e.Job.Argv(), Env: e.environment(info, y.served), Stdin: o.stdin, Stdout: stdout, Stderr: stderr}
+	spec.Command = tiers.Command{Args: e.Job.Argv(), Snippet: snippetOf(e.Job), Env: e.environment(info, y.served), Stdin: o.stdin, Stdout: stdout, Stderr: stderr}
 	// The default cap is on what is kept. In a stream it would only cut data short.
 	if o.stdout != nil && (o.Terminal != nil || o.MaxOutputBytes == 0 && limits.MaxOutputBytes == capability.Default().Limits.MaxOutputBytes) {
 		spec.Stdout, spec.Stderr = o.stdout, o.stderr

@@ -149,8 +149,10 @@ func (w *worker) restoreBox(r *http.Request, id string) (any, error) {
 	if view := b.view(); !view.Status.Live() {
 		return nil, api.Ended(view)
 	}
-	if err := b.start(r.Context(), &from); err != nil {
-		return nil, err
+	if !b.rewind(r.Context(), from) {
+		if err := b.start(r.Context(), &from); err != nil {
+			return nil, err
+		}
 	}
 	b.base.trail.Note(jobs.Event{Category: jobs.AboutCheckpoint, Action: "restored", Target: from.Name, User: r.Header.Get(api.HeaderUser), Allowed: true})
 	return b.view(), nil

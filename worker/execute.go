@@ -17,6 +17,7 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/internal/snippet"
 	"sbx/jobs"
 	"sbx/telemetry"
 	"sbx/tiers"
@@ -176,6 +177,10 @@ func (e *Execution) newResult() *jobs.Result {
 
 func (e *Execution) startHint(start *tiers.StartError) string {
 	switch {
+	case e.Job.Capability.Tier == capability.TierHyperlight:
+		return "a worker's guest runs one language: python, or javascript with --hyperlight-guest javascript"
+	case start.NotFound() && e.Job.Capability.Tier == capability.TierAzure && !strings.ContainsAny(start.Program, " /"):
+		return "a job sees only the disk that the worker's --azure-disk names; check that the program is on that"
 	case strings.Contains(start.Program, " "):
 		return "no shell reads the command; for shell syntax run it as sh -c '...', or use the key shell in a batch"
 	case start.NotFound() && strings.Contains(start.Program, "/") && !path.IsAbs(start.Program):
@@ -252,7 +257,7 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	stdout, stderr := newCapture(limits.MaxOutputBytes, e.LiveStdout), newCapture(limits.MaxOutputBytes, e.LiveStderr)
 	expected := newMatcher(e.Job.ExpectStdout)
 	command := tiers.Command{
-		Args: e.Job.Argv(), Env: e.environment(sandbox.Info(), served),
+		Args: e.Job.Argv(), Snippet: snippetOf(e.Job), Env: e.environment(sandbox.Info(), served),
 		Stdin: e.Stdin, Stdout: io.MultiWriter(expected, stdout), Stderr: stderr,
 	}
 	if e.Uncapped {
@@ -269,6 +274,7 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	over := make(chan struct{})
 	defer close(over)
 	end, err := supervise(ctx, sandbox, command, limits, doomed(g, over))
+	e.noteEgress(ctx, sandbox)
 	result.Stdout, result.Stderr = stdout.String(), stderr.String()
 	result.Truncated = stdout.omitted() > 0 || stderr.omitted() > 0
 	if start := (*tiers.StartError)(nil); errors.As(err, &start) && e.ownsProgram(sandbox) {
@@ -301,6 +307,14 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	return nil
 }
 
+func snippetOf(job *jobs.Job) *tiers.Snippet {
+	language, err := snippet.ParseLanguage(job.Language)
+	if err != nil {
+		return nil
+	}
+	return &tiers.Snippet{Language: string(language), Text: job.Code}
+}
+
 // ownsProgram reports whether a submitted job's program is one of its own files.
 func (e *Execution) ownsProgram(sandbox tiers.Sandbox) bool {
 	program := e.Job.Argv()[0]
@@ -324,7 +338,7 @@ func (e *Execution) environment(info tiers.Info, served map[string]string) []str
 	env := map[string]string{"PATH": info.Path, "LANG": "C.UTF-8"}
 	maps.Copy(env, info.Env)
 	for name, value := range e.Job.Capability.Inherit(e.CallerEnv) {
-		if info.Image == "" || !capability.MachineBound(name) { // an image is another machine
+		if local := info.Image == "" && e.Job.Capability.Tier.SeesHost(); local || !capability.MachineBound(name) {
 			env[name] = value
 		}
 	}

@@ -5,13 +5,18 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"time"
 
 	"sbx/internal/provider"
 	"sbx/internal/tool"
+	"sbx/jobs"
 	"sbx/tiers"
 	"sbx/worker/internal/egress"
 	"sbx/worker/internal/gateway"
 )
+
+// egressLogTime is how long a result waits for a tiers.EgressLog.
+const egressLogTime = 20 * time.Second
 
 // Network is what a worker's jobs can be given beyond their sandboxes.
 type Network struct {
@@ -47,6 +52,27 @@ func (n *Network) DialRegistry(ctx context.Context, registry, address string, tr
 		err = &tiers.Refusal{Reason: address + ": " + err.Error(), Hint: "the worker's operator can allow that with --allow-registry " + registry}
 	}
 	return conn, err
+}
+
+// noteEgress audits what a sandbox's service has decided on its connections, if that is not the worker's part.
+func (e *Execution) noteEgress(ctx context.Context, sandbox tiers.Sandbox) {
+	log, ok := sandbox.(tiers.EgressLog)
+	if !ok || ctx.Err() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, egressLogTime)
+	defer cancel()
+	decisions, err := log.Egress(ctx)
+	if err != nil { // the service has enforced the rules all the same
+		e.Log.WarnContext(ctx, "cannot read a sandbox's record of connections", "job_id", e.JobID, "error", err)
+	}
+	for _, d := range decisions {
+		if d.Allowed {
+			e.trail.Allow(jobs.OnEgress, d.Target, "the service's egress policy allows it")
+		} else {
+			e.trail.Refuse(jobs.OnEgress, d.Target, "the service's egress policy refuses it", "add the host to network_egress_rules, and see that denied_hosts does not have it")
+		}
+	}
 }
 
 // An Account is a job's place in a fleet's store. A *queue.Attempt is one.

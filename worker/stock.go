@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"sbx/capability"
 	"sbx/tiers"
 )
 
@@ -53,9 +54,10 @@ func newStock(most int, roomFor func(int64) bool, log *slog.Logger) *stock {
 }
 
 // kindOf returns what is equal for specs that give the same sandbox. It is empty for
-// one that depends on the moment: on the host's folders, or on another sandbox.
+// one that depends on the moment: on the host's folders, or on another sandbox. So it
+// is for one that costs money while it waits.
 func kindOf(spec tiers.Spec) string {
-	if spec.Caller != nil || spec.Handover != nil || len(spec.Capability.Filesystem.Mounts) > 0 {
+	if spec.Capability.Tier == capability.TierAzure || spec.Caller != nil || spec.Handover != nil || len(spec.Capability.Filesystem.Mounts) > 0 {
 		return ""
 	}
 	provided := len(spec.Provided) // a worker has one set of files

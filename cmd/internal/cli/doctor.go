@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sbx/capability"
 	"sbx/cmd/internal/machine"
 )
 
@@ -58,7 +59,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	f.registerRuntime(command.Flags())
+	f.registerTiers(command.Flags())
 	return command
 }
 
@@ -75,7 +76,7 @@ func (d diagnosis) String() string {
 		if h.Usable {
 			text = paint(os.Stdout, true, "usable") + ", enforces with " + strings.Join(h.Enforcement, ", ")
 		}
-		if h.Usable && !slices.Contains(h.Enforcement, "seccomp") {
+		if h.Usable && h.Tier == capability.TierProcess {
 			text += "; no isolation"
 		}
 		line(string(h.Tier), text, h.Fix)

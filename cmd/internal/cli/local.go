@@ -164,7 +164,8 @@ func (f *operatorFlags) spelledOut() (flags []string) {
 			values = []string{flag.Value.String()}
 		}
 		for _, value := range values {
-			if slices.Contains([]string{"providers", "tools", "allow-path"}, flag.Name) || flag.Name == "runtime" && filepath.Base(value) != value {
+			mayBeName := slices.Contains([]string{"runtime", "hyperlight-python", "hyperlight-module"}, flag.Name)
+			if slices.Contains([]string{"providers", "tools", "allow-path"}, flag.Name) || mayBeName && (filepath.Base(value) != value || filepath.Ext(value) == ".aot") {
 				value, _ = filepath.Abs(value)
 			}
 			flags = append(flags, "--"+flag.Name+"="+value)
@@ -174,7 +175,7 @@ func (f *operatorFlags) spelledOut() (flags []string) {
 }
 
 // shapesWorker matches the variables that a worker reads, beyond those that its files name.
-var shapesWorker = lazy.Regexp(`^(PATH|HOME|DOCKER_CONFIG|SBX_(LOG|LINGER|BOOT_TIMEOUT)|(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OTEL)_.*)$`)
+var shapesWorker = lazy.Regexp(`^(PATH|HOME|DOCKER_CONFIG|SBX_(LOG|LINGER|BOOT_TIMEOUT)|(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OTEL|AZURE)_.*)$`)
 
 // fingerprint names the worker that these flags would give in this environment.
 func (f *operatorFlags) fingerprint(flags []string) string {
@@ -291,7 +292,7 @@ func (a *app) withHome(ctx context.Context, f *operatorFlags, c *capability.Capa
 	for _, mount := range c.Filesystem.Mounts {
 		f.allowPaths = append(f.allowPaths, mount.Host)
 	}
-	if c.Tier == capability.TierLandlock || c.Tier == capability.TierProcess {
+	if c.Tier != capability.TierAuto && !slices.Contains(capability.Strongest(), c.Tier) {
 		f.allowTiers = append(f.allowTiers, string(c.Tier))
 	}
 	program, err := os.Executable()

@@ -12,16 +12,21 @@ import (
 	"sbx/internal/input"
 	"sbx/tiers/firecracker"
 	"sbx/tiers/host"
+	"sbx/tiers/hyperlight"
 )
 
 // machineFlags are the operator's say on the tiers.
 type machineFlags struct {
-	runtime string
-	cacheMB int64
+	runtime    string
+	cacheMB    int64
+	hyperlight hyperlight.Config
 }
 
-func (f *machineFlags) registerRuntime(flags *pflag.FlagSet) {
+func (f *machineFlags) registerTiers(flags *pflag.FlagSet) {
 	flags.StringVar(&f.runtime, "runtime", "", "`program` of the container tier, such as runc, crun or kata-runtime (default: the strongest that works)")
+	flags.StringVar(&f.hyperlight.Python, "hyperlight-python", "", "`program` of a Python that has hyperlight-sandbox, which turns that tier on (default: python3)")
+	flags.StringVar(&f.hyperlight.Guest, "hyperlight-guest", "", "`language` of the hyperlight tier: python (the default) or javascript")
+	flags.StringVar(&f.hyperlight.Module, "hyperlight-module", "", "`package` or .aot file of that guest (default: the makers' own)")
 }
 
 func (f *machineFlags) registerCache(flags *pflag.FlagSet) {
@@ -55,7 +60,7 @@ func (a *app) withMachine(f machineFlags, use func(*machine.Machine) error) erro
 		return err
 	}
 	home, _ := os.UserHomeDir()
-	config := machine.Config{Runtime: f.runtime, Warn: a.warn, Log: a.log}
+	config := machine.Config{Runtime: f.runtime, Hyperlight: f.hyperlight, Warn: a.warn, Log: a.log}
 	config.Config = host.Config{DataDir: dir, Hidden: []string{defaultDataDir()}, Path: os.Getenv("PATH"), Home: home, CacheMB: f.cacheMB}
 	if config.BootTimeout, err = bootTimeout(); err != nil {
 		return err

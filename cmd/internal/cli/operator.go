@@ -50,11 +50,11 @@ func (f *operatorFlags) register(command *cobra.Command) {
 	f.set.StringVar(&f.providers, "providers", "", "`file` of model providers, beyond those whose key is in the environment")
 	f.set.StringVar(&f.tools, "tools", "", "`file` of commands and HTTP endpoints that jobs may call as tools")
 	f.set.StringArrayVar(&f.allowPaths, "allow-path", nil, "let jobs mount host paths within `folder`; may be repeated")
-	f.set.StringArrayVar(&f.allowTiers, "allow-tier", nil, "offer a weak `tier`, landlock or process; may be repeated")
+	f.set.StringArrayVar(&f.allowTiers, "allow-tier", nil, "offer a `tier` that is off by default: hyperlight, azure, landlock or process; may be repeated")
 	f.set.StringArrayVar(&f.allowNets, "allow-net", nil, "let egress reach a `CIDR` range or an address that is not public; may be repeated")
 	f.set.StringArrayVar(&f.resolve, "resolve", nil, "resolve `NAME=IP` without DNS; may be repeated")
 	f.set.StringArrayVar(&f.registries, "allow-registry", nil, "pull jobs' images from this `host` though its address is not public; may be repeated")
-	f.registerRuntime(f.set)
+	f.registerTiers(f.set)
 	f.registerCache(f.set)
 	command.Flags().AddFlagSet(f.set)
 }
@@ -74,7 +74,7 @@ type outfit struct {
 	jobs.Offer
 	machineFlags
 	allowedPaths []string
-	weakTiers    []capability.Tier
+	askedTiers   []capability.Tier
 	network      *worker.Network
 	registries   []string
 	ownJobs      bool // its jobs are the operator's, and may name any registry
@@ -130,7 +130,7 @@ func (f *operatorFlags) outfit() (*outfit, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--allow-tier: %w", err)
 		}
-		o.weakTiers = append(o.weakTiers, tier)
+		o.askedTiers = append(o.askedTiers, tier)
 	}
 	for _, text := range f.registries {
 		registry, err := parseRegistry(text)

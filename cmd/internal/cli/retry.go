@@ -85,7 +85,7 @@ func (r *retry) begin(ctx context.Context, c *client.Client, name string, budget
 // what it names is allowed. A fleet's may be anyone's, and gets only what the flags give.
 func (r *retry) equip(ctx context.Context, batch *jobs.Batch) error {
 	if !batch.Local {
-		if _, err := r.machine.OpenFor(ctx, r.outfit.weakTiers); err != nil {
+		if _, err := r.machine.OpenFor(ctx, r.outfit.askedTiers); err != nil {
 			return err
 		}
 	}

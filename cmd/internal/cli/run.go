@@ -199,6 +199,9 @@ func executeOrFallBack(ctx context.Context, m *machine.Machine, e worker.Executi
 // caller describes this shell to the tier.
 func (a *app) caller(m *machine.Machine, job *jobs.Job, env map[string]string) *tiers.Caller {
 	caller := &tiers.Caller{Home: job.Capability.Inherit(env)["HOME"]}
+	if !job.Capability.Tier.SeesHost() {
+		return caller
+	}
 	dir, err := os.Getwd()
 	if err == nil {
 		err = m.CanShare(dir)

@@ -116,9 +116,9 @@ func (a *app) withWorker(ctx context.Context, o *outfit, use func(context.Contex
 	force := onSecondSignal(func() { a.log.Info("draining: running jobs may finish; signal again to hand them back") })
 	return stoppedCleanly(ctx, a.withMachine(o.machineFlags, func(m *machine.Machine) (err error) {
 		if o.ownJobs && !m.Probe(ctx, capability.TierSeccomp).Usable && m.Probe(ctx, capability.TierLandlock).Usable { // what a local command falls back to
-			o.weakTiers = append(o.weakTiers, capability.TierLandlock)
+			o.askedTiers = append(o.askedTiers, capability.TierLandlock)
 		}
-		if o.late, err = m.OpenFor(ctx, o.weakTiers); err != nil {
+		if o.late, err = m.OpenFor(ctx, o.askedTiers); err != nil {
 			return err
 		}
 		if _, why := m.Limiter(); why != nil {

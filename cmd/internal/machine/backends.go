@@ -11,6 +11,7 @@ import (
 	"sbx/tiers/firecracker"
 	"sbx/tiers/gvisor"
 	"sbx/tiers/host"
+	"sbx/tiers/hyperlight"
 	"sbx/tiers/landlock"
 	"sbx/tiers/process"
 	"sbx/tiers/seccomp"
@@ -30,6 +31,7 @@ type backEnd struct {
 // backEnds lists the tiers of this version, strongest first.
 var backEnds = []backEnd{
 	{capability.TierFirecracker, firecrackerWays, func() string { return "" }},
+	{capability.TierHyperlight, hyperlightWays, hyperlight.Remedy},
 	{capability.TierGVisor, oneWay(gvisor.New), gvisor.Remedy},
 	{capability.TierContainer, containerWays, container.Remedy},
 	{capability.TierSeccomp, oneWay(seccomp.New), seccomp.Remedy},
@@ -38,7 +40,7 @@ var backEnds = []backEnd{
 }
 
 // absent lists the tiers that a file may name and this version does not have.
-var absent = []capability.Tier{capability.TierHyperlight, capability.TierAzure}
+var absent = []capability.Tier{capability.TierAzure}
 
 // runtimes are those of the container tier, strongest first.
 var runtimes = []string{"kata-runtime", "crun", "runc"}
@@ -53,6 +55,10 @@ func firecrackerWays(m *Machine) []opener {
 	return []opener{func(ctx context.Context) (tiers.Tier, error) {
 		return firecracker.New(ctx, m.Host, m.config.BootTimeout)
 	}}
+}
+
+func hyperlightWays(m *Machine) []opener {
+	return []opener{func(ctx context.Context) (tiers.Tier, error) { return hyperlight.New(ctx, m.Host, m.config.Hyperlight) }}
 }
 
 func containerWays(m *Machine) (ways []opener) {

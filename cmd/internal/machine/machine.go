@@ -16,6 +16,7 @@ import (
 	"sbx/tiers"
 	"sbx/tiers/firecracker"
 	"sbx/tiers/host"
+	"sbx/tiers/hyperlight"
 )
 
 const processWarning = "the process tier has no isolation: a job can read, write and reach all that you can"
@@ -24,7 +25,8 @@ const processWarning = "the process tier has no isolation: a job can read, write
 type Config struct {
 	host.Config
 	// Runtime is that of the container tier. Empty means the strongest that works.
-	Runtime string
+	Runtime    string
+	Hyperlight hyperlight.Config
 	// BootTimeout is how long a virtual machine may take to come up.
 	BootTimeout time.Duration
 	// Warn receives each weakening of what was asked for.

@@ -10,6 +10,7 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/tiers/hyperlight"
 	"sbx/worker"
 )
 
@@ -23,6 +24,9 @@ const headStart = 3 * time.Second
 func (m *Machine) OpenFor(ctx context.Context, asked []capability.Tier) (late worker.LateTiers, _ error) {
 	if m.config.Runtime != "" {
 		asked = append(slices.Clip(asked), capability.TierContainer)
+	}
+	if m.config.Hyperlight != (hyperlight.Config{}) {
+		asked = append(slices.Clip(asked), capability.TierHyperlight)
 	}
 	var others []capability.Tier
 	for _, name := range capability.Strongest() {

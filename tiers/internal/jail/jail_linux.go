@@ -34,6 +34,9 @@ const mostTemplates = 8
 
 // A Builder makes jails. It is safe for concurrent use.
 type Builder struct {
+	// Extra may be set before the first Build.
+	Extra Extra
+
 	host     *host.Host
 	id       *identity
 	runtime  *Runtime
@@ -126,7 +129,7 @@ func (b *Builder) acquire(spec tiers.Spec, saved checkpoint) (key string, _ *tem
 	var err error
 	if b.templates[key] == nil { // a walk for denied paths must not hold up other jobs
 		b.mu.Unlock()
-		l, err = newLayout(b.host.View, spec, saved, b.id.Map, b.runtime, &b.findings)
+		l, err = b.newLayout(spec, saved)
 		if b.mu.Lock(); err != nil {
 			return "", nil, err
 		}

@@ -94,7 +94,8 @@ type layout struct {
 	covered []string // their paths in the workspace, relative to it
 }
 
-func newLayout(view *hostview.View, spec tiers.Spec, saved checkpoint, have ids.Map, runtime *Runtime, known *findings) (l *layout, err error) {
+func (b *Builder) newLayout(spec tiers.Spec, saved checkpoint) (l *layout, err error) {
+	view, have, runtime := b.host.View.WithProgram(b.Extra.Program), b.id.Map, b.runtime
 	config := spec.Capability.Filesystem
 	l = &layout{ids: have, sealed: config.Mode == capability.NoFiles, networked: spec.Networked()}
 	l.info = tiers.Info{Provided: providedFolder, Path: view.Path, Enforcement: []string{"namespaces", "seccomp"}}
@@ -123,6 +124,7 @@ func newLayout(view *hostview.View, spec tiers.Spec, saved checkpoint, have ids.
 		view = view.WithProgram(spec.Caller.Program)
 	}
 	l.addSystem(view)
+	l.addExtra(b.Extra)
 	l.addCaller(folders)
 	if spec.Handover != nil { // at that very path, whatever link a job has left there
 		l.add(entry{path: graderFolder, kind: private, backing: scratch.Grader})
@@ -160,7 +162,7 @@ func newLayout(view *hostview.View, spec tiers.Spec, saved checkpoint, have ids.
 	for _, e := range l.entries {
 		e.inner = e.path
 	}
-	if err := l.restrict(spec.Capability, folders.Readable, known); err != nil {
+	if err := l.restrict(spec.Capability, folders.Readable, &b.findings); err != nil {
 		return nil, err
 	}
 	if runtime != nil {

@@ -219,7 +219,7 @@ func (t *template) mount(h *host.Host, id *identity, index int, e *entry, points
 	switch {
 	case e.kind == blank || e.kind == pinned:
 		return t.cover(e)
-	case e.source == "":
+	case e.source == "" || t.remakeKVM(id, e, target):
 		return nil
 	case e.kind != snapshot && !holdsLayer || hasMounts(points, e.source):
 		return t.attach(h, id, e, target)

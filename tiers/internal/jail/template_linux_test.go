@@ -38,7 +38,7 @@ func TestWhatIsSwappedInAfterTheCheckIsNotMounted(t *testing.T) {
 	build := func(hostPath string, meanwhile func()) error {
 		c := capability.Default()
 		c.Filesystem.Mounts = []capability.Mount{{Host: root + "/" + hostPath, Path: "/data"}}
-		l, err := newLayout(h.View, tiers.Spec{Capability: c, AllowedPaths: []string{root + "/allowed"}}, checkpoint{}, b.id.Map, nil, nil)
+		l, err := b.newLayout(tiers.Spec{Capability: c, AllowedPaths: []string{root + "/allowed"}}, checkpoint{})
 		must(t, err)
 		meanwhile()
 		defer meanwhile()

@@ -103,7 +103,7 @@ func (s *Shared) Open(ctx context.Context, job Job) (g *Gateway, err error) {
 
 // Provided returns the files that the sandbox must have.
 func (g *Gateway) Provided() (map[string]string, error) {
-	if len(g.upstreams) == 0 || g.job.Capability.Tier == capability.TierProcess {
+	if len(g.upstreams) == 0 || slices.Contains([]capability.Tier{capability.TierProcess, capability.TierAzure}, g.job.Capability.Tier) {
 		return nil, nil
 	}
 	return g.shared.provided()
