@@ -2,10 +2,7 @@ package layer
 
 import (
 	"archive/tar"
-	"bufio"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -28,11 +25,6 @@ const (
 	OpaqueAttribute = "user.overlay.opaque"
 	// Without this, an overlay lists the whiteouts of a folder that only one layer has.
 	originAttribute = "user.overlay.origin"
-	// literalRecord marks an entry that only has the name of a whiteout.
-	literalRecord = "SBX.literal"
-
-	// A checkpoint's paths leave room for that of the cache, and can be walked with few descriptors.
-	longestPath, deepest = 3072, 512
 )
 
 var (
@@ -88,69 +80,6 @@ func Copy(ctx context.Context, to io.Writer, c *tiers.Checkpoint, room int64) (u
 	return unpacked, err
 }
 
-// A source counts what is read, and tells a fault of the transfer from one of the archive.
-type source struct {
-	ctx  context.Context // of one readCheckpoint
-	from io.Reader
-	room int64
-	err  error
-}
-
-func (s *source) Read(p []byte) (n int, err error) {
-	if s.err == nil {
-		s.err = s.ctx.Err()
-	}
-	if s.err != nil {
-		return 0, s.err
-	}
-	n, err = s.from.Read(p)
-	if s.room -= int64(n); s.room < 0 {
-		err = ErrNoRoom
-	}
-	if err != io.EOF { // a wrapped one is a transfer that broke off
-		s.err = err
-	}
-	return n, err
-}
-
-// readCheckpoint visits each entry, copies all bytes to raw, and checks the digest if there is one.
-func readCheckpoint(ctx context.Context, c *tiers.Checkpoint, room int64, raw io.Writer, visit func(*tar.Header, io.Reader) error) (err error) {
-	sum, from := sha256.New(), c.Open()
-	if closer, ok := from.(io.Closer); ok {
-		defer closer.Close()
-	}
-	in := &source{ctx: ctx, from: io.TeeReader(from, io.MultiWriter(sum, raw)), room: room}
-	for archive := tar.NewReader(bufio.NewReaderSize(in, 1<<16)); err == nil; {
-		header, failure := archive.Next()
-		if errors.Is(failure, io.EOF) {
-			break
-		}
-		if failure != nil && !errors.Is(failure, tar.ErrInsecurePath) {
-			err = malformed(failure)
-		} else {
-			err = visit(header, archive)
-		}
-	}
-	if err == nil || errors.Is(err, ErrMalformed) {
-		_, _ = io.Copy(io.Discard, in) // which keeps its error
-	}
-	switch {
-	case errors.Is(err, ErrNoRoom) || errors.Is(in.err, ErrNoRoom):
-		return fmt.Errorf("%w: it is larger than the worker's whole cache", tiers.ErrBadCheckpoint)
-	case in.err != nil:
-		return fmt.Errorf("read the checkpoint: %w", in.err)
-	case err != nil && !errors.Is(err, ErrMalformed):
-		return fmt.Errorf("unpack the checkpoint: %w", err)
-	case c.SHA256 != "" && hex.EncodeToString(sum.Sum(nil)) != c.SHA256:
-		return tiers.ErrCheckpointDigest
-	case err != nil:
-		return fmt.Errorf("%w: %s", tiers.ErrBadCheckpoint, err.Error())
-	}
-	return nil
-}
-
-func tooDeep(name string) bool { return len(name) > longestPath || strings.Count(name, "/") > deepest }
-
 // lay is apply for a layer that keeps its whiteouts. It takes no attribute from the
 // archive, so nothing there can redirect an overlay.
 func (t *Tree) lay(header *tar.Header, content io.Reader) error {
@@ -193,14 +122,6 @@ func (t *Tree) lay(header *tar.Header, content io.Reader) error {
 
 func isKept(kind byte) bool {
 	return kind == tar.TypeDir || kind == tar.TypeReg || kind == tar.TypeSymlink || kind == tar.TypeLink
-}
-
-// harmless drops the set-id bits, but for that by which a folder passes on its group.
-func harmless(mode int64, kind byte) int64 {
-	if kind == tar.TypeDir {
-		return mode & 0o3777
-	}
-	return mode & 0o1777
 }
 
 // IsWhiteout reports whether a file of an overlay's layer stands for a removed one.

@@ -28,9 +28,6 @@ type Leaver interface {
 	Leave(ctx context.Context, folders []string, archive io.Writer) error
 }
 
-// LeaveRoom returns the room of Leave for a job whose limit is so many bytes.
-func LeaveRoom(limit int64) int64 { return 2*limit + 256<<20 }
-
 // Left returns the archive of a handover as a checkpoint, which has no digest.
 func Left(ctx context.Context, h *tiers.Handover) *tiers.Checkpoint {
 	return &tiers.Checkpoint{Open: func() io.Reader {

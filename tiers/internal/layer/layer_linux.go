@@ -1,6 +1,3 @@
-// Package layer applies the layers of an OCI image to a folder. They are hostile:
-// each path is resolved as it would be inside the image, so none leads out.
-// It also writes and unpacks checkpoints, which are layers too.
 package layer
 
 import (
@@ -25,18 +22,10 @@ import (
 )
 
 const (
-	whiteout = ".wh."
-	opaque   = whiteout + whiteout + ".opq"
 	// smallest is the least that an entry counts for.
 	smallest = 4096
 	// mostTimed bounds the memory for folders whose times are still to be set.
 	mostTimed = 32 << 20
-)
-
-// Errors that trying again does not mend.
-var (
-	ErrMalformed = errors.New("it is malformed")
-	ErrNoRoom    = errors.New("it unpacks to too many bytes")
 )
 
 // A Tree is the root of an image. Nothing else may change it meanwhile.
@@ -89,8 +78,6 @@ func (t *Tree) ApplyFile(ctx context.Context, name string) error {
 	}
 	return ctx.Err()
 }
-
-func malformed(err error) error { return fmt.Errorf("%w: %w", ErrMalformed, err) }
 
 // blame words the error of an entry without the host's paths.
 func blame(header *tar.Header, err error) error {

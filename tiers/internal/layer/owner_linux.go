@@ -15,12 +15,6 @@ import (
 // ownerAttribute holds an Owner that the worker could not give to a file.
 const ownerAttribute = "user.sbx.owner"
 
-// Owner is a file's user, group and mode, as its image has them.
-type Owner struct {
-	UID, GID int
-	Mode     uint32
-}
-
 // own gives a file the ids that a sandbox will see as its owner's, so nothing in
 // the cache is the host's root's. With only the worker's own id, the worker must
 // be able to read all and change every folder.

@@ -5,18 +5,14 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"sbx/tiers"
 )
 
 // mostLinked bounds the memory for files whose other names are still to come.
@@ -52,21 +48,10 @@ func NewWriter(ctx context.Context, to io.Writer, room int64) *Writer {
 // Close ends an archive that is whole.
 func (w *Writer) Close() error { return errors.Join(w.archive.Close(), w.buffered.Flush()) }
 
-func describe(at string, kind byte, owner Owner, modified time.Time) *tar.Header {
-	h := &tar.Header{
-		Name: at[1:], Typeflag: kind, Uid: owner.UID, Gid: owner.GID, Mode: harmless(int64(owner.Mode), kind),
-		ModTime: modified, Format: tar.FormatPAX,
-	}
-	if strings.HasPrefix(path.Base(at), whiteout) {
-		h.PAXRecords = map[string]string{literalRecord: "1"}
-	}
-	return h
-}
-
 // Folder writes a folder, and has fill write what is in it. Unless it is to be
 // kept, it is left out if that is nothing.
 func (w *Writer) Folder(at string, owner Owner, modified time.Time, keep bool, fill func() error) error {
-	h := describe(at, tar.TypeDir, owner, modified)
+	h := Header(at, tar.TypeDir, owner, modified)
 	if h.Name += "/"; keep {
 		if err := w.write(h, smallest); err != nil {
 			return err
@@ -92,7 +77,7 @@ func (w *Writer) Opaque(dir string) error {
 // File writes a regular file that is open for reading, or a link that is open as
 // a path. A file gets the length that info has, with zeros if it has shrunk since.
 func (w *Writer) File(at string, owner Owner, file *os.File, info fs.FileInfo) (err error) {
-	h := describe(at, tar.TypeReg, owner, info.ModTime())
+	h := Header(at, tar.TypeReg, owner, info.ModTime())
 	if info.Mode()&fs.ModeSymlink != 0 {
 		if h.Linkname, err = Target(file); err != nil {
 			return err
@@ -137,11 +122,8 @@ func (w *Writer) write(h *tar.Header, cost int64) error {
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
-	if tooDeep(path.Clean("/" + h.Name)) {
-		return fmt.Errorf("%w: %.100q goes past %d bytes or %d folders", tiers.ErrUnsavable, "/"+h.Name, longestPath, deepest)
-	}
-	if cost > w.room {
-		return fmt.Errorf("%w: with %.200q they pass max_disk_mb", tiers.ErrUnsavable, "/"+h.Name)
+	if err := Fits(h, cost, w.room); err != nil {
+		return err
 	}
 	w.room -= cost
 	headers := append(w.waiting, h) //nolint:gocritic // waiting is emptied
