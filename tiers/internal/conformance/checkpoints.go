@@ -51,7 +51,11 @@ var checkpoints = cases{
 	"a checkpoint has the job's own files, and each fork of it stands alone": func(t *testing.T, s *Suite) {
 		s, dir := s.allowing(t)
 		plant(t, dir, "hosts")
-		first := s.Create(t, mountOf(dir, "/workspace/data", false), nil)
+		mounted := ""
+		if s.claims.has(rowMounts) {
+			mounted = mountOf(dir, "/workspace/data", false)
+		}
+		first := s.Create(t, mounted, nil)
 		first.Want("", `mkdir -p d/e closed && echo a > d/a && ln d/a hard && ln -s "$1" link && echo > gone && echo > d/e/old && echo w > .wh.name &&
 			echo c > closed/c && chmod 0 closed/c closed && chmod 4750 d/a && touch -d @1000000000 d/a && perl -MPOSIX -e 'mkfifo "pipe", 0600 or die' &&
 			head -c 3000000 /dev/zero > big && echo h > "$HOME/h" && echo t > /tmp/t && echo v > /var/tmp/v && echo > /dev/shm/s`, dir)

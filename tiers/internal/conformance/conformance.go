@@ -87,9 +87,33 @@ func RunBasics(t *testing.T, subject Subject, except ...string) {
 	}
 }
 
+// RunRemote runs the suite once, on a tier that has nothing of the host's. except names
+// the cases that do not apply, each with the reason.
+func RunRemote(t *testing.T, subject Subject, except map[string]string) {
+	t.Helper()
+	s := Open(t, subject, Setting{NoCgroups: true})
+	s.claims, s.except = readClaims(t, subject.Name), maps.Clone(except)
+	for _, all := range []cases{contract, limits, lasting} {
+		s.run(t, all)
+	}
+	for _, f := range features {
+		f.check(t, s)
+	}
+	if len(s.except) > 0 {
+		t.Errorf("there are no such cases: %q", slices.Sorted(maps.Keys(s.except)))
+	}
+}
+
 func (s *Suite) run(t *testing.T, all cases) {
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		t.Run(name, func(t *testing.T) { all[name](t, s) })
+		why, excepted := s.except[name]
+		delete(s.except, name)
+		t.Run(name, func(t *testing.T) {
+			if excepted {
+				t.Skip(why)
+			}
+			all[name](t, s)
+		})
 	}
 }
 
@@ -104,6 +128,7 @@ type Suite struct {
 	Checkpoint   *tiers.Checkpoint
 
 	claims claims
+	except map[string]string // the cases that are still to be skipped, and why
 }
 
 // Open opens a tier until the test ends, and then checks that it left nothing.

@@ -13,6 +13,7 @@ const (
 	rowIsolation      = "Keeps a job from the host's files and processes"
 	rowImage          = "`image`"
 	rowCheckpoints    = "Checkpoints"
+	rowMounts         = "Read-only mounts"
 	rowWritableMounts = "Writable mounts"
 	rowDenied         = "`denied_paths`"
 	rowHidden         = "`allow_hidden: false`"
@@ -111,7 +112,7 @@ var features = []feature{
 	{rowCommands, commandLists, func(t *testing.T, s *Suite) {
 		s.Create(t, "process_config: {denied_commands: [uname]}", nil).Want("Linux", `uname`)
 	}},
-	{"Read-only mounts", readOnlyMounts, refusesMount(false)},
+	{rowMounts, readOnlyMounts, refusesMount(false)},
 	{rowWritableMounts, writableMounts, refusesMount(true)},
 	{"`sbx run` writes to host folders", callersWrites, func(t *testing.T, s *Suite) {
 		s.Refused(t, "filesystem_config: {mode: read_write, writable_paths: [out]}", &tiers.Caller{Dir: t.TempDir()})

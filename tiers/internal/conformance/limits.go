@@ -78,7 +78,8 @@ var limits = cases{
 	"processes are capped or counted": func(t *testing.T, s *Suite) { checkTaskCap(t, s, "") },
 }
 
-const cappedRate = "resource_limits: {max_cpus: 0.2}"
+// cappedRate fits the smallest sandbox of the azure tier.
+const cappedRate = "resource_limits: {max_cpus: 0.25, max_memory_mb: 256}"
 
 func checkRateCap(t *testing.T, s *Suite) {
 	b := s.Create(t, cappedRate, nil)
@@ -86,7 +87,7 @@ func checkRateCap(t *testing.T, s *Suite) {
 	b.begin(b.Shell(`(while :; do :; done) & while :; do :; done`))
 	usage := b.until("CPU time", func(u tiers.Usage) bool { return u.CPU > 800*time.Millisecond })
 	// A slow machine only lowers the rate.
-	if rate := usage.CPU.Seconds() / time.Since(start).Seconds(); rate > 0.5 {
+	if rate := usage.CPU.Seconds() / time.Since(start).Seconds(); rate > 0.6 {
 		t.Errorf("used %.2f cores", rate)
 	}
 }

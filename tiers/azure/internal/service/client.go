@@ -185,13 +185,16 @@ func (c *Client) do(ctx context.Context, method, address string, body any) ([]by
 	return answer, err
 }
 
+// ErrUnreadable is for a call that has had its effect, and an answer that makes no sense.
+var ErrUnreadable = errors.New("cannot read the answer of Azure")
+
 // decode reads the answer of do.
 func decode[T any](answer []byte, err error) (value T, _ error) {
 	if err != nil {
 		return value, err
 	}
 	if err := json.Unmarshal(answer, &value); err != nil {
-		return value, fmt.Errorf("read the answer of Azure: %w", err)
+		return value, fmt.Errorf("%w: %w", ErrUnreadable, err)
 	}
 	return value, nil
 }

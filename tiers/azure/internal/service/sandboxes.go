@@ -21,7 +21,7 @@ var plainID = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
 func (c *Client) Create(ctx context.Context, request Request) (Sandbox, error) {
 	made, err := decode[Sandbox](c.do(ctx, http.MethodPut, c.at(nil), request))
 	if err == nil && !plainID().MatchString(made.ID) {
-		return Sandbox{}, fmt.Errorf("the new sandbox has the id %.80q, which is none", made.ID)
+		return Sandbox{}, fmt.Errorf("%w: %.80q is no id", ErrUnreadable, made.ID)
 	}
 	return made, err
 }
