@@ -30,7 +30,7 @@ func TestRunExitCodes(t *testing.T) {
 		{[]string{"--config", "image.yaml", "true"}, 125, "image.yaml, line 1"},
 		{[]string{"--config", "typo.yaml", "true"}, 125, "max_memory_mb"},
 		{[]string{"--config", "missing.yaml", "true"}, 125, "capability file not found"},
-		{[]string{"--tier", "azure", "true"}, 125, "azure tier is not available"},
+		{[]string{"--tier", "azure", "true"}, 125, "the azure tier needs --azure-subscription"},
 		{[]string{"--image", "", "true"}, 125, "--image is empty"},
 		{[]string{"--timeout", "soon", "true"}, 125, "--timeout"},
 		{[]string{"--no-such-flag", "true"}, 125, "hint: "},

@@ -14,7 +14,7 @@ import (
 //
 // 1 to 8, 18 and 36 need no sandbox, and are tests of package capability. 27 and 28 are the
 // tests of the audit log, 42 and 43 those of tools, and 41 is
-// TestARuntimeThatTheOperatorNamesMustWork. 45 and 46 are about Azure, for which there is no tier.
+// TestARuntimeThatTheOperatorNamesMustWork. 45 and 46 are tests of package azure.
 func TestChecksOfTheSourceSystems(t *testing.T) {
 	t.Parallel()
 	w := sandboxed(t).inBackground()

@@ -33,7 +33,7 @@ func TestTheJavaScriptGuest(t *testing.T) {
 			await new Promise((done) => setTimeout(done, 1)); console.log("first")`: {Stdout: "first\nlast\n"},
 	} {
 		if got := b.Snippet("javascript", code); got != want {
-			t.Errorf("%s\ngave %.300v", code, got)
+			t.Errorf("%s\ngave %d, %.300q, %q", code, got.Code, got.Stdout, got.Stderr)
 		}
 	}
 	const random = "console.log(Math.random())"

@@ -106,7 +106,11 @@ func (b *sandbox) putBack(ctx context.Context, k *keepsake) error {
 	workspace := b.Scratch().Join(scratch.Workspace)
 	entries, err := os.ReadDir(workspace)
 	for _, entry := range entries {
-		err = errors.Join(err, scratch.RemoveAll(filepath.Join(workspace, entry.Name())))
+		remove := os.Remove
+		if entry.IsDir() {
+			remove = scratch.RemoveAll
+		}
+		err = errors.Join(err, remove(filepath.Join(workspace, entry.Name())))
 	}
 	if err != nil {
 		return err

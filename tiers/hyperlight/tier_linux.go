@@ -1,18 +1,13 @@
 package hyperlight
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"embed"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -51,19 +46,9 @@ func New(ctx context.Context, h *host.Host, config Config) (tiers.Tier, error) {
 	if t.Guest != "python" && t.Guest != "javascript" {
 		return nil, input.WithHint(fmt.Errorf("there is no guest %s", input.Quote(t.Guest)), "give --hyperlight-guest python or javascript")
 	}
-	err := t.findPython(ctx)
+	err := t.locate(ctx, h)
 	if err != nil {
 		return nil, err
-	}
-	extra := jail.Extra{Program: t.Python, KVM: true}
-	if t.Module = cmp.Or(t.Module, t.Guest+"_guest.path"); strings.Contains(t.Module, "/") || filepath.Ext(t.Module) == ".aot" {
-		if t.Module, err = filepath.Abs(t.Module); err == nil {
-			_, err = os.Stat(t.Module)
-		}
-		if err != nil {
-			return nil, input.WithHint(err, "give --hyperlight-module a guest's .aot file, or a package such as python_guest.path")
-		}
-		extra.File = t.Module
 	}
 	if err := unix.Access(jail.KVM, unix.R_OK|unix.W_OK); err != nil {
 		return nil, input.WithHint(fmt.Errorf("cannot use %s: %w", jail.KVM, err), "turn on hardware virtualization, and join the group kvm: sudo usermod -aG kvm $USER")
@@ -71,24 +56,8 @@ func New(ctx context.Context, h *host.Host, config Config) (tiers.Tier, error) {
 	if t.jails, err = jail.NewBuilder(h, nil); err != nil {
 		return nil, err
 	}
-	t.jails.Extra = extra
+	t.jails.Extra = jail.Extra{Program: t.Python, File: t.Module, KVM: true}
 	return t, nil
-}
-
-// findPython replaces the interpreter's name by its real path, since a shim cannot run in the jail.
-func (t *tier) findPython(ctx context.Context) error {
-	name := cmp.Or(t.Python, "python3")
-	hint := fmt.Sprintf("python3 -m venv DIR && DIR/bin/pip install 'hyperlight-sandbox[wasm,%s_guest]', then give --hyperlight-python DIR/bin/python", t.Guest)
-	program := t.host.Find(name)
-	if program == "" {
-		return input.WithHint(fmt.Errorf("there is no program %s", name), hint)
-	}
-	const script = `import importlib.util, sys; print(sys.executable if importlib.util.find_spec("hyperlight_sandbox") else "")`
-	found, err := exec.CommandContext(ctx, program, "-I", "-c", script).Output()
-	if t.Python = string(bytes.TrimSpace(found)); err != nil || t.Python == "" {
-		return input.WithHint(errors.Join(fmt.Errorf("%s does not have the package hyperlight-sandbox", program), err), hint)
-	}
-	return nil
 }
 
 func (*tier) Name() capability.Tier { return capability.TierHyperlight }

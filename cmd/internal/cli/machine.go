@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"sbx/capability"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/input"
+	"sbx/tiers/azure"
 	"sbx/tiers/firecracker"
 	"sbx/tiers/host"
 	"sbx/tiers/hyperlight"
@@ -20,6 +22,7 @@ type machineFlags struct {
 	runtime    string
 	cacheMB    int64
 	hyperlight hyperlight.Config
+	azure      azure.Config
 }
 
 func (f *machineFlags) registerTiers(flags *pflag.FlagSet) {
@@ -27,6 +30,12 @@ func (f *machineFlags) registerTiers(flags *pflag.FlagSet) {
 	flags.StringVar(&f.hyperlight.Python, "hyperlight-python", "", "`program` of a Python that has hyperlight-sandbox, which turns that tier on (default: python3)")
 	flags.StringVar(&f.hyperlight.Guest, "hyperlight-guest", "", "`language` of the hyperlight tier: python (the default) or javascript")
 	flags.StringVar(&f.hyperlight.Module, "hyperlight-module", "", "`package` or .aot file of that guest (default: the makers' own)")
+	flags.StringVar(&f.azure.Subscription, "azure-subscription", "", "`id` of the azure tier's subscription (AZURE_SUBSCRIPTION_ID)")
+	flags.StringVar(&f.azure.ResourceGroup, "azure-resource-group", "", "`name` of its resource group")
+	flags.StringVar(&f.azure.SandboxGroup, "azure-sandbox-group", "", "`name` of its sandbox group, which must exist")
+	flags.StringVar(&f.azure.Region, "azure-region", "", "`region` of that group, such as eastus2")
+	flags.StringVar(&f.azure.Disk, "azure-disk", "", "public disk `image` of its sandboxes (default: "+azure.DefaultDisk+")")
+	flags.StringVar(&f.azure.Endpoint, "azure-endpoint", "", "`URL` to use in place of the region's")
 }
 
 func (f *machineFlags) registerCache(flags *pflag.FlagSet) {
@@ -60,7 +69,8 @@ func (a *app) withMachine(f machineFlags, use func(*machine.Machine) error) erro
 		return err
 	}
 	home, _ := os.UserHomeDir()
-	config := machine.Config{Runtime: f.runtime, Hyperlight: f.hyperlight, Warn: a.warn, Log: a.log}
+	config := machine.Config{Runtime: f.runtime, Hyperlight: f.hyperlight, Azure: f.azure, Warn: a.warn, Log: a.log}
+	config.Azure.Subscription = cmp.Or(f.azure.Subscription, os.Getenv("AZURE_SUBSCRIPTION_ID"))
 	config.Config = host.Config{DataDir: dir, Hidden: []string{defaultDataDir()}, Path: os.Getenv("PATH"), Home: home, CacheMB: f.cacheMB}
 	if config.BootTimeout, err = bootTimeout(); err != nil {
 		return err

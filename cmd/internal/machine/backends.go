@@ -7,6 +7,7 @@ import (
 
 	"sbx/capability"
 	"sbx/tiers"
+	"sbx/tiers/azure"
 	"sbx/tiers/container"
 	"sbx/tiers/firecracker"
 	"sbx/tiers/gvisor"
@@ -28,19 +29,19 @@ type backEnd struct {
 	remedy func() string
 }
 
-// backEnds lists the tiers of this version, strongest first.
+// backEnds lists the tiers, strongest first.
 var backEnds = []backEnd{
 	{capability.TierFirecracker, firecrackerWays, func() string { return "" }},
 	{capability.TierHyperlight, hyperlightWays, hyperlight.Remedy},
+	{capability.TierAzure, azureWays, func() string {
+		return "check the --azure- flags, and that your identity has the role Container Apps SandboxGroup Data Owner"
+	}},
 	{capability.TierGVisor, oneWay(gvisor.New), gvisor.Remedy},
 	{capability.TierContainer, containerWays, container.Remedy},
 	{capability.TierSeccomp, oneWay(seccomp.New), seccomp.Remedy},
 	{capability.TierLandlock, oneWay(landlock.New), landlock.Remedy},
 	{capability.TierProcess, oneWay(process.New), process.Remedy},
 }
-
-// absent lists the tiers that a file may name and this version does not have.
-var absent = []capability.Tier{capability.TierAzure}
 
 // runtimes are those of the container tier, strongest first.
 var runtimes = []string{"kata-runtime", "crun", "runc"}
@@ -59,6 +60,12 @@ func firecrackerWays(m *Machine) []opener {
 
 func hyperlightWays(m *Machine) []opener {
 	return []opener{func(ctx context.Context) (tiers.Tier, error) { return hyperlight.New(ctx, m.Host, m.config.Hyperlight) }}
+}
+
+func azureWays(m *Machine) []opener {
+	config := m.config.Azure
+	config.Log = m.config.Log
+	return []opener{func(ctx context.Context) (tiers.Tier, error) { return azure.New(ctx, m.Host, config) }}
 }
 
 func containerWays(m *Machine) (ways []opener) {

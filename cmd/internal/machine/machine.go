@@ -14,6 +14,7 @@ import (
 	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/tiers"
+	"sbx/tiers/azure"
 	"sbx/tiers/firecracker"
 	"sbx/tiers/host"
 	"sbx/tiers/hyperlight"
@@ -27,6 +28,7 @@ type Config struct {
 	// Runtime is that of the container tier. Empty means the strongest that works.
 	Runtime    string
 	Hyperlight hyperlight.Config
+	Azure      azure.Config
 	// BootTimeout is how long a virtual machine may take to come up.
 	BootTimeout time.Duration
 	// Warn receives each weakening of what was asked for.
@@ -95,13 +97,11 @@ func (m *Machine) Close() error {
 
 // Survey probes every tier, all at once.
 func (m *Machine) Survey(ctx context.Context) (all []Health) {
-	var names []capability.Tier
 	for _, b := range backEnds {
 		m.begin(b.name)
-		names = append(names, b.name)
 	}
-	for _, name := range append(names, absent...) {
-		all = append(all, m.Probe(ctx, name))
+	for _, b := range backEnds {
+		all = append(all, m.Probe(ctx, b.name))
 	}
 	return all
 }
@@ -140,7 +140,7 @@ func (m *Machine) begin(name capability.Tier) *probe {
 func (m *Machine) run(p *probe) {
 	i := slices.IndexFunc(backEnds, func(b backEnd) bool { return b.name == p.Tier })
 	if i < 0 {
-		p.Reason = "this version of sbx does not have it"
+		p.Reason = "there is no such tier"
 		return
 	}
 	for _, open := range backEnds[i].ways(m) {

@@ -28,6 +28,9 @@ func (m *Machine) OpenFor(ctx context.Context, asked []capability.Tier) (late wo
 	if m.config.Hyperlight != (hyperlight.Config{}) {
 		asked = append(slices.Clip(asked), capability.TierHyperlight)
 	}
+	if m.config.Azure.SandboxGroup != "" && !slices.Contains(asked, capability.TierAzure) {
+		m.config.Warn("the --azure- flags have no effect without --allow-tier azure")
+	}
 	var others []capability.Tier
 	for _, name := range capability.Strongest() {
 		if m.begin(name); !slices.Contains(asked, name) && name != capability.TierSeccomp {
@@ -37,8 +40,8 @@ func (m *Machine) OpenFor(ctx context.Context, asked []capability.Tier) (late wo
 	soon, cancel := context.WithTimeout(ctx, headStart)
 	defer cancel()
 	for _, name := range asked {
-		if slices.Contains(absent, name) || name == capability.TierAuto {
-			return late, input.WithHint(fmt.Errorf("this version of sbx does not have the %s tier", name), "--allow-tier takes landlock or process")
+		if name == capability.TierAuto {
+			return late, input.WithHint(errors.New("auto is no tier that a worker can offer"), "--allow-tier takes hyperlight, azure, landlock or process")
 		} else if health := m.Probe(ctx, name); !health.Usable {
 			return late, health.failure()
 		}

@@ -1,6 +1,6 @@
 """Holds one Hyperlight machine for a worker, which it hears and answers in lines of JSON.
 
-The arguments are the guest's language, its module, and its memory in MiB.
+The arguments are the guest's language, the path of its module, and its memory in MiB.
 """
 
 import gc
@@ -75,9 +75,8 @@ class Door:
 
 def boot(language: str, module: str, memory_mb: str, door: Door) -> Sandbox:
     """The machine gets no folder and no host of the runtime's own, so all that it reaches is behind the door."""
-    source: dict[str, Any] = {"module_path" if os.path.isabs(module) else "module": module}
     # What the package calls the stack is the memory that a guest may write to.
-    machine = Sandbox(backend="wasm", stack_size=memory_mb + "Mi", **source)
+    machine = Sandbox(backend="wasm", module_path=module, stack_size=memory_mb + "Mi")
     machine.register_tool("sbx", lambda **arguments: door(**arguments))
     prepared = machine.run((HERE / PRELUDES[language][0]).read_text())
     if not prepared.success:

@@ -65,7 +65,6 @@ async function runTimers(ended) {
 
 // What a snippet finds in scope.
 const given = {
-  console: { log: printer(1), info: printer(1), debug: printer(1), warn: printer(2), error: printer(2) },
   call_tool: (name, values = {}) => ask("tool", { name, arguments: values }),
   read_stdin: () => readAll(() => ask("input", {})),
   read_file: (path) => readAll((at) => ask("read", { path, at, most: 64 << 10 })),
@@ -95,11 +94,12 @@ globalThis.__sbxRun = async () => {
   const exited = Symbol("exit");
   let code = null;
   const fail = (error) => {
-    if (error !== exited) given.console.error(error);
+    if (error !== exited) printer(2)(error);
     code ??= 1;
   };
   timers = [];
-  Object.assign(globalThis, given); // the guest puts its own back before each run
+  // The guest puts its own back before each run, in the very object that it finds as console.
+  Object.assign(globalThis, given, { console: { log: printer(1), info: printer(1), debug: printer(1), warn: printer(2), error: printer(2) } });
   globalThis.process = { env: begun.env, exit(status = 0) { code ??= status; throw exited; } };
   for (const name of begun.tools) globalThis[name] ??= (values) => given.call_tool(name, values);
   let finished = false;

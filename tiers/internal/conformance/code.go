@@ -61,7 +61,7 @@ func (b Box) Snippet(language, code string) Outcome {
 func (b codeBox) prints(text, code string) {
 	b.t.Helper()
 	if got := b.Snippet("python", code); got.Code != 0 || strings.TrimSpace(got.Stdout) != text {
-		b.t.Errorf("%.300s\ngave %.600v\nwant %q", code, got, text)
+		b.t.Errorf("%.300s\ngave %+v\nwant %q", code, got, text)
 	}
 }
 
