@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from hyperlight_sandbox import Sandbox
+from hyperlight_sandbox import Sandbox  # type: ignore[import-not-found, unused-ignore]
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE))

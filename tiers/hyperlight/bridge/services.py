@@ -91,7 +91,7 @@ class Services:
     def on_truncate(self, path: str, size: int) -> None:
         os.truncate(self._path(path, True), size)
 
-    def on_stat(self, path: str) -> list[int]:
+    def on_stat(self, path: str) -> list[float]:
         return list(os.stat(self._path(path, False)))
 
     def on_listdir(self, path: str) -> list[str]:
