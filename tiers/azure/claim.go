@@ -70,6 +70,7 @@ func (c *claim) release() error {
 	ctx, cancel := context.WithTimeout(context.Background(), longestTidying)
 	defer cancel()
 	if err := c.client.Delete(ctx, c.id); err != nil {
+		c.update(func() { c.doubt = true })
 		return fmt.Errorf("delete the sandbox %s on Azure, which a sweep will try again: %w", c.id, err)
 	}
 	return nil

@@ -133,7 +133,7 @@ func (t *tree) hear(news treeReport) bool {
 }
 
 func (b *sandbox) faults() int64 {
-	return b.session.Faults.Throttled.Load() + b.session.Faults.Doubtful.Load()
+	return b.session.Faults.Harmless.Load() + b.session.Faults.Doubtful.Load()
 }
 
 // await sees to it that a delay of the service does not change a job's verdict. The worker's

@@ -46,7 +46,7 @@ type ledger struct {
 	mu sync.Mutex
 	// wanted maps each open claim to its sandbox, which is empty until it is known.
 	wanted map[string]string
-	// used says that the service has made it a sandbox, and doubt that one may be left which no list has shown.
+	// used says that the service has made it a sandbox, and doubt that a failed call may have left one.
 	used, doubt bool
 }
 
@@ -182,15 +182,16 @@ func (l *ledger) update(change func()) {
 }
 
 // close sweeps once more. If anything may be left, the worker's file stays for the next one to go by.
-func (l *ledger) close() (err error) {
+func (l *ledger) close() error {
 	l.stop()
+	var err error
 	if l.used || l.doubt {
-		if err = l.sweep(context.Background()); err != nil {
-			err = fmt.Errorf("sandboxes may be left on Azure, until the next worker deletes them: %w", err)
-		}
+		err = l.sweep(context.Background())
 	}
-	if _ = l.lock.Close(); err == nil && !l.doubt && len(l.wanted) == 0 {
+	if _ = l.lock.Close(); !l.doubt && len(l.wanted) == 0 {
 		_ = os.Remove(l.lock.Path()) // or a sweep does
+	} else if err != nil {
+		return fmt.Errorf("sandboxes may be left on Azure, until the next worker deletes them: %w", err)
 	}
-	return err
+	return nil
 }

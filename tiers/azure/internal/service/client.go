@@ -7,11 +7,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +26,7 @@ const (
 
 	largestAnswer = 16 << 20
 	longestTry    = time.Minute
-	mostRetries   = 6
+	mostRetries   = 5
 )
 
 // Group says where a sandbox group is.
@@ -77,8 +76,8 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Faults counts the tries that went wrong, also those that a later one made up for.
 type Faults struct {
-	// Throttled tries had no effect. Doubtful ones may have had theirs.
-	Throttled, Doubtful atomic.Int64
+	// Harmless tries had no effect. Doubtful ones may have had theirs.
+	Harmless, Doubtful atomic.Int64
 }
 
 type faultsKey struct{}
@@ -92,61 +91,24 @@ func (f *Faults) Counting(ctx context.Context) context.Context {
 type sender struct{ *http.Client }
 
 func (s sender) Do(request *http.Request) (*http.Response, error) {
-	response, err := s.Client.Do(request)
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	response, err := s.Client.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
 	if err == nil {
 		response.Body = http.MaxBytesReader(nil, response.Body, largestAnswer)
 		_, err = runtime.Payload(response) // which keeps it for the next reader
 	}
 	switch faults, _ := request.Context().Value(faultsKey{}).(*Faults); {
 	case faults == nil:
+	case !connected.Load(), err == nil && response.StatusCode == http.StatusTooManyRequests:
+		faults.Harmless.Add(1)
 	case err != nil, response.StatusCode >= http.StatusInternalServerError, response.StatusCode == http.StatusRequestTimeout:
 		faults.Doubtful.Add(1)
-	case response.StatusCode == http.StatusTooManyRequests:
-		faults.Throttled.Add(1)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return response, nil
-}
-
-// Error is an answer that is no success.
-type Error struct {
-	Status int
-	Text   string
-}
-
-func (e *Error) Error() string {
-	return strings.TrimSuffix(fmt.Sprintf("Azure answered %d %s: %.300s", e.Status, http.StatusText(e.Status), e.Text), ": ")
-}
-
-// ErrorHint says what to change.
-func (e *Error) ErrorHint() string {
-	switch e.Status {
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return `give the worker's identity the role "Container Apps SandboxGroup Data Owner" on the sandbox group`
-	case http.StatusBadRequest, http.StatusNotFound:
-		return "check --azure-subscription, --azure-resource-group, --azure-sandbox-group, --azure-region and --azure-disk"
-	}
-	return ""
-}
-
-// Status returns that of the answer which an error stands for, or zero.
-func Status(err error) int {
-	if answer, ok := errors.AsType[*Error](err); ok {
-		return answer.Status
-	}
-	return 0
-}
-
-func errorOf(status int, body []byte) *Error {
-	var said struct {
-		Error         struct{ Code, Message string }
-		Title, Detail string
-	}
-	_ = json.Unmarshal(body, &said) // the status may be all there is
-	words := cmp.Or(said.Error.Code, said.Title) + " " + cmp.Or(said.Error.Message, said.Detail)
-	return &Error{status, strings.Join(strings.Fields(words), " ")}
 }
 
 // at returns the address of something beneath the group's sandboxes.
@@ -176,7 +138,7 @@ func (c *Client) do(ctx context.Context, method, address string, body any) ([]by
 	}
 	response, err := c.pipeline.Do(request) //nolint:bodyclose // sender has
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or[error](ctx.Err(), unanswered{err})
 	}
 	answer, err := runtime.Payload(response)
 	if response.StatusCode >= http.StatusMultipleChoices {
@@ -184,9 +146,6 @@ func (c *Client) do(ctx context.Context, method, address string, body any) ([]by
 	}
 	return answer, err
 }
-
-// ErrUnreadable is for a call that has had its effect, and an answer that makes no sense.
-var ErrUnreadable = errors.New("cannot read the answer of Azure")
 
 // decode reads the answer of do.
 func decode[T any](answer []byte, err error) (value T, _ error) {
