@@ -11,16 +11,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"sbx/tiers"
 )
 
-const (
-	longestLine = 1 << 20
-	// bootTime bounds the start of a machine, where KVM may hang.
-	bootTime = 2 * time.Minute
-)
+const longestLine = 1 << 20
 
 // A message is a line to the bridge or from it.
 type message struct {
@@ -67,7 +62,7 @@ func (b *sandbox) boot(ctx context.Context) (*bridge, error) {
 		_, _ = p.Wait() // whoever was talking to it asks again
 		_, _ = stdout.Close(), stdin.Close()
 	}()
-	ctx, cancel := context.WithTimeoutCause(ctx, bootTime, errors.New("the machine did not come up"))
+	ctx, cancel := context.WithTimeoutCause(ctx, b.tier.bootTimeout, fmt.Errorf("it did not come up within %s", b.tier.bootTimeout))
 	defer cancel()
 	if err := p.await(ctx); err != nil {
 		return nil, fmt.Errorf("start the machine: %w", err)

@@ -4,7 +4,9 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
+	"sbx/internal/testbed"
 	"sbx/tiers"
 	"sbx/tiers/host"
 	"sbx/tiers/internal/conformance"
@@ -12,7 +14,7 @@ import (
 
 func subject(t *testing.T, guest string) conformance.Subject {
 	return conformance.Subject{Name: "hyperlight", New: func(h *host.Host) (tiers.Tier, error) {
-		return New(t.Context(), h, Config{Python: os.Getenv("SBX_TEST_HYPERLIGHT_PYTHON"), Guest: guest})
+		return New(t.Context(), h, Config{Python: os.Getenv("SBX_TEST_HYPERLIGHT_PYTHON"), Guest: guest}, testbed.Patience(time.Minute))
 	}}
 }
 

@@ -5,12 +5,13 @@ package hyperlight
 import (
 	"context"
 	"errors"
+	"time"
 
 	"sbx/tiers"
 	"sbx/tiers/host"
 )
 
 // New returns the tier, which needs Linux.
-func New(context.Context, *host.Host, Config) (tiers.Tier, error) {
+func New(context.Context, *host.Host, Config, time.Duration) (tiers.Tier, error) {
 	return nil, errors.New("it needs Linux")
 }

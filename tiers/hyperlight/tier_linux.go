@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -35,13 +36,14 @@ const (
 
 type tier struct {
 	Config
-	host  *host.Host
-	jails *jail.Builder
+	host        *host.Host
+	jails       *jail.Builder
+	bootTimeout time.Duration
 }
 
 // New returns the tier. Only running a snippet shows whether it works here.
-func New(ctx context.Context, h *host.Host, config Config) (tiers.Tier, error) {
-	t := &tier{Config: config, host: h}
+func New(ctx context.Context, h *host.Host, config Config, bootTimeout time.Duration) (tiers.Tier, error) {
+	t := &tier{Config: config, host: h, bootTimeout: bootTimeout}
 	t.Guest = cmp.Or(t.Guest, "python")
 	if t.Guest != "python" && t.Guest != "javascript" {
 		return nil, input.WithHint(fmt.Errorf("there is no guest %s", input.Quote(t.Guest)), "give --hyperlight-guest python or javascript")
@@ -61,6 +63,9 @@ func New(ctx context.Context, h *host.Host, config Config) (tiers.Tier, error) {
 }
 
 func (*tier) Name() capability.Tier { return capability.TierHyperlight }
+
+// BootTimeout is added to the deadline of a probe.
+func (t *tier) BootTimeout() time.Duration { return t.bootTimeout }
 
 // Exiting implements tiers.Interpreter.
 func (t *tier) Exiting(code int) *tiers.Snippet {

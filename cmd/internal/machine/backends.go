@@ -59,7 +59,9 @@ func firecrackerWays(m *Machine) []opener {
 }
 
 func hyperlightWays(m *Machine) []opener {
-	return []opener{func(ctx context.Context) (tiers.Tier, error) { return hyperlight.New(ctx, m.Host, m.config.Hyperlight) }}
+	return []opener{func(ctx context.Context) (tiers.Tier, error) {
+		return hyperlight.New(ctx, m.Host, m.config.Hyperlight, m.config.BootTimeout)
+	}}
 }
 
 func azureWays(m *Machine) []opener {
