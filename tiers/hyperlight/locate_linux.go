@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"sbx/internal/input"
 	"sbx/tiers/host"
 )
 
@@ -30,7 +29,7 @@ func (c *Config) locate(ctx context.Context, h *host.Host) error {
 	install := fmt.Sprintf("python3 -m venv DIR && DIR/bin/pip install 'hyperlight-sandbox[wasm,%s_guest]', then give --hyperlight-python DIR/bin/python", c.Guest)
 	program := h.Find(name)
 	if program == "" {
-		return input.WithHint(fmt.Errorf("there is no program %s", name), install)
+		return unusable(fmt.Errorf("there is no program %s", name), install)
 	}
 	isFile := strings.Contains(module, "/") || filepath.Ext(module) == ".aot"
 	pkg, _, _ := strings.Cut(module, ".")
@@ -43,7 +42,7 @@ func (c *Config) locate(ctx context.Context, h *host.Host) error {
 		err = json.Unmarshal(output, &found)
 	}
 	if c.Python = found[0]; err != nil || found[1] == "" {
-		return input.WithHint(errors.Join(fmt.Errorf("%s does not have the package hyperlight-sandbox", program), err), install)
+		return unusable(errors.Join(fmt.Errorf("%s does not have the package hyperlight-sandbox", program), err), install)
 	}
 	if !isFile {
 		entries, _ := os.ReadDir(filepath.Join(found[2], "resources"))
@@ -53,13 +52,13 @@ func (c *Config) locate(ctx context.Context, h *host.Host) error {
 				return nil
 			}
 		}
-		return input.WithHint(fmt.Errorf("%s has no package %s with a guest in it", program, input.Quote(module)), install)
+		return unusable(fmt.Errorf("%s has no package %q with a guest in it", program, module), install)
 	}
 	if c.Module, err = filepath.Abs(module); err == nil {
 		_, err = os.Stat(c.Module)
 	}
 	if err != nil {
-		return input.WithHint(err, "give --hyperlight-module a guest's .aot file, or a package such as python_guest")
+		return unusable(err, "give --hyperlight-module a guest's .aot file, or a package such as python_guest")
 	}
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/capability"
-	"sbx/internal/input"
 	"sbx/tiers"
 	"sbx/tiers/host"
 	"sbx/tiers/internal/jail"
@@ -46,14 +45,14 @@ func New(ctx context.Context, h *host.Host, config Config, bootTimeout time.Dura
 	t := &tier{Config: config, host: h, bootTimeout: bootTimeout}
 	t.Guest = cmp.Or(t.Guest, "python")
 	if t.Guest != "python" && t.Guest != "javascript" {
-		return nil, input.WithHint(fmt.Errorf("there is no guest %s", input.Quote(t.Guest)), "give --hyperlight-guest python or javascript")
+		return nil, unusable(fmt.Errorf("there is no guest %q", t.Guest), "give --hyperlight-guest python or javascript")
 	}
 	err := t.locate(ctx, h)
 	if err != nil {
 		return nil, err
 	}
 	if err := unix.Access(jail.KVM, unix.R_OK|unix.W_OK); err != nil {
-		return nil, input.WithHint(fmt.Errorf("cannot use %s: %w", jail.KVM, err), "turn on hardware virtualization, and join the group kvm: sudo usermod -aG kvm $USER")
+		return nil, unusable(fmt.Errorf("cannot use %s: %w", jail.KVM, err), "turn on hardware virtualization, and join the group kvm: sudo usermod -aG kvm $USER")
 	}
 	if t.jails, err = jail.NewBuilder(h, nil); err != nil {
 		return nil, err
@@ -61,6 +60,8 @@ func New(ctx context.Context, h *host.Host, config Config, bootTimeout time.Dura
 	t.jails.Extra = jail.Extra{Program: t.Python, File: t.Module, KVM: true}
 	return t, nil
 }
+
+func unusable(why error, hint string) error { return &tiers.Refusal{Reason: why.Error(), Hint: hint} }
 
 func (*tier) Name() capability.Tier { return capability.TierHyperlight }
 
@@ -78,7 +79,7 @@ func (t *tier) Close() error { return t.jails.Close() }
 func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, error) {
 	c := spec.Capability
 	if err := c.WithTier(t.Name()).Refusal(); err != nil {
-		return nil, &tiers.Refusal{Reason: err.Error(), Hint: input.HintOf(err)}
+		return nil, &tiers.Refusal{Reason: err.Error(), Hint: "use the seccomp tier"}
 	} else if spec.Handover != nil {
 		return nil, &tiers.Refusal{Reason: "grader: the hyperlight tier runs only snippets", Hint: "use expect_stdout, or another tier"}
 	} else if c.Limits.MaxMemoryMB > mostMemoryMB {
