@@ -85,7 +85,7 @@ func TestConformance(t *testing.T) {
 		noCaller  = "no host folder is shared with a caller"
 		noGateway = "the service carries egress, and not the worker; see TestTheServiceEnforcesEgressRules"
 	)
-	conformance.RunRemote(t, subjectFor(configFor(start(t))), map[string]string{
+	except := map[string]string{
 		"the kernel is not the host's":                                                     "that is the service's property, and the fake cannot show it",
 		"a process has no capabilities, no new privileges and a filter":                    theFakes,
 		"no namespace can be made":                                                         theFakes,
@@ -98,16 +98,18 @@ func TestConformance(t *testing.T) {
 		"there is no network but a loopback of its own":                                    noGateway,
 		"what root has set up shows read-only to another user":                             "no job is root",
 		"nothing in a checkpoint leads to the host or has a say in how its sandbox starts": "it needs mounts; see TestACheckpointStaysInTheJobsFolders",
+	}
+	if !testing.Short() {
+		t.Run("steady", func(t *testing.T) { conformance.RunRemote(t, subjectFor(configFor(start(t))), except) })
+	}
+	t.Run("faltering", func(t *testing.T) {
+		fake := start(t)
+		fake.Behave(azuretest.Quirks{SlowLooks: 3, PageSize: 1})
+		fake.Inject(
+			azuretest.Fault{Status: http.StatusBadGateway, After: true, Every: 5},
+			azuretest.Fault{Status: http.StatusTooManyRequests, Every: 7},
+			azuretest.Fault{Status: http.StatusServiceUnavailable, Every: 11},
+		)
+		conformance.RunRemote(t, subjectFor(configFor(fake)), except)
 	})
-}
-
-func TestTheBasicsHoldWhileTheServiceFalters(t *testing.T) {
-	fake := start(t)
-	fake.Behave(azuretest.Quirks{SlowLooks: 3, PageSize: 1})
-	fake.Inject(
-		azuretest.Fault{Status: http.StatusBadGateway, After: true, Every: 5},
-		azuretest.Fault{Status: http.StatusTooManyRequests, Every: 7},
-		azuretest.Fault{Status: http.StatusServiceUnavailable, Every: 11},
-	)
-	conformance.RunBasics(t, subjectFor(configFor(fake)))
 }

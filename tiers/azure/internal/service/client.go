@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -17,7 +18,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
 )
 
 const (
@@ -80,7 +80,10 @@ type Faults struct {
 	Harmless, Doubtful atomic.Int64
 }
 
-type faultsKey struct{}
+type (
+	faultsKey struct{}
+	bodyKey   struct{}
+)
 
 // Counting returns a context whose calls add to f.
 func (f *Faults) Counting(ctx context.Context) context.Context {
@@ -93,7 +96,14 @@ type sender struct{ *http.Client }
 func (s sender) Do(request *http.Request) (*http.Response, error) {
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
-	response, err := s.Client.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
+	request = request.WithContext(httptrace.WithClientTrace(request.Context(), trace))
+	// azcore would rewind one reader for each try, while the transport may still be sending the last.
+	if body, _ := request.Context().Value(bodyKey{}).([]byte); len(body) > 0 {
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		request.Body, _ = request.GetBody()
+		request.ContentLength = int64(len(body))
+	}
+	response, err := s.Client.Do(request)
 	if err == nil {
 		response.Body = http.MaxBytesReader(nil, response.Body, largestAnswer)
 		_, err = runtime.Payload(response) // which keeps it for the next reader
@@ -124,17 +134,21 @@ func (c *Client) at(query url.Values, parts ...string) string {
 
 // do sends bytes as they are, and any other body but nil as JSON.
 func (c *Client) do(ctx context.Context, method, address string, body any) ([]byte, error) {
-	request, err := runtime.NewRequest(ctx, method, address)
+	content, raw := body.([]byte)
+	kind := "application/octet-stream"
+	if !raw && body != nil {
+		var err error
+		if content, err = json.Marshal(body); err != nil {
+			return nil, err
+		}
+		kind = "application/json"
+	}
+	request, err := runtime.NewRequest(context.WithValue(ctx, bodyKey{}, content), method, address)
 	if err != nil {
 		return nil, err
 	}
-	if raw, ok := body.([]byte); ok {
-		err = request.SetBody(streaming.NopCloser(bytes.NewReader(raw)), "application/octet-stream")
-	} else if body != nil {
-		err = runtime.MarshalAsJSON(request, body)
-	}
-	if err != nil {
-		return nil, err
+	if body != nil {
+		request.Raw().Header.Set("Content-Type", kind)
 	}
 	response, err := c.pipeline.Do(request) //nolint:bodyclose // sender has
 	if err != nil {
