@@ -4,10 +4,14 @@ GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_VERSION)
 # One setting for all targets, so that they share what Go has compiled.
 export CGO_ENABLED := 0
 
-.PHONY: build test bench clients chaos lab lint clean
+.PHONY: build dist test bench clients chaos lab lint clean
 
 build:
 	go build -o bin/sbx ./cmd/sbx
+
+# Archives and Debian packages, in dist. For some only: make dist DISTFLAGS='-platforms linux/amd64'
+dist: build
+	go run ./deploy/dist $(DISTFLAGS)
 
 # The end-to-end tests build the binary themselves, which Go's test cache cannot see.
 # Those that run in parallel mostly wait. The summary lists each test that was skipped, and why.
@@ -59,4 +63,4 @@ $(GOLANGCI_LINT):
 include client/python/python.mk
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -153,7 +153,7 @@ func TestAccounts(t *testing.T) {
 	units, _ := filepath.Glob("systemd/*.service")
 	check(t, func(path string) error {
 		command := exec.Command(sysusers, "--dry-run", "--root", t.TempDir(), "-")
-		command.Stdin = strings.NewReader(read(t, path))
+		command.Stdin = strings.NewReader(read(t, path) + read(t, "systemd/sbx-nats.sysusers"))
 		output, err := command.CombinedOutput()
 		if err != nil {
 			return fmt.Errorf("%w: %s", err, output)
@@ -166,7 +166,7 @@ func TestAccounts(t *testing.T) {
 		}
 		return nil
 	}, "systemd/sbx.sysusers",
-		fault{"systemd/sbx.sysusers", "u nats", "x nats", "Unknown"},
+		fault{"systemd/sbx.sysusers", "u sbx ", "x sbx ", "Unknown"},
 		fault{"systemd/sbx.sysusers", "u sbx-worker", "u worker", "sbx-worker.service"})
 }
 
