@@ -57,8 +57,7 @@ func (e *Execution) collect(ctx context.Context, sandbox tiers.Sandbox, result *
 			return ctx.Err()
 		}
 		if err != nil {
-			c.leave(name, "it cannot be read")
-			return nil
+			return c.unreadable(name, err)
 		}
 		return c.visit(name, entry)
 	})
@@ -122,8 +121,7 @@ func (c *collector) mayLeadToMatch(dir string) bool {
 func (c *collector) take(name string) error {
 	file, err := c.files.Open(name)
 	if err != nil {
-		c.leave(name, "it cannot be read")
-		return nil
+		return c.unreadable(name, err)
 	}
 	defer file.Close()
 	info, err := file.Stat()
@@ -143,6 +141,15 @@ func (c *collector) take(name string) error {
 	c.result.Artifacts = append(c.result.Artifacts, jobs.Artifact{
 		Name: name, Size: info.Size(), SHA256: hex.EncodeToString(sum.Sum(nil)), Executable: info.Mode()&0o100 != 0,
 	})
+	return nil
+}
+
+// unreadable blames the job for an error, unless its sandbox has gone.
+func (c *collector) unreadable(name string, err error) error {
+	if errors.Is(err, tiers.ErrLost) {
+		return err
+	}
+	c.leave(name, "it cannot be read")
 	return nil
 }
 

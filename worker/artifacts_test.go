@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"testing/fstest"
 
 	"sbx/jobs"
+	"sbx/tiers"
 )
 
 func TestArtifactGlobs(t *testing.T) {
@@ -39,6 +41,19 @@ func TestArtifactGlobs(t *testing.T) {
 		}
 		if got := strings.Join(names, " "); got != want {
 			t.Errorf("%s: got %q, want %q", glob, got, want)
+		}
+	}
+}
+
+type unopenable struct{ err error }
+
+func (u unopenable) Open(string) (fs.File, error) { return nil, u.err }
+
+func TestALostSandboxDoesNotPassForAnUnreadableArtifact(t *testing.T) {
+	for cause, want := range map[error]error{tiers.ErrLost: tiers.ErrLost, fs.ErrPermission: nil} {
+		c := &collector{files: unopenable{cause}, result: &jobs.Result{}}
+		if err := c.take("out"); !errors.Is(err, want) || (len(c.result.Warnings) == 1) != (want == nil) {
+			t.Errorf("%v: got %v and %q", cause, err, c.result.Warnings)
 		}
 	}
 }

@@ -54,10 +54,16 @@ func sizeFor(limits capability.Limits) (size, error) {
 			Hint:   "raise max_cpus, or use the seccomp tier",
 		}
 	}
-	if limits.MaxCPUs == 0 && sizes[1].holds(limits) == nil {
+	if limits.MaxCPUs == 0 && sizes[1].holds(limits) == nil && sizes[1].room(limits) == limits.MaxMemoryMB {
 		i = 1
 	}
 	return sizes[i], sizes[i].holds(limits)
+}
+
+// room returns the memory that a job can use. A limit may be the whole size, as policies
+// written for the service give it, and then includes what the system needs.
+func (s size) room(limits capability.Limits) int64 {
+	return min(limits.MaxMemoryMB, s.memoryMB-spareMemoryMB)
 }
 
 func (s size) holds(limits capability.Limits) error {
@@ -65,7 +71,7 @@ func (s size) holds(limits capability.Limits) error {
 		key         string
 		asked, most int64
 	}{
-		{"max_memory_mb", limits.MaxMemoryMB, s.memoryMB - spareMemoryMB},
+		{"max_memory_mb", limits.MaxMemoryMB, s.memoryMB},
 		{"max_disk_mb", limits.MaxDiskMB, s.diskMB - spareDiskMB},
 	} {
 		if limit.asked > limit.most {

@@ -32,6 +32,7 @@ func TestASandboxHasASizeThatTheServiceDocuments(t *testing.T) {
 		"max_memory_mb: 1792":               "{1000m 2048Mi}",
 		"max_memory_mb: 1793":               "{2000m 4096Mi}",
 		"max_disk_mb: 30000":                "{2000m 4096Mi}",
+		"max_cpus: 1, max_memory_mb: 2048":  "{1000m 2048Mi}",
 		"max_cpus: 8":                       "{2000m 4096Mi}",
 		"max_cpus: 1.9":                     "{1000m 2048Mi}",
 		"max_cpus: 0.5":                     "{500m 1024Mi}",
@@ -46,15 +47,15 @@ func TestASandboxHasASizeThatTheServiceDocuments(t *testing.T) {
 
 func TestWhatTheServiceCannotEnforceIsRefusedByItsKey(t *testing.T) {
 	for file, key := range map[string]string{
-		"resource_limits: {max_cpus: 0.2}":               "resource_limits.max_cpus",
-		"resource_limits: {max_cpus: 0.25}":              "resource_limits.max_memory_mb",
-		"resource_limits: {max_memory_mb: 4096}":         "resource_limits.max_memory_mb",
-		"resource_limits: {max_disk_mb: 40000}":          "resource_limits.max_disk_mb",
-		"filesystem_config: {mode: read_write}":          "filesystem_config.mode",
-		"network_egress_rules: [{domain: example.test}]": "network_egress_rules[0].rate_limit_per_min",
-		rules("example.test", "api-*.example.test"):      "network_egress_rules[1].domain",
-		rules("192.0.2.1"):                               "network_egress_rules[0].domain",
-		rules("*") + "denied_hosts: [192.0.2.0/24]":      "denied_hosts",
+		"resource_limits: {max_cpus: 0.2}":                      "resource_limits.max_cpus",
+		"resource_limits: {max_cpus: 0.25, max_memory_mb: 513}": "resource_limits.max_memory_mb",
+		"resource_limits: {max_memory_mb: 4097}":                "resource_limits.max_memory_mb",
+		"resource_limits: {max_disk_mb: 40000}":                 "resource_limits.max_disk_mb",
+		"filesystem_config: {mode: read_write}":                 "filesystem_config.mode",
+		"network_egress_rules: [{domain: example.test}]":        "network_egress_rules[0].rate_limit_per_min",
+		rules("example.test", "api-*.example.test"):             "network_egress_rules[1].domain",
+		rules("192.0.2.1"):                                      "network_egress_rules[0].domain",
+		rules("*") + "denied_hosts: [192.0.2.0/24]":             "denied_hosts",
 	} {
 		_, err := requestFor(tiers.Spec{Capability: parse(t, file)}, DefaultDisk)
 		refuses(t, err, key)

@@ -49,7 +49,8 @@ func newSandbox(t *tier, spec tiers.Spec) *sandbox {
 	b := &sandbox{tier: t, claim: t.ledger.newClaim(), limits: spec.Capability.Limits, lasting: spec.Lasting, info: tiers.Info{
 		Workspace: workspace, Home: homeFolder, Temp: "/tmp", Kept: []string{workspace}, Enforcement: []string{"azure", "monitor"},
 	}}
-	if spec.Handover != nil {
+	size, _ := sizeFor(b.limits) // requestFor has refused what fits none
+	if b.limits.MaxMemoryMB = size.room(b.limits); spec.Handover != nil {
 		b.info.Grader = graderFolder
 	}
 	b.close = sync.OnceValue(func() error {
@@ -119,7 +120,11 @@ func (b *sandbox) Info() tiers.Info { return b.info }
 func (b *sandbox) Loopback() tiers.Loopback { return b.ports }
 
 // Usage makes no call. The keeper reports changes, and a figure can be ten seconds old.
-func (b *sandbox) Usage() (tiers.Usage, error) { return b.warden.last().usage(), b.session.Err() }
+func (b *sandbox) Usage() (tiers.Usage, error) {
+	usage := b.warden.last().usage()
+	usage.OutOfMemory = usage.PeakMemory > b.limits.MaxMemoryMB*mebibyte // which may be less than the job's limit
+	return usage, b.session.Err()
+}
 
 // Disk implements the method of tiers.Lasting.
 func (b *sandbox) Disk() (int64, error) {
