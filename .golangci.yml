@@ -29,29 +29,29 @@ linters:
           allow: [sbx/internal/input, sbx/internal/lazy]
           deny: [{pkg: sbx/, desc: a leaf imports no other part}]
         jobs:
-          files: ["**/jobs/**", "!$test"]
+          files: ["**/jobs/**", "**/internal/queue/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/internal/access, sbx/internal/imagefile, sbx/internal/input, sbx/internal/lazy, sbx/internal/snippet, sbx/internal/spool, sbx/jobs, sbx/telemetry]
+          allow: [sbx/capability, sbx/internal/access, sbx/internal/imagefile, sbx/internal/input, sbx/internal/lazy, sbx/internal/queue, sbx/internal/snippet, sbx/internal/spool, sbx/jobs, sbx/internal/telemetry]
           deny: [{pkg: sbx/, desc: jobs knows only capabilities}]
         tiers:
           files: ["**/tiers/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/internal/lazy, sbx/internal/packed, sbx/internal/testbed, sbx/tiers]
+          allow: [sbx/capability, sbx/internal/lazy, sbx/internal/packed, sbx/internal/testbed, sbx/internal/tiers]
           deny:
             - {pkg: sbx/, desc: tiers knows nothing of jobs or queues}
             - {pkg: github.com/nats-io, desc: tiers knows nothing of queues}
         worker:
           files: ["**/worker/**", "!$test"]
           deny:
-            - {pkg: sbx/scheduler, desc: the two roles meet only in the queue}
-            - {pkg: sbx/tiers/, desc: the worker knows only the contract}
-            - {pkg: github.com/nats-io, desc: JetStream is the business of jobs/queue}
+            - {pkg: sbx/internal/scheduler, desc: the two roles meet only in the queue}
+            - {pkg: sbx/internal/tiers/, desc: the worker knows only the contract}
+            - {pkg: github.com/nats-io, desc: JetStream is the business of internal/queue}
         scheduler:
           files: ["**/scheduler/**", "**/client/**", "!$test"]
           deny:
-            - {pkg: sbx/worker, desc: the two roles meet only in the queue}
-            - {pkg: sbx/tiers, desc: only workers touch sandboxes}
-            - {pkg: github.com/nats-io, desc: JetStream is the business of jobs/queue}
+            - {pkg: sbx/internal/worker, desc: the two roles meet only in the queue}
+            - {pkg: sbx/internal/tiers, desc: only workers touch sandboxes}
+            - {pkg: github.com/nats-io, desc: JetStream is the business of internal/queue}
   exclusions:
     rules:
       - {path: example_test\.go, linters: [errcheck], source: 'defer \w+\.Destroy'}

@@ -40,7 +40,7 @@ chaos:
 # Runs tests on cgroup v2, and on Firecracker if that is on PATH. See docs/architecture.md.
 USERS ?= root user
 RUN ?= TestConformance/(host|crun)
-PACKAGES ?= ./tiers/seccomp ./tiers/container ./tiers/gvisor
+PACKAGES ?= ./internal/tiers/seccomp ./internal/tiers/container ./internal/tiers/gvisor
 lab:
 	lab/run '$(USERS)' '$(RUN)' $(PACKAGES)
 

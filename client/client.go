@@ -22,7 +22,7 @@ import (
 
 	"sbx/internal/api"
 	"sbx/internal/input"
-	"sbx/telemetry"
+	"sbx/internal/telemetry"
 )
 
 const (

@@ -18,8 +18,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"sbx/internal/queue"
 	"sbx/jobs"
-	"sbx/jobs/queue"
 )
 
 var (

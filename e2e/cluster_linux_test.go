@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"sbx/internal/access"
-	"sbx/jobs/queue"
+	"sbx/internal/queue"
 )
 
 // natsServer builds the stock NATS server, at the version that sbx embeds.

@@ -30,6 +30,6 @@ lint-python: python-env
 	$(PYENV)/bin/ruff check --no-cache
 	$(PYENV)/bin/ruff format --no-cache --check
 	cd client/python && ../../$(PYENV)/bin/mypy --cache-dir ../../bin/mypy-cache
-	$(PYENV)/bin/mypy --strict --cache-dir bin/mypy-cache --python-version 3.10 tiers/hyperlight/bridge
-	$(PYENV)/bin/mypy --strict --cache-dir bin/mypy-cache tiers/azure/internal/keeper/python
+	$(PYENV)/bin/mypy --strict --cache-dir bin/mypy-cache --python-version 3.10 internal/tiers/hyperlight/bridge
+	$(PYENV)/bin/mypy --strict --cache-dir bin/mypy-cache internal/tiers/azure/internal/keeper/python
 	for folder in $(sort $(dir $(wildcard examples/*/*.py))); do $(PYENV)/bin/mypy --strict --cache-dir bin/mypy-cache $$folder || exit; done

@@ -13,10 +13,10 @@ import (
 
 	"sbx/capability"
 	"sbx/client"
+	"sbx/internal/queue"
+	"sbx/internal/tiers"
+	"sbx/internal/worker"
 	"sbx/jobs"
-	"sbx/jobs/queue"
-	"sbx/tiers"
-	"sbx/worker"
 )
 
 // playBroker runs a broker on a folder, which syncs each write if told "always", and leaves its URL there.

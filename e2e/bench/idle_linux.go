@@ -7,7 +7,7 @@ import (
 	"testing/fstest"
 
 	"sbx/capability"
-	"sbx/tiers"
+	"sbx/internal/tiers"
 )
 
 // idle is a tier, a sandbox and a process that do no work, which leaves the cost

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
-	"sbx/tiers"
+	"sbx/internal/tiers"
 )
 
 // Policy is the egress policy of a sandbox. With none, it can reach every host.

@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"sbx/capability"
-	"sbx/tiers"
+	"sbx/internal/tiers"
 )
 
 // The service's own bounds are not published. These make a client that counts on more fail.

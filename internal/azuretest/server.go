@@ -23,9 +23,9 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 
 	"sbx/internal/testbed"
-	"sbx/tiers"
-	"sbx/tiers/host"
-	"sbx/tiers/seccomp"
+	"sbx/internal/tiers"
+	"sbx/internal/tiers/host"
+	"sbx/internal/tiers/seccomp"
 )
 
 // What the fake knows.

@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"sbx/jobs/queue"
+	"sbx/internal/queue"
 )
 
 // Broker is a broker that lasts until its test ends.

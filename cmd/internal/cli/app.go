@@ -15,7 +15,7 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
-	"sbx/telemetry"
+	"sbx/internal/telemetry"
 )
 
 // app is what all commands share.

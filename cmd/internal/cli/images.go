@@ -14,8 +14,8 @@ import (
 	"sbx/cmd/internal/machine"
 	"sbx/internal/imagefile"
 	"sbx/internal/input"
-	"sbx/tiers"
-	"sbx/tiers/image"
+	"sbx/internal/tiers"
+	"sbx/internal/tiers/image"
 )
 
 // parseRegistry returns a registry's host as references to it have it.

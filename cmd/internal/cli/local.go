@@ -24,8 +24,8 @@ import (
 	"sbx/internal/api"
 	"sbx/internal/input"
 	"sbx/internal/lazy"
+	"sbx/internal/worker"
 	"sbx/jobs"
-	"sbx/worker"
 )
 
 // usualLinger is how long a worker in the background stays once it has nothing to do.

@@ -11,10 +11,10 @@ import (
 	"sbx/capability"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/input"
-	"sbx/tiers/azure"
-	"sbx/tiers/firecracker"
-	"sbx/tiers/host"
-	"sbx/tiers/hyperlight"
+	"sbx/internal/tiers/azure"
+	"sbx/internal/tiers/firecracker"
+	"sbx/internal/tiers/host"
+	"sbx/internal/tiers/hyperlight"
 )
 
 // machineFlags are the operator's say on the tiers.

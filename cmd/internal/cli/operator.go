@@ -19,8 +19,8 @@ import (
 	"sbx/internal/input"
 	"sbx/internal/provider"
 	"sbx/internal/tool"
+	"sbx/internal/worker"
 	"sbx/jobs"
-	"sbx/worker"
 )
 
 // mostSlots is far more than a machine can serve.

@@ -13,9 +13,9 @@ import (
 	"sbx/capability"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/input"
-	"sbx/tiers"
-	"sbx/tiers/firecracker"
-	"sbx/worker"
+	"sbx/internal/tiers"
+	"sbx/internal/tiers/firecracker"
+	"sbx/internal/worker"
 )
 
 // A preparation is one use of sbx prepare.

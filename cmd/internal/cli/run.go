@@ -20,10 +20,10 @@ import (
 	"sbx/cmd/internal/inbox"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/display"
+	"sbx/internal/telemetry"
+	"sbx/internal/tiers"
+	"sbx/internal/worker"
 	"sbx/jobs"
-	"sbx/telemetry"
-	"sbx/tiers"
-	"sbx/worker"
 )
 
 type runFlags struct {

@@ -14,8 +14,8 @@ import (
 	"sbx/cmd/internal/embedded"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/input"
+	"sbx/internal/worker"
 	"sbx/jobs"
-	"sbx/worker"
 )
 
 // refresh is how often the progress of a batch is read.

@@ -18,8 +18,8 @@ import (
 	"sbx/internal/access"
 	"sbx/internal/dashboard"
 	"sbx/internal/input"
-	"sbx/scheduler"
-	"sbx/worker"
+	"sbx/internal/scheduler"
+	"sbx/internal/worker"
 )
 
 const defaultListen = "127.0.0.1:7420"

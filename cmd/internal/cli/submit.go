@@ -16,9 +16,9 @@ import (
 	"sbx/capability"
 	"sbx/client"
 	"sbx/internal/input"
+	"sbx/internal/telemetry"
 	"sbx/jobs"
 	"sbx/jobs/batchfile"
-	"sbx/telemetry"
 )
 
 // A submission is one use of sbx submit.

@@ -7,9 +7,9 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"sbx/internal/queue"
+	"sbx/internal/telemetry"
 	"sbx/jobs"
-	"sbx/jobs/queue"
-	"sbx/telemetry"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	"sbx/cmd/internal/machine"
 	"sbx/internal/access"
 	"sbx/internal/input"
-	"sbx/jobs/queue"
-	"sbx/worker"
+	"sbx/internal/queue"
+	"sbx/internal/worker"
 )
 
 // brokerFlags name an operator's own broker.

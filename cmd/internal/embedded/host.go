@@ -8,7 +8,7 @@ import (
 	"sbx/cmd/internal/httpd"
 	"sbx/cmd/internal/inbox"
 	"sbx/cmd/internal/store"
-	"sbx/scheduler"
+	"sbx/internal/scheduler"
 )
 
 // host runs the broker, the scheduler and the API until ctx ends. The caller

@@ -21,7 +21,7 @@ import (
 	"sbx/client"
 	"sbx/cmd/internal/datadir"
 	"sbx/cmd/internal/store"
-	"sbx/jobs/queue"
+	"sbx/internal/queue"
 )
 
 // Member is one command's use of a data directory.

@@ -6,16 +6,16 @@ import (
 	"slices"
 
 	"sbx/capability"
-	"sbx/tiers"
-	"sbx/tiers/azure"
-	"sbx/tiers/container"
-	"sbx/tiers/firecracker"
-	"sbx/tiers/gvisor"
-	"sbx/tiers/host"
-	"sbx/tiers/hyperlight"
-	"sbx/tiers/landlock"
-	"sbx/tiers/process"
-	"sbx/tiers/seccomp"
+	"sbx/internal/tiers"
+	"sbx/internal/tiers/azure"
+	"sbx/internal/tiers/container"
+	"sbx/internal/tiers/firecracker"
+	"sbx/internal/tiers/gvisor"
+	"sbx/internal/tiers/host"
+	"sbx/internal/tiers/hyperlight"
+	"sbx/internal/tiers/landlock"
+	"sbx/internal/tiers/process"
+	"sbx/internal/tiers/seccomp"
 )
 
 // An opener is one way to get a tier.

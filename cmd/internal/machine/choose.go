@@ -6,10 +6,10 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
-	"sbx/tiers"
-	"sbx/tiers/gvisor"
-	"sbx/tiers/host"
-	"sbx/tiers/seccomp"
+	"sbx/internal/tiers"
+	"sbx/internal/tiers/gvisor"
+	"sbx/internal/tiers/host"
+	"sbx/internal/tiers/seccomp"
 )
 
 // Admit is Choose for a submitted job. It also refuses, ahead of the whole batch,

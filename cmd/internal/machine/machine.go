@@ -13,11 +13,11 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
-	"sbx/tiers"
-	"sbx/tiers/azure"
-	"sbx/tiers/firecracker"
-	"sbx/tiers/host"
-	"sbx/tiers/hyperlight"
+	"sbx/internal/tiers"
+	"sbx/internal/tiers/azure"
+	"sbx/internal/tiers/firecracker"
+	"sbx/internal/tiers/host"
+	"sbx/internal/tiers/hyperlight"
 )
 
 const processWarning = "the process tier has no isolation: a job can read, write and reach all that you can"

@@ -10,8 +10,8 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
-	"sbx/tiers/hyperlight"
-	"sbx/worker"
+	"sbx/internal/tiers/hyperlight"
+	"sbx/internal/worker"
 )
 
 // headStart is how long a worker waits for its stronger tiers, so that it seldom

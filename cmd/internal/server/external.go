@@ -10,8 +10,8 @@ import (
 	"sbx/cmd/internal/datadir"
 	"sbx/cmd/internal/inbox"
 	"sbx/internal/input"
-	"sbx/jobs/queue"
-	"sbx/scheduler"
+	"sbx/internal/queue"
+	"sbx/internal/scheduler"
 )
 
 // fullPercent is how much of an account's storage may be in use before new

@@ -11,8 +11,8 @@ import (
 	"sbx/cmd/internal/inbox"
 	"sbx/cmd/internal/store"
 	"sbx/internal/input"
-	"sbx/jobs/queue"
-	"sbx/scheduler"
+	"sbx/internal/queue"
+	"sbx/internal/scheduler"
 )
 
 const (

@@ -18,8 +18,8 @@ import (
 	"sbx/cmd/internal/httpd"
 	"sbx/internal/access"
 	"sbx/internal/input"
-	"sbx/jobs/queue"
-	"sbx/scheduler"
+	"sbx/internal/queue"
+	"sbx/internal/scheduler"
 )
 
 // AuthorityFile is where in the data directory the certificate of the generated

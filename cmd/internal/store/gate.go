@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"sbx/internal/access"
-	"sbx/jobs/queue"
+	"sbx/internal/queue"
 )
 
 // userPrefix starts the name of each connection that came with a token. The

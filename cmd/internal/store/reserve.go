@@ -10,7 +10,7 @@ import (
 	"github.com/shirou/gopsutil/v3/disk"
 
 	"sbx/internal/input"
-	"sbx/jobs/queue"
+	"sbx/internal/queue"
 )
 
 // The margin is a twentieth of the disk, within these bounds.

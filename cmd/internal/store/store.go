@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"sbx/cmd/internal/datadir"
-	"sbx/jobs/queue"
+	"sbx/internal/queue"
 )
 
 // Sync is how long a write may wait before it is synced to disk.

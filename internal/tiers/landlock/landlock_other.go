@@ -1,0 +1,16 @@
+//go:build !linux
+
+package landlock
+
+import (
+	"errors"
+
+	"sbx/internal/tiers"
+	"sbx/internal/tiers/host"
+)
+
+// New returns the tier, which needs Linux.
+func New(*host.Host) (tiers.Tier, error) { return nil, errors.New("it needs Linux") }
+
+// Remedy says what would make the tier work on this machine.
+func Remedy() string { return "run sbx on Linux, or in a Linux virtual machine" }

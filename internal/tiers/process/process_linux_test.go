@@ -1,0 +1,11 @@
+package process
+
+import (
+	"testing"
+
+	"sbx/internal/tiers/internal/conformance"
+)
+
+func TestConformance(t *testing.T) {
+	conformance.Run(t, conformance.Subject{Name: "process", New: New})
+}
