@@ -13,6 +13,10 @@ import (
 // job's shell text, which needs sh and the first word of each part. It does not
 // look for programs that those would start.
 func (c *Capability) CommandLine(line string, context map[string]any) (_ Verdict, facts map[string]any, _ error) {
+	if c.Tier == TierHyperlight {
+		verdict := Verdict{Allowed: true, Reason: "the hyperlight tier runs no command, so it is taken as a snippet's text"}
+		return verdict, ExecFacts("", line, "", "", context), nil
+	}
 	commands, err := splitLine(strings.TrimSpace(line))
 	if err != nil {
 		return Verdict{}, nil, err

@@ -41,6 +41,8 @@ print(tool("fetch_arxiv"), tool("hidden"))`)
 	contains(w, "the audit log", fmt.Sprint(w.audit("--sandbox", b.id, "--denied")), "other.test", "hidden", "no shelling out")
 	equal(w, "a timeout", b.result("--timeout", "1", "--code", "while True: pass").Status, jobs.Timeout)
 
+	equal(w, "what it takes to go on, in a snippet's figures", b.result("--code", "1").Usage.CPUSeconds < 1, true)
+
 	w.ok("cp", w.write("in.txt", "in"), b.id+":in.txt")
 	w.ok("exec", b.id, "--code", "n = 1; open('out.txt', 'w').write(open('in.txt').read() + 'out')")
 	w.ok("checkpoint", "save", b.id, "step-1")

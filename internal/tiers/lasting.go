@@ -28,6 +28,12 @@ type Lasting interface {
 	Dial(ctx context.Context, port uint16) (net.Conn, error)
 }
 
+// A Warmer is a Lasting sandbox that may have to start something again before its next command.
+type Warmer interface {
+	// Warm does that now, so that it is not in the command's time.
+	Warm(context.Context) error
+}
+
 // Exec is a command with a place, a user and perhaps a terminal of its own. If
 // reading its Stdin fails, it sees no end of that.
 type Exec struct {

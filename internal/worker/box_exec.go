@@ -105,6 +105,11 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 		}
 		spec.Args[len(spec.Args)-1] = path.Join(info.Workspace, name)
 	}
+	if cold, ok := y.sandbox.(tiers.Warmer); ok {
+		if err := cold.Warm(ctx); err != nil {
+			return err
+		}
+	}
 	e.trail.Note(startEvent(e.Job, o.user, map[string]any{"exec": e.Job.ID, "cwd": o.Dir, "as": o.User}))
 
 	before, full, begun := y.monitor.last(), y.monitor.disk.settled(), time.Now()

@@ -98,7 +98,7 @@ type capabilityFlags struct{ config, tier, image string }
 
 func (f *capabilityFlags) register(command *cobra.Command) {
 	command.Flags().StringVar(&f.config, "config", "", "capability `file`")
-	command.Flags().StringVar(&f.tier, "tier", "", "isolation `tier`, over any that a file names: firecracker, gvisor, container, seccomp, landlock, process or auto")
+	command.Flags().StringVar(&f.tier, "tier", "", "isolation `tier`, over any that a file names: firecracker, gvisor, container, seccomp, landlock, process, hyperlight, azure or auto")
 	command.Flags().StringVar(&f.image, "image", "", "OCI `image`, over any that a file names: a registry's reference, or the path of a layout or docker save archive")
 }
 

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"sbx/internal/tiers"
 )
@@ -99,8 +100,12 @@ func (p *bridge) hear() (m message, _ error) {
 	return m, json.Unmarshal(p.from.Bytes(), &m)
 }
 
-// order has the bridge do something other than run a snippet. It is ended if it cannot.
-func (p *bridge) order(ctx context.Context, op string) error {
+// order has the bridge do something other than run a snippet. It is ended if it cannot,
+// so no caller's cancellation reaches it.
+func (p *bridge) order(op string) error {
+	const patience = 10 * time.Minute
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
 	_ = p.tell(message{Op: op}) // then there is no answer either
 	return p.await(ctx)
 }

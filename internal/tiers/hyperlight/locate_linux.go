@@ -42,7 +42,7 @@ func (c *Config) locate(ctx context.Context, h *host.Host) error {
 		err = json.Unmarshal(output, &found)
 	}
 	if c.Python = found[0]; err != nil || found[1] == "" {
-		return unusable(errors.Join(fmt.Errorf("%s does not have the package hyperlight-sandbox", program), err), install)
+		return unusable(fmt.Errorf("%s is no Python that has the package hyperlight-sandbox", program), install)
 	}
 	if !isFile {
 		entries, _ := os.ReadDir(filepath.Join(found[2], "resources"))
@@ -54,8 +54,12 @@ func (c *Config) locate(ctx context.Context, h *host.Host) error {
 		}
 		return unusable(fmt.Errorf("%s has no package %q with a guest in it", program, module), install)
 	}
+	var info os.FileInfo
 	if c.Module, err = filepath.Abs(module); err == nil {
-		_, err = os.Stat(c.Module)
+		info, err = os.Stat(c.Module)
+	}
+	if err == nil && !info.Mode().IsRegular() {
+		err = errors.New(module + " is not a file")
 	}
 	if err != nil {
 		return unusable(err, "give --hyperlight-module a guest's .aot file, or a package such as python_guest")

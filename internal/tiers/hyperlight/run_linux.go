@@ -41,15 +41,19 @@ func (r *run) attend(cmd tiers.Command) {
 	if r.exit.Code = last.Code; err == nil && last.Crash == "" {
 		return
 	}
+	// The runtime's own words come first. A guest that aborts adds some that a job may have chosen.
+	cause, _, _ := strings.Cut(last.Crash, "Guest aborted")
 	r.err = r.bridge.end()
 	switch {
 	case errors.Is(err, errOutputClosed):
 		r.exit = bySignal(syscall.SIGPIPE)
 	case err != nil: // by a kill, or by what the job has made the runtime do
 		exit, lost := r.bridge.Wait()
-		if r.exit, r.err = exit, errors.Join(r.err, lost); exit.Code == 0 {
-			r.exit = bySignal(syscall.SIGKILL)
+		if r.exit, r.err = exit, errors.Join(r.err, lost); exit.Signal == 0 {
+			r.err = fmt.Errorf("%w: its bridge ended with code %d: %s", tiers.ErrLost, exit.Code, r.bridge.lastWords())
 		}
+	case strings.HasPrefix(cause, "Execution failed") && (strings.Contains(cause, "InternalError") || strings.Contains(cause, "FailEntry")): // the host's KVM
+		r.err = fmt.Errorf("%w: %s", tiers.ErrLost, brief(last.Crash))
 	case strings.Contains(last.Crash, "Out of physical memory"):
 		r.sandbox.ranOutOfMemory()
 		r.exit = bySignal(syscall.SIGKILL)

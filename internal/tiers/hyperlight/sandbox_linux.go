@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"path"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -72,6 +74,20 @@ func (b *sandbox) ready(ctx context.Context) (p *bridge, _ error) {
 	return p, err
 }
 
+// Warm implements tiers.Warmer.
+func (b *sandbox) Warm(ctx context.Context) error {
+	if b.live() != nil {
+		return nil
+	}
+	done, err := b.takeTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	_, err = b.ready(ctx)
+	return err
+}
+
 // chore keeps what work takes out of the job's figures. fresh says that the job has no memory before it.
 func (b *sandbox) chore(fresh bool, work func() error) error {
 	before, err := b.Sandbox.Usage()
@@ -126,7 +142,7 @@ func (b *sandbox) Exec(ctx context.Context, e tiers.Exec) (tiers.Tree, error) {
 		return nil, &tiers.Refusal{Reason: "the hyperlight tier runs only snippets", Hint: "give code and its language in place of a command"}
 	case e.Snippet.Language != b.tier.Guest:
 		return nil, &tiers.StartError{Program: e.Snippet.Language, Err: fs.ErrNotExist}
-	case e.Terminal != nil || e.Dir != "" || e.User != "" && e.User != "nobody":
+	case e.Terminal != nil || !slices.Contains([]string{".", "/workspace", "/output"}, path.Clean(e.Dir)) || e.User != "" && e.User != "nobody":
 		return nil, &tiers.Refusal{Reason: "a snippet on the hyperlight tier has no terminal, no other user and no other working folder", Hint: "leave that out, or use another tier"}
 	}
 	done, err := b.takeTurn(ctx)
@@ -144,9 +160,13 @@ func (b *sandbox) Exec(ctx context.Context, e tiers.Exec) (tiers.Tree, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.running = r
+	go r.attend(e.Command)
 	go func() {
 		defer done()
-		r.attend(e.Command)
+		select {
+		case <-r.exited:
+		case <-r.bridge.Exited(): // though its output may still wait for a reader
+		}
 	}()
 	return r, nil
 }

@@ -73,7 +73,7 @@ func (b *sandbox) keep(ctx context.Context, k *keepsake) error {
 	if err := errors.Join(b.Sandbox.Get(ctx, tiers.Place{Path: b.Info().Workspace}, file), file.Close()); err != nil {
 		return err
 	}
-	return k.bridge.order(ctx, "snapshot")
+	return k.bridge.order("snapshot")
 }
 
 // Rewind implements tiers.Rewinder.
@@ -89,7 +89,7 @@ func (b *sandbox) Rewind(ctx context.Context, sha256 string) (bool, error) {
 		return false, nil
 	}
 	err := b.chore(false, func() error {
-		if err := k.bridge.order(ctx, "restore"); err != nil || b.job.Filesystem.Mode == capability.NoFiles {
+		if err := k.bridge.order("restore"); err != nil || b.job.Filesystem.Mode == capability.NoFiles {
 			return err
 		}
 		return b.putBack(ctx, k)

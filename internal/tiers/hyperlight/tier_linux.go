@@ -94,7 +94,7 @@ func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, erro
 		err = b.unpack(ctx, spec.Checkpoint)
 	}
 	if err == nil { // so that the start of the machine is not in a job's time
-		_, err = b.ready(ctx)
+		err = b.Warm(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -127,6 +127,7 @@ func (t *tier) jail(ctx context.Context, spec tiers.Spec) (*native.Sandbox, erro
 		return nil, err
 	}
 	config.Confine, config.OneScript, config.Users = job.Apply, true, job.Users(true)
+	config.Info.Home, config.Info.Temp = config.Info.Workspace, config.Info.Workspace
 	config.Info.Enforcement = slices.Concat([]string{"kvm", "wasm"}, config.Info.Enforcement)
 	outer, err := native.New(config)
 	if err != nil {

@@ -19,7 +19,7 @@ from services import Services  # noqa: E402
 
 # The prelude of each guest, and the code that has it fetch a snippet and run that.
 PRELUDES = {
-    "python": ("prelude.py", "_sbx_run()"),
+    "python": ("prelude.py", "snippets.run()"),
     "javascript": ("prelude.js", "await globalThis.__sbxRun()"),
 }
 # The runtime ends a guest that sends 16 KiB at once, so messages pass in parts.
@@ -51,8 +51,8 @@ class Worker:
 class Door:
     """The guest's one host function."""
 
-    def __init__(self) -> None:
-        self.services: Services | None = None
+    def __init__(self, services: Services) -> None:
+        self.services = services
         self._request: list[str] = []
         self._size = 0
         self._answer, self._sent = "", 0
@@ -68,7 +68,7 @@ class Door:
         return {"part": self._answer[start : self._sent], "more": self._sent < len(self._answer)}
 
     def _serve(self) -> dict[str, Any]:
-        if self.services is None or self._size > LARGEST_REQUEST:
+        if self._size > LARGEST_REQUEST:
             return {"error": f"a request may have {LARGEST_REQUEST >> 20} MiB"}
         return self.services.answer("".join(self._request))
 
@@ -88,15 +88,16 @@ def run(machine: Sandbox, trigger: str, services: Services) -> dict[str, Any]:
     """A machine is of no more use after a crash."""
     try:
         result = machine.run(trigger)
-        crash = "" if services.exit_code is not None else result.stderr or "it gave no exit code"
-    except RuntimeError as error:
-        crash = str(error)
+        crash = "" if services.exit_code is not None else "it gave no exit code: " + result.stderr
+    except BaseException as error:  # which a panic of the runtime is
+        crash = str(error) or type(error).__name__
     return {"op": "exit", "code": services.exit_code or 0, "crash": crash}
 
 
 def main() -> None:
     language, module, memory_mb = sys.argv[1:]
-    worker, door, snapshot = Worker(), Door(), None
+    worker, snapshot = Worker(), None
+    door = Door(Services(worker.tell, worker.hear))
     try:
         machine = boot(language, module, memory_mb, door)
     except (RuntimeError, ImportError, OSError, ValueError) as error:
@@ -106,7 +107,7 @@ def main() -> None:
     while True:
         order = worker.hear()
         if order["op"] == "run":
-            door.services = Services(order, worker.tell, worker.hear)
+            door.services.expect(order)
             worker.tell(run(machine, PRELUDES[language][1], door.services))
             continue
         if order["op"] == "snapshot":
@@ -115,6 +116,7 @@ def main() -> None:
             snapshot = machine.snapshot()
         elif order["op"] == "restore":
             machine.restore(snapshot)
+            door.services.close_files()
         worker.tell({"op": "done"})
 
 

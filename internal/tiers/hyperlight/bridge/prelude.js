@@ -25,24 +25,37 @@ const fromHex = (hex) => Uint8Array.from({ length: hex.length / 2 }, (_, i) => p
 function readAll(next) {
   const decoder = new TextDecoder();
   let text = "";
-  for (let at = 0, hex; (hex = next(at)); at += hex.length / 2) text += decoder.decode(fromHex(hex), { stream: true });
+  for (let hex; (hex = next()); ) text += decoder.decode(fromHex(hex), { stream: true });
   return text + decoder.decode();
+}
+
+function withFile(path, write, use) {
+  const handle = ask("open", { path, mode: write ? "w" : "r", read: !write, write });
+  try {
+    return use(handle);
+  } finally {
+    ask("close", { handle });
+  }
 }
 
 function show(value) {
   if (value === null || typeof value !== "object" || value instanceof Error) return String(value);
   try {
-    return JSON.stringify(value);
+    return JSON.stringify(value, (_, part) => (part instanceof Map || part instanceof Set ? [...part] : part));
   } catch {
     return String(value);
   }
 }
 
-const printer = (stream) => (...values) => void ask("print", { stream, text: values.map(show).join(" ") + "\n" });
+// It is set once a snippet has exited. One that catches that runs on, unheard.
+let code = null;
+const writer = (stream) => (text) => code === null && ask("print", { stream, text: String(text) }) === null;
+const printer = (stream) => (...values) => void writer(stream)(values.map(show).join(" ") + "\n");
 
 let timers = [];
 let lastTimer = 0;
-const addTimer = (repeats) => (callback, delay = 0, ...values) => {
+const addTimer = (repeats) => (callback, wanted, ...values) => {
+  const delay = Number(wanted) || 0;
   timers.push({ id: ++lastTimer, due: Date.now() + delay, every: repeats ? delay : null, fire: () => callback(...values) });
   return lastTimer;
 };
@@ -67,11 +80,12 @@ async function runTimers(ended) {
 const given = {
   call_tool: (name, values = {}) => ask("tool", { name, arguments: values }),
   read_stdin: () => readAll(() => ask("input", {})),
-  read_file: (path) => readAll((at) => ask("read", { path, at, most: 64 << 10 })),
+  read_file: (path) => withFile(path, false, (handle) => readAll(() => ask("read", { handle, most: 64 << 10 }))),
   write_file(path, data) {
     const bytes = typeof data === "string" ? new TextEncoder().encode(data) : new Uint8Array(data);
-    ask("open", { path, mode: "w", write: true });
-    for (let at = 0; at < bytes.length; at += 64 << 10) ask("write", { path, at, data: toHex(bytes.subarray(at, at + (64 << 10))) });
+    withFile(path, true, (handle) => {
+      for (let at = 0; at < bytes.length; ) at += ask("write", { handle, data: toHex(bytes.subarray(at, at + (64 << 10))) });
+    });
   },
   async fetch(url, { method = "GET", headers = {}, body = null } = {}) {
     const got = ask("http", { method, url: String(url), headers, body });
@@ -89,27 +103,49 @@ Math.random = () => {
   return ((high >>> 5) * 2 ** 26 + (low >>> 6)) / 2 ** 53;
 };
 
+// The guest's monotonic clock stands still.
+const booted = Date.now();
+performance.now = () => Date.now() - booted;
+
+// The guest does not tell of a rejection that nothing handles. So a snippet that does not await at its
+// top level is taken to await its last expression, as in main().
+async function start(source) {
+  try {
+    new Function(`(class { static { ${source}\n} })`); // which allows neither await nor return
+  } catch {
+    return new AsyncFunction(source)();
+  }
+  return new Function("return eval(arguments[0])")(source);
+}
+
 globalThis.__sbxRun = async () => {
   const begun = ask("begin", {});
   const exited = Symbol("exit");
-  let code = null;
+  code = null;
   const fail = (error) => {
     if (error !== exited) printer(2)(error);
     code ??= 1;
   };
   timers = [];
   // The guest puts its own back before each run, in the very object that it finds as console.
-  Object.assign(globalThis, given, { console: { log: printer(1), info: printer(1), debug: printer(1), warn: printer(2), error: printer(2) } });
-  globalThis.process = { env: begun.env, exit(status = 0) { code ??= status; throw exited; } };
+  const assert = (holds, ...values) => (holds ? undefined : printer(2)("Assertion failed", ...values));
+  Object.assign(globalThis, given, { console: { log: printer(1), info: printer(1), debug: printer(1), warn: printer(2), error: printer(2), assert } });
+  const process = (globalThis.process = {
+    env: begun.env, stdout: { write: writer(1) }, stderr: { write: writer(2) },
+    exit(status) {
+      code ??= status ?? process.exitCode ?? 0;
+      throw exited;
+    },
+  });
   for (const name of begun.tools) globalThis[name] ??= (values) => given.call_tool(name, values);
   let finished = false;
   try {
-    new AsyncFunction(begun.code)().then(() => (finished = true), fail);
+    start(begun.code).then(() => (finished = true), fail);
     await runTimers(() => code !== null);
     for (let turn = 0; !finished && code === null && turn < 1000 * TURNS; turn += TURNS) await runTimers(() => code !== null);
     if (!finished && code === null) fail("the snippet awaits a promise that nothing will settle");
   } catch (error) {
     fail(error);
   }
-  ask("exit", { code: code ?? 0 });
+  ask("exit", { code: Number(code ?? process.exitCode ?? 0) | 0 });
 };

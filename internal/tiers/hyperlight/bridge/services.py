@@ -1,13 +1,15 @@
-"""What a guest may ask of its host during one snippet. No request is trusted.
+"""What a guest may ask of its host. No request is trusted.
 
 This process is in a sandbox too, whose network leads only to the worker's gateway.
 """
 
 import base64
 import errno
+import itertools
 import json
 import os
 import stat
+import sysconfig
 import time
 from collections.abc import Callable
 from typing import Any
@@ -15,19 +17,30 @@ from typing import Any
 Message = dict[str, Any]
 
 WORKSPACE = "/workspace"
+GUEST_MODULES = ("guest_run", "guest_files", "guest_cache")
 LARGEST_BODY = 16 << 20
 LARGEST_READ = 256 << 10
 OUTPUT_PART = 64 << 10
-OPEN_FLAGS = {"r": 0, "w": os.O_CREAT | os.O_TRUNC, "a": os.O_CREAT, "x": os.O_CREAT | os.O_EXCL}
+OPEN_FLAGS = {"r": 0, "w": os.O_CREAT | os.O_TRUNC, "a": os.O_CREAT | os.O_APPEND, "x": os.O_CREAT | os.O_EXCL}
 
 
 class Services:
     """Each method whose name starts with on_ serves the request of that name. Bytes pass as hex."""
 
-    def __init__(self, order: Message, tell: Callable[[Message], None], hear: Callable[[], Message]) -> None:
-        self._order, self._tell, self._hear = order, tell, hear
+    def __init__(self, tell: Callable[[Message], None], hear: Callable[[], Message]) -> None:
+        self._tell, self._hear = tell, hear
+        self._files: dict[int, int] = {}  # descriptors, by handles that are never used twice
+        self._handles = itertools.count()
+        self.expect({"snippet": "", "env": [], "tools": []})
+
+    def expect(self, order: Message) -> None:
+        self._order = order
         self._env: dict[str, str] = dict(entry.split("=", 1) for entry in order["env"])
         self.exit_code: int | None = None
+
+    def close_files(self) -> None:
+        for handle in list(self._files):
+            self.on_close(handle)
 
     def answer(self, request: str) -> Message:
         try:
@@ -38,9 +51,12 @@ class Services:
         except Exception as error:
             return {"error": str(error) or type(error).__name__}
 
+    def on_seed(self) -> str:
+        """Every guest starts from one image, random state included."""
+        return os.urandom(16).hex()
+
     def on_begin(self) -> Message:
-        seed = os.urandom(16).hex()  # every guest starts from one image, random state included
-        return {"code": self._order["snippet"], "env": self._env, "tools": self._order["tools"], "seed": seed}
+        return {"code": self._order["snippet"], "env": self._env, "tools": self._order["tools"]}
 
     def on_exit(self, code: int) -> None:
         self.exit_code = code & 0xFF
@@ -68,28 +84,51 @@ class Services:
             raise OSError(errno.EROFS, os.strerror(errno.EROFS))
         return os.path.join(WORKSPACE, rest)
 
-    def on_open(self, path: str, mode: str, write: bool) -> None:
-        flags = OPEN_FLAGS[mode] | (os.O_WRONLY if write else os.O_RDONLY)
+    def on_open(self, path: str, mode: str, read: bool, write: bool) -> int:
+        flags = OPEN_FLAGS[mode] | (os.O_RDWR if read and write else os.O_WRONLY if write else os.O_RDONLY)
         descriptor = os.open(self._path(path, write or mode != "r"), flags, 0o644)
-        is_folder = stat.S_ISDIR(os.fstat(descriptor).st_mode)
-        os.close(descriptor)
-        if is_folder:
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            os.close(descriptor)
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        handle = next(self._handles)
+        self._files[handle] = descriptor
+        return handle
 
-    def on_read(self, path: str, at: int, most: int) -> str:
-        with open(self._path(path, False), "rb") as file:
-            file.seek(at)
-            return file.read(max(0, min(most, LARGEST_READ))).hex()
+    def _descriptor(self, handle: int) -> int:
+        if handle not in self._files:
+            raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+        return self._files[handle]
 
-    def on_write(self, path: str, at: int | None, data: str) -> int:
-        """With no place it appends. Returns where the data ends."""
-        with open(self._path(path, True), "r+b") as file:
-            file.seek(at or 0, os.SEEK_END if at is None else os.SEEK_SET)
-            file.write(bytes.fromhex(data))
-            return file.tell()
+    def on_close(self, handle: int) -> None:
+        if handle in self._files:
+            os.close(self._files.pop(handle))
 
-    def on_truncate(self, path: str, size: int) -> None:
-        os.truncate(self._path(path, True), size)
+    def on_read(self, handle: int, most: int) -> str:
+        return os.read(self._descriptor(handle), max(0, min(most, LARGEST_READ))).hex()
+
+    def on_write(self, handle: int, data: str) -> int:
+        return os.write(self._descriptor(handle), bytes.fromhex(data))
+
+    def on_seek(self, handle: int, offset: int, whence: int) -> int:
+        return os.lseek(self._descriptor(handle), offset, whence)
+
+    def on_truncate(self, handle: int, size: int) -> None:
+        os.ftruncate(self._descriptor(handle), size)
+
+    def on_module(self, name: str) -> Message | None:
+        """Finds source in the workspace, or else in this Python's standard library."""
+        if not all(part.isidentifier() for part in name.split(".")):
+            return None
+        for folder in (
+            [os.path.dirname(__file__)] if name in GUEST_MODULES else [WORKSPACE, sysconfig.get_path("stdlib")]
+        ):
+            for end in ("/__init__.py", ".py"):
+                path = folder + "/" + name.replace(".", "/") + end
+                if os.path.isfile(path):
+                    with open(self._path(path, False) if folder == WORKSPACE else path, "rb") as file:
+                        source = file.read(LARGEST_BODY).decode("latin-1")
+                    return {"path": path, "package": end != ".py", "source": source}
+        return None
 
     def on_stat(self, path: str) -> list[float]:
         return list(os.stat(self._path(path, False)))
@@ -127,8 +166,10 @@ class Services:
         request = urllib.request.Request(url, None if body is None else body.encode(), headers, method=method)
         with opener.open(request) as response:
             content = response.read(LARGEST_BODY + 1)
-        if len(content) > LARGEST_BODY:
-            raise OSError(f"the response is larger than {LARGEST_BODY >> 20} MiB")
+            if len(content) > LARGEST_BODY:
+                raise OSError(f"the response is larger than {LARGEST_BODY >> 20} MiB")
+            if response.length:
+                raise OSError("the response was cut short")
         seen = {name.lower(): value for name, value in response.headers.items()}
         return {"status": response.status, "headers": seen, "body": content.decode(errors="replace")}
 

@@ -46,6 +46,39 @@ var snippetContract = cases{
 		}
 		b.raises("EOFError", "input()")
 	},
+	"everyday Python works": func(t *testing.T, s *Suite) {
+		b := s.snippets(t, "", true)
+		must(t, b.WriteFile(t.Context(), "pkg/__init__.py", 0o644, strings.NewReader("from .own import word")))
+		must(t, b.WriteFile(t.Context(), "pkg/own.py", 0o644, strings.NewReader("word = 'é'")))
+		for code, want := range map[string]string{
+			"import functools\n@functools.cache\ndef f(n): return n and f(n - 1) + 1\nprint(f(400), f(2), f.cache_info().hits)":                   "400 2 1",
+			"import functools\nf = functools.lru_cache(1)(abs)\nprint(f(-1), f(2), f(-1), tuple(f.cache_info()))":                                 "1 2 1 (0, 3, 1, 1)",
+			"import os, pkg; print(pkg.word, list(os.walk('pkg')), os.access('pkg/own.py', os.R_OK))":                                             "é [('pkg', [], ['__init__.py', 'own.py'])] True",
+			"import collections, string, datetime; print(collections.Counter('aab').most_common(1), string.digits[1], datetime.date(2020, 1, 2))": "[('a', 2)] 1 2020-01-02",
+			"import hashlib, base64; print(hashlib.sha256().hexdigest()[:6], hashlib.md5().hexdigest()[:6], base64.b64encode(b'a'))":              "e3b0c4 d41d8c b'YQ=='",
+			"import io, os, sys; os.write(1, b'raw '); sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print('tail')":                           "raw tail",
+			"import time; start = time.monotonic(); time.sleep(0.2); print(time.monotonic() - start >= 0.19)":                                     "True",
+			"import os; f = open('a', 'w'); f.write('kept'); os.rename('a', 'b'); f.close(); print(open('b').read()); os.remove('b')":             "kept",
+		} {
+			b.prints(want, code)
+		}
+		b.prints("", "import random; random.seed(1)")
+		b.prints("0.134", "print(round(random.random(), 3))")
+		b.raises("Odd", "import json; json.dumps = None\nclass Odd(Exception): __str__ = None\nraise Odd")
+	},
+	"a reader that has stalled holds up no later snippet": func(t *testing.T, s *Suite) {
+		b, flood := s.snippets(t, "", true), python(`while True: print("x")`)
+		unread, stdout := io.Pipe()
+		flood.Stdout, flood.Stderr = stdout, io.Discard
+		tree, err := b.as.Exec(t.Context(), tiers.Exec{Command: flood})
+		must(t, err)
+		_, err = unread.Read(make([]byte, 1))
+		must(t, errors.Join(err, tree.End()))
+		b.prints("next", `print("next")`)
+		must(t, unread.Close())
+		_, err = tree.Wait()
+		must(t, err)
+	},
 	"the environment is the one given": func(t *testing.T, s *Suite) {
 		b, cmd := s.snippets(t, "", false), python("import os; print(dict(os.environ))")
 		cmd.Env = []string{"A=b=c"}
