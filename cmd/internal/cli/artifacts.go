@@ -27,6 +27,8 @@ func (a *app) artifactsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "artifacts BATCH [JOB]",
 		Short: "List or save the files that jobs left",
+		Example: `  sbx artifacts hello
+  sbx artifacts hello negative --to out`,
 		Long: `List the files that jobs brought back, or save them with --to: as DIR/JOB/PATH, or as
 DIR/PATH for one job. Each sample after the first gets a folder of its own, JOB@N.` + batchHelp,
 		Args: arguments(1, 2),

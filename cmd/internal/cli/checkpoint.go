@@ -19,6 +19,8 @@ func (a *app) checkpointCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "checkpoint (save | restore | list | rm)",
 		Short: "Save the files of a persistent sandbox, and start again from them",
+		Example: `  sbx checkpoint save "$id" after-install
+  sbx checkpoint restore "$id" after-install`,
 		Long: `Save the files of a persistent sandbox in the store. Any worker can start a sandbox from
 them, and so can a job, with the key from.`,
 		Args: arguments(0, 0),

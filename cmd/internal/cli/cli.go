@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -101,8 +102,11 @@ func Main(args []string) int {
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:     "sbx",
-		Short:   "Run batches of untrusted jobs in sandboxes, with one honest result each",
+		Use:   "sbx",
+		Short: "Run batches of untrusted jobs in sandboxes, with one honest result each",
+		Example: `  sbx run -- python3 -c 'print("hello")'
+  sbx submit batch.yaml
+  sbx report batch`,
 		Version: version,
 		// Main reports errors, and knows by this whether the command line was at fault.
 		SilenceErrors: true, SilenceUsage: true,
@@ -128,6 +132,13 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	root.SetVersionTemplate("sbx {{.Version}}\n")
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Example = "  source <(sbx completion bash)"
+		for _, shell := range completion.Commands() {
+			shell.Example = "  sbx completion " + shell.Name() + " > sbx." + strings.Replace(shell.Name(), "powershell", "ps1", 1)
+		}
+	}
 	return root
 }
 

@@ -31,8 +31,10 @@ func (a *app) doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Say which tiers work on this machine, and how to fix the others",
-		Long:  "Run a test program in each tier, and say what it enforces or why it failed. The exit code is 1 if none works.",
-		Args:  arguments(0, 0),
+		Example: `  sbx doctor
+  sbx doctor --json --runtime runc`,
+		Long: "Run a test program in each tier, and say what it enforces or why it failed. The exit code is 1 if none works.",
+		Args: arguments(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.withMachine(f, func(m *machine.Machine) (err error) {
 				d := diagnosis{Tiers: m.Survey(command.Context())}

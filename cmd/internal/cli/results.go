@@ -21,8 +21,10 @@ func (a *app) resultsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "results BATCH [JOB]",
 		Short: "Print the results of a batch",
-		Long:  "Print the results that a batch has so far, in input order." + batchHelp,
-		Args:  arguments(1, 2),
+		Example: `  sbx results humaneval
+  sbx results humaneval --json > results.jsonl`,
+		Long: "Print the results that a batch has so far, in input order." + batchHelp,
+		Args: arguments(1, 2),
 		RunE: a.withBatch(func(ctx context.Context, c *client.Client, batch *jobs.Batch, job string) error {
 			a.warnIfUnfinished(batch)
 			if asJSON {
@@ -64,8 +66,10 @@ func (a *app) logsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "logs BATCH JOB",
 		Short: "Print a job's output",
-		Long:  "Print a job's stdout and stderr, byte for byte, each to the stream of that name. JOB is its id." + batchHelp,
-		Args:  arguments(2, 2),
+		Example: `  sbx logs humaneval 17
+  sbx logs humaneval 17 --follow`,
+		Long: "Print a job's stdout and stderr, byte for byte, each to the stream of that name. JOB is its id." + batchHelp,
+		Args: arguments(2, 2),
 	}
 	command.RunE = a.withBatch(func(ctx context.Context, c *client.Client, batch *jobs.Batch, job string) error {
 		ids, err := c.JobIDs(ctx, batch.ID, job)

@@ -27,6 +27,8 @@ func (a *app) retryCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "retry BATCH",
 		Short: "Run again the jobs of a batch that have no verdict",
+		Example: `  sbx retry humaneval
+  sbx retry humaneval --max-cost-usd 20`,
 		Long: `Run again the error, skipped and cancelled jobs of a finished batch. Their new results take
 the place of the old, and a verdict is never replaced. The exit code is that of sbx submit.` + batchHelp,
 		Args: arguments(1, 1),

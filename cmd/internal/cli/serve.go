@@ -186,8 +186,9 @@ func (a *app) schedulerCommand() *cobra.Command {
 	var broker brokerFlags
 	var replicas int
 	command := &cobra.Command{
-		Use:   "scheduler --nats URL",
-		Short: "Run a scheduler and the API on a NATS cluster of your own",
+		Use:     "scheduler --nats URL",
+		Short:   "Run a scheduler and the API on a NATS cluster of your own",
+		Example: `  sbx scheduler --nats tls://nats.example.com:4222 --nats-creds scheduler.creds --listen :7420`,
 		Long: `Run a scheduler and the API on a NATS server or cluster of your own. Any number may run, and
 each serves the whole API. Commands on the same data directory use it at once.`,
 		Args: arguments(0, 0), Annotations: daemon,

@@ -22,8 +22,10 @@ func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status [BATCH]",
 		Short: "Show one batch, or list all",
-		Long:  "Show how far one batch has got, or list all batches, newest first." + batchHelp,
-		Args:  arguments(0, 1),
+		Example: `  sbx status
+  sbx status humaneval --json`,
+		Long: "Show how far one batch has got, or list all batches, newest first." + batchHelp,
+		Args: arguments(0, 1),
 		RunE: a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 			if len(args) == 0 {
 				return listBatches(ctx, c, asJSON)

@@ -15,8 +15,10 @@ func (a *app) cancelCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "cancel BATCH [JOB]",
 		Short: "Cancel a batch, or one job",
-		Long:  "Cancel the queued and running jobs of a batch, or all samples of one job. Results so far are kept." + batchHelp,
-		Args:  arguments(1, 2),
+		Example: `  sbx cancel humaneval
+  sbx cancel humaneval 17`,
+		Long: "Cancel the queued and running jobs of a batch, or all samples of one job. Results so far are kept." + batchHelp,
+		Args: arguments(1, 2),
 		RunE: a.withBatch(func(ctx context.Context, c *client.Client, batch *jobs.Batch, job string) error {
 			n, err := c.Cancel(ctx, batch.ID, job)
 			if err == nil {
@@ -32,8 +34,10 @@ func (a *app) rmCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rm BATCH...",
 		Short: "Delete batches with their results, logs and artifacts",
-		Long:  "Delete finished batches with their results, logs and artifacts. This cannot be undone." + batchHelp,
-		Args:  arguments(1, math.MaxInt),
+		Example: `  sbx rm hello limits
+  sbx rm --force humaneval`,
+		Long: "Delete finished batches with their results, logs and artifacts. This cannot be undone." + batchHelp,
+		Args: arguments(1, math.MaxInt),
 		RunE: a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 			// All names first: once a run is gone, its name stands for the one before.
 			var batches []*jobs.Batch

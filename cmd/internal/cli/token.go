@@ -22,6 +22,9 @@ func (a *app) tokenCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "token (worker | user | usage | list | revoke)",
 		Short: "Issue, list and revoke the tokens of a server",
+		Example: `  sbx token worker gpu-1
+  sbx token user ada
+  sbx token revoke ada`,
 		Long: `Issue, list and revoke the tokens of a server. Run it on the server's machine, as its user
 and with its data directory. A token is shown once. Several may have the same name, and
 are revoked together.`,
@@ -31,12 +34,13 @@ are revoked together.`,
 		Run: func(*cobra.Command, []string) {}, // so that Args is asked
 	}
 	command.AddCommand(
-		a.issueCommand(access.Worker, "worker [NAME]", "Print a token for sbx worker --join", 0),
-		a.issueCommand(access.User, "user NAME", "Print a token for --token and the HTTP API", 1),
-		a.issueCommand(access.Usage, "usage [NAME]", "Print a NATS URL with a credential that can only publish and listen on usage.*", 0),
+		a.issueCommand(access.Worker, "worker [NAME]", "Print a token for sbx worker --join", "gpu-1", 0),
+		a.issueCommand(access.User, "user NAME", "Print a token for --token and the HTTP API", "ada", 1),
+		a.issueCommand(access.Usage, "usage [NAME]", "Print a NATS URL with a credential that can only publish and listen on usage.*", "billing", 0),
 		a.listTokensCommand(),
 		&cobra.Command{
 			Use: "revoke NAME", Short: "Revoke every token that has a name, and cut off its workers", Args: arguments(1, 1),
+			Example: `  sbx token revoke ada`,
 			RunE: a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 				n, err := c.RevokeTokens(ctx, args[0])
 				if err == nil {
@@ -48,10 +52,10 @@ are revoked together.`,
 	return command
 }
 
-func (a *app) issueCommand(role access.Role, use, short string, leastArguments int) *cobra.Command {
+func (a *app) issueCommand(role access.Role, use, short, example string, leastArguments int) *cobra.Command {
 	var link bool
 	command := &cobra.Command{
-		Use: use, Short: short, Args: arguments(leastArguments, 1),
+		Use: use, Short: short, Example: "  sbx token " + string(role) + " " + example, Args: arguments(leastArguments, 1),
 		RunE: a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 			name := cmp.Or(append(args, string(role))...)
 			token, addresses, err := c.IssueToken(ctx, string(role), name)
@@ -88,6 +92,7 @@ func (a *app) listTokensCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use: "list", Short: "List the names of the valid tokens", Args: arguments(0, 0),
+		Example: `  sbx token list --json`,
 		RunE: a.asClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			tokens, err := c.Tokens(ctx)
 			if err != nil || asJSON {

@@ -33,8 +33,10 @@ func (a *app) usageCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "usage [BATCH]",
 		Short: "Show tokens and cost, by batch, model or job",
-		Long:  "Show the tokens and cost of each batch, or those of one batch by model or by job." + batchHelp,
-		Args:  arguments(0, 1),
+		Example: `  sbx usage
+  sbx usage humaneval --by model`,
+		Long: "Show the tokens and cost of each batch, or those of one batch by model or by job." + batchHelp,
+		Args: arguments(0, 1),
 		PreRunE: func(_ *cobra.Command, args []string) error {
 			by = cmp.Or(strings.ToLower(by), []string{"batch", "model"}[len(args)])
 			if !slices.Contains([]string{"batch", "model", "job"}, by) {

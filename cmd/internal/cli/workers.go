@@ -18,9 +18,10 @@ import (
 func (a *app) workersCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
-		Use:   "workers",
-		Short: "List the live workers and what they offer",
-		Args:  arguments(0, 0),
+		Use:     "workers",
+		Short:   "List the live workers and what they offer",
+		Example: `  sbx workers --json`,
+		Args:    arguments(0, 0),
 		RunE: a.asClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			workers, err := c.Workers(ctx)
 			switch {
