@@ -26,7 +26,7 @@ print(json.dumps([sys.executable, folder("hyperlight_sandbox"), folder(sys.argv[
 // files. A shim could not run in the jail.
 func (c *Config) locate(ctx context.Context, h *host.Host) error {
 	name, module := cmp.Or(c.Python, "python3"), cmp.Or(c.Module, c.Guest+"_guest")
-	install := fmt.Sprintf("python3 -m venv DIR && DIR/bin/pip install 'hyperlight-sandbox[wasm,%s_guest]', then give --hyperlight-python DIR/bin/python", c.Guest)
+	install := fmt.Sprintf("python3 -m venv DIR && DIR/bin/pip install 'hyperlight-sandbox[wasm,%s-guest]', then give --hyperlight-python DIR/bin/python", c.Guest)
 	program := h.Find(name)
 	if program == "" {
 		return unusable(fmt.Errorf("there is no program %s", name), install)
