@@ -61,25 +61,11 @@ func (p *auditPages) add(e jobs.Event) int {
 }
 
 func (q *Queue) putPages(ctx context.Context, pages []*auditPage) error {
-	id := rand.Text()
-	return q.do(ctx, func(ctx context.Context) (err error) {
-		acks := make([]jetstream.PubAckFuture, len(pages))
-		for i, page := range pages { // the id keeps a second try from storing one twice
-			if acks[i], err = q.js.PublishAsync(page.subject, page.lines, jetstream.WithMsgID(id+strconv.Itoa(i))); err != nil {
-				return err
-			}
-		}
-		for _, ack := range acks {
-			select {
-			case <-ack.Ok():
-			case err := <-ack.Err():
-				return err
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-		return nil
-	})
+	id, msgs := rand.Text(), make([]*nats.Msg, len(pages))
+	for i, page := range pages { // the id keeps a second try from storing one twice
+		msgs[i] = &nats.Msg{Subject: page.subject, Header: nats.Header{jetstream.MsgIDHeader: {id + strconv.Itoa(i)}}, Data: page.lines}
+	}
+	return q.publishAll(ctx, msgs)
 }
 
 // PutEvents returns once they are in the audit log.

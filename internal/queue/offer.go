@@ -40,30 +40,15 @@ func (q *Queue) Publish(ctx context.Context, batch *Batch, offers []Offer) error
 	}
 	defer q.wake(batch.ID)
 	subjects := batch.mark().subjects()
-	return q.do(ctx, func(ctx context.Context) (err error) {
-		acks := make([]jetstream.PubAckFuture, len(offers))
-		for i, offer := range offers {
-			msg := &nats.Msg{Subject: fmt.Sprint(subjects, offer.Class, ".", offer.Index), Data: offer.inline}
-			if offer.TraceParent != "" {
-				msg.Header = nats.Header{telemetry.Header: {offer.TraceParent}}
-			}
-			if acks[i], err = q.js.PublishMsgAsync(msg, jetstream.WithExpectLastSequencePerSubject(0)); err != nil {
-				return err
-			}
+	msgs := make([]*nats.Msg, len(offers))
+	for i, offer := range offers {
+		header := nats.Header{jetstream.ExpectedLastSubjSeqHeader: {"0"}}
+		if offer.TraceParent != "" {
+			header.Set(telemetry.Header, offer.TraceParent)
 		}
-		for _, ack := range acks {
-			select {
-			case <-ack.Ok():
-			case err := <-ack.Err():
-				if !isConflict(err) {
-					return err
-				}
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-		return nil
-	})
+		msgs[i] = &nats.Msg{Subject: fmt.Sprint(subjects, offer.Class, ".", offer.Index), Header: header, Data: offer.inline}
+	}
+	return q.publishAll(ctx, msgs)
 }
 
 const subjectWake = "sbx.wake" // carries a batch's id

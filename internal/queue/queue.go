@@ -48,10 +48,12 @@ const (
 
 // JetStream error codes that its client does not name.
 const (
-	codeNoAccountRoom jetstream.ErrorCode = 10002
-	codeNoResources   jetstream.ErrorCode = 10023
-	codeStreamOffline jetstream.ErrorCode = 10118
-	codeWriteInFlight jetstream.ErrorCode = 10164
+	codeNoAccountRoom   jetstream.ErrorCode = 10002
+	codeNoResources     jetstream.ErrorCode = 10023
+	codeStreamOffline   jetstream.ErrorCode = 10118
+	codeConsumerOffline jetstream.ErrorCode = 10119
+	codeSameIDInFlight  jetstream.ErrorCode = 10158
+	codeWriteInFlight   jetstream.ErrorCode = 10164
 )
 
 // Role is what a connection is for.
@@ -179,12 +181,13 @@ func (q *Queue) once(ctx context.Context, try func(context.Context) error) error
 // transient tells the lack of an answer from an answer that is an error.
 func transient(err error) bool {
 	if answer := (*jetstream.APIError)(nil); errors.As(err, &answer) {
-		// A cluster has many ways to say that it is electing a leader or catching up.
-		return answer.Code == http.StatusServiceUnavailable || answer.ErrorCode == codeWriteInFlight || answer.ErrorCode == codeStreamOffline
+		// A broker has many ways to say that it is electing a leader, catching up or overloaded.
+		return answer.Code == http.StatusServiceUnavailable || answer.Code == http.StatusTooManyRequests ||
+			slices.Contains([]jetstream.ErrorCode{codeWriteInFlight, codeSameIDInFlight, codeStreamOffline, codeConsumerOffline}, answer.ErrorCode)
 	}
 	return isAny(err, context.Canceled, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders,
 		nats.ErrDisconnected, nats.ErrConnectionReconnecting, nats.ErrReconnectBufExceeded, nats.ErrHeadersNotSupported,
-		jetstream.ErrNoStreamResponse, jetstream.ErrAsyncPublishTimeout, jetstream.ErrServerShutdown) || broken(err)
+		jetstream.ErrNoStreamResponse, jetstream.ErrAsyncPublishTimeout, jetstream.ErrTooManyStalledMsgs, jetstream.ErrServerShutdown) || broken(err)
 }
 
 // broken reports a write to a connection whose loss the client has yet to notice.

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -61,6 +63,41 @@ func (q *Queue) append(ctx context.Context, stream, subject string, data []byte,
 		err = ErrConflict
 	}
 	return 0, err
+}
+
+// mostUnanswered keeps a burst within what the client and the broker's queue will hold.
+const mostUnanswered = 256
+
+// publishAll stores messages whose headers make them safe to repeat. A conflict
+// means that one is there already.
+func (q *Queue) publishAll(ctx context.Context, msgs []*nats.Msg) error {
+	for left := range slices.Chunk(msgs, mostUnanswered) {
+		err := q.do(ctx, func(ctx context.Context) (err error) {
+			acks := make([]jetstream.PubAckFuture, len(left))
+			for i, msg := range left {
+				if acks[i], err = q.js.PublishMsgAsync(msg, jetstream.WithRetryAttempts(0)); err != nil {
+					return err
+				}
+			}
+			for _, ack := range acks {
+				select {
+				case <-ack.Ok():
+				case err := <-ack.Err():
+					if !isConflict(err) {
+						return err
+					}
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+				left = left[1:] // so that each try gets further
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (q *Queue) purge(ctx context.Context, name, subject string) error {
