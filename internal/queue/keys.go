@@ -48,7 +48,7 @@ func entries[T any](ctx context.Context, q *Queue, t table, pattern string) iter
 	return func(yield func(entry[T], error) bool) {
 		for next := uint64(1); ; {
 			var e entry[T]
-			msg, err := q.next(ctx, t.stream, t.prefix+pattern, next)
+			msg, err := q.surelyNext(ctx, t.stream, t.prefix+pattern, next)
 			if errors.Is(err, ErrNotFound) {
 				return
 			} else if err == nil {

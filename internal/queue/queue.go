@@ -185,7 +185,7 @@ func transient(err error) bool {
 		return answer.Code == http.StatusServiceUnavailable || answer.Code == http.StatusTooManyRequests ||
 			slices.Contains([]jetstream.ErrorCode{codeWriteInFlight, codeSameIDInFlight, codeStreamOffline, codeConsumerOffline}, answer.ErrorCode)
 	}
-	return isAny(err, context.Canceled, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders,
+	return isAny(err, errUnread, context.Canceled, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders,
 		nats.ErrDisconnected, nats.ErrConnectionReconnecting, nats.ErrReconnectBufExceeded, nats.ErrHeadersNotSupported,
 		jetstream.ErrNoStreamResponse, jetstream.ErrAsyncPublishTimeout, jetstream.ErrTooManyStalledMsgs, jetstream.ErrServerShutdown) || broken(err)
 }

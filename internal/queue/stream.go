@@ -31,13 +31,30 @@ func (q *Queue) withStream(ctx context.Context, name string, try func(context.Co
 // last returns the last message on a subject, or ErrNotFound.
 func (q *Queue) last(ctx context.Context, name, subject string) (msg *jetstream.RawStreamMsg, err error) {
 	err = q.withStream(ctx, name, func(ctx context.Context, stream jetstream.Stream) error {
-		msg, err = stream.GetLastMsgForSubject(ctx, subject)
+		msg, err = lastIn(ctx, stream, subject)
 		return err
 	})
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, ErrNotFound
-	}
 	return msg, err
+}
+
+// errUnread means that the broker has a message and did not give it.
+var errUnread = errors.New("the broker cannot read a message that it has")
+
+// lastIn is one try at last. The broker says that there is no message whenever it
+// fails to read one, as when it is out of descriptors, and what is taken for gone
+// gets erased. Its count of a subject's messages needs no file.
+func lastIn(ctx context.Context, stream jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
+	msg, err := stream.GetLastMsgForSubject(ctx, subject)
+	if !errors.Is(err, jetstream.ErrMsgNotFound) {
+		return msg, err
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(subject))
+	if err != nil {
+		return nil, err
+	} else if len(info.State.Subjects) > 0 { // or it was written meanwhile
+		return nil, errUnread
+	}
+	return nil, ErrNotFound
 }
 
 // append writes data to a subject whose last message is the one numbered after,
@@ -104,6 +121,22 @@ func (q *Queue) purge(ctx context.Context, name, subject string) error {
 	return q.withStream(ctx, name, func(ctx context.Context, stream jetstream.Stream) error {
 		return stream.Purge(ctx, jetstream.WithPurgeSubject(subject))
 	})
+}
+
+// surelyNext is next for a reader that must not take a failure for the end.
+func (q *Queue) surelyNext(ctx context.Context, name, subject string, from uint64) (msg *jetstream.RawStreamMsg, err error) {
+	err = q.withStream(ctx, name, func(ctx context.Context, stream jetstream.Stream) error {
+		if msg, err = stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject)); !errors.Is(err, jetstream.ErrMsgNotFound) {
+			return err
+		}
+		if last, err := lastIn(ctx, stream, subject); err != nil {
+			return err
+		} else if last.Sequence >= from {
+			return errUnread
+		}
+		return ErrNotFound
+	})
+	return msg, err
 }
 
 // next returns the first message on a subject from a number on, or ErrNotFound.
