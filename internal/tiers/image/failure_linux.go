@@ -40,7 +40,8 @@ func failure(reference string, err error) error {
 		f.Lasting, f.Err = false, errors.New("the registry still limits the worker's requests (429)")
 		f.Hint = "log in on the worker for a higher limit, or use sbx retry later"
 	default:
-		f.Lasting, f.Hint = answer.StatusCode < http.StatusInternalServerError, "use sbx retry once the registry works"
+		f.Lasting = answer.StatusCode < http.StatusInternalServerError && answer.StatusCode != http.StatusRequestTimeout
+		f.Hint = "use sbx retry once the registry works"
 	}
 	return f
 }

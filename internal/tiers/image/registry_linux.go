@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -24,6 +25,8 @@ const (
 	// A request that is turned away as one too many is made so often, with pauses that double.
 	mostTries                = 7
 	firstPause, longestPause = time.Second, time.Minute
+	// The registry's client follows redirects without end.
+	mostRedirects = 10
 )
 
 // A registry is the source of the images of one repository.
@@ -115,6 +118,11 @@ func (w *watched) Read(p []byte) (int, error) {
 type patient struct{ direct, proxied *http.Transport }
 
 func (p patient) RoundTrip(r *http.Request) (*http.Response, error) {
+	for hops, from := 1, r.Response; from != nil; hops, from = hops+1, from.Request.Response {
+		if hops > mostRedirects {
+			return nil, fmt.Errorf("more than %d redirects", mostRedirects)
+		}
+	}
 	through := p.direct
 	if proxy, _ := http.ProxyFromEnvironment(r); proxy != nil {
 		through = p.proxied

@@ -10,11 +10,13 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/klauspost/compress/zstd"
@@ -123,5 +125,27 @@ func TestARegistryThatKeepsLimitingIsGivenUpForNow(t *testing.T) {
 	checkFailure(t, registry.Host+"/task:1", "(429)", false)
 	if got := registry.Count("/manifests/"); got != mostTries {
 		t.Errorf("it asked %d times", got)
+	}
+}
+
+func TestRedirectsInACircleEndAPull(t *testing.T) {
+	registry := testbed.NewRegistry(t)
+	reference := registry.Push("task:1", saying(t, "never"))
+	var redirects atomic.Int32
+	registry.Gate(func(w http.ResponseWriter, r *http.Request) bool {
+		if !strings.Contains(r.URL.Path, "/blobs/") || redirects.Add(1) > 100 {
+			return true
+		}
+		http.Redirect(w, r, r.URL.Path, http.StatusTemporaryRedirect)
+		return false
+	})
+	checkFailure(t, reference, "more than 10 redirects", false)
+}
+
+func TestARegistrysTimeOutMayPass(t *testing.T) {
+	for status, lasting := range map[int]bool{http.StatusRequestTimeout: false, http.StatusBadGateway: false, http.StatusBadRequest: true} {
+		if f := (*tiers.PullError)(nil); !errors.As(failure("task:1", &transport.Error{StatusCode: status}), &f) || f.Lasting != lasting {
+			t.Errorf("%d: got %#v", status, f)
+		}
 	}
 }
