@@ -11,6 +11,10 @@ import (
 	"sbx/internal/tiers/internal/oci"
 )
 
+// noKeyring lifts a bound on sandboxes: all of them count against one user's quota
+// of keys, which is 200 by default. A job's filter refuses every call on keys.
+const noKeyring = "--no-new-keyring"
+
 // New returns the tier on a runtime, given by its path or its name on the operator's PATH.
 func New(h *host.Host, runtime string) (tiers.Tier, error) {
 	program := h.Find(runtime)
@@ -24,9 +28,9 @@ func New(h *host.Host, runtime string) (tiers.Tier, error) {
 		r.OwnKernel, r.Devices = true, []string{"/dev/kvm", "/dev/vhost-vsock"}
 		r.Folders = []string{"/opt/kata", "/etc/kata-containers"}
 	case strings.Contains(r.Name, "crun"):
-		flags = []string{"--cgroup-manager=disabled"}
+		flags, r.RunFlags = []string{"--cgroup-manager=disabled"}, []string{noKeyring}
 	case strings.Contains(r.Name, "runc"):
-		flags = []string{"--rootless=true"}
+		flags, r.RunFlags = []string{"--rootless=true"}, []string{noKeyring}
 	}
 	r.Flags = func(bool) []string { return flags }
 	return oci.New(h, r)

@@ -41,3 +41,13 @@ func TestTheRuntimeHasNoMountOfOtherJobsOrOfTheHostsProcesses(t *testing.T) {
 		t.Error("found no runtime")
 	}
 }
+
+func TestASandboxTakesNoKeyFromTheKernelsQuota(t *testing.T) {
+	for _, runtime := range []string{"runc", "crun"} {
+		t.Run(runtime, func(t *testing.T) {
+			open := func(h *host.Host) (tiers.Tier, error) { return New(h, runtime) }
+			s := conformance.Open(t, conformance.Subject{Name: "container", New: open, Program: runtime}, conformance.Setting{})
+			s.Create(t, "", nil).Want("", `cat /proc/keys 2>/dev/null | grep -E 'keyring +(_ses\.)?sandbox:' || true`)
+		})
+	}
+}

@@ -55,7 +55,9 @@ type Runtime struct {
 	Folders, Devices []string
 	// Flags go before its command, given whether the worker has only its own id.
 	Flags func(oneID bool) []string
-	// CoveredFlags, unless nil, go before those for a job that is jail.Confinement.Covered.
+	// RunFlags go after it.
+	RunFlags []string
+	// CoveredFlags, unless nil, go before all for a job that is jail.Confinement.Covered.
 	CoveredFlags func() []string
 	// OwnKernel says that jobs do not run on the host's kernel.
 	OwnKernel bool
@@ -185,7 +187,7 @@ func (t *tier) run(ctx context.Context, outer *native.Sandbox, inside *setup) (*
 		return nil, ours, errors.Join(err, outer.Close())
 	}
 	defer theirs.Close() //nolint:errcheck // the runtime has copies
-	args := slices.Concat([]string{path.Join(programFolder, t.Runtime.Name), "--root", jail.StateFolder}, t.Flags(inside.Job.OneID), []string{"run"})
+	args := slices.Concat([]string{path.Join(programFolder, t.Runtime.Name), "--root", jail.StateFolder}, t.Flags(inside.Job.OneID), []string{"run"}, t.RunFlags)
 	if inside.Job.Covered && t.CoveredFlags != nil {
 		args = slices.Insert(args, 1, t.CoveredFlags()...)
 	}
