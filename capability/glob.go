@@ -1,6 +1,7 @@
 package capability
 
 import (
+	"fmt"
 	"path"
 	"regexp"
 	"strconv"
@@ -21,6 +22,9 @@ func match(pattern, text string) bool {
 }
 
 var globPart = lazy.Regexp(`(?s)\[!\]?[^\]]*\]|\[\]?[^\]]*\]|.`)
+
+// mostGlobBytes is the length of Linux's longest path.
+const mostGlobBytes = 4096
 
 func compileGlob(pattern string) (*regexp.Regexp, error) {
 	return regexp.Compile(`(?s)^` + globPart().ReplaceAllStringFunc(pattern, func(part string) string {
@@ -57,6 +61,9 @@ var (
 
 // globFault says why a glob cannot match the clean paths that it is meant for.
 func globFault(pattern string) (why, hint string) {
+	if len(pattern) > mostGlobBytes {
+		return fmt.Sprintf("it is longer than %d bytes", mostGlobBytes), "give each name an entry of its own"
+	}
 	_, err := globs.get(pattern)
 	switch {
 	case err != nil:

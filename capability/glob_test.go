@@ -29,7 +29,7 @@ func TestAGlobThatCouldMatchNothingIsAnError(t *testing.T) {
 			[]string{".ssh", "./secrets/", "/a b/*", "*~", "**/.env", "..a"},
 		},
 		"process_config: {denied_commands: [%q]}":  {[]string{"rm -rf", "~/bin/a", "[z-a]", "/bin/"}, []string{"mkfs*", "/usr/bin/*", "[", "g++"}},
-		"process_config: {allowed_commands: [%q]}": {[]string{"git *", "./run.sh"}, []string{"python3.1?"}},
+		"process_config: {allowed_commands: [%q]}": {[]string{"git *", "./run.sh", strings.Repeat("a", 4097)}, []string{"python3.1?", strings.Repeat("a", 4096)}},
 	} {
 		for _, pattern := range c.dead {
 			_, err := Parse("cap.yaml", fmt.Appendf(nil, section, pattern))

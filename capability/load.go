@@ -71,6 +71,9 @@ func typeName(v *input.Value) string {
 // Sections merge key by key, and a list replaces the one below it. The mapping
 // may be a policy document, which stands for the keys that it maps to.
 func (c *Capability) Merge(v *input.Value) (*Capability, error) {
+	if err := v.CheckSettingsSize(); err != nil {
+		return nil, input.WithPrefix(invalidPrefix, err)
+	}
 	merged, read := c.clone(), (*Capability).read
 	if isPolicy(v) {
 		read = (*Capability).readPolicy

@@ -23,16 +23,19 @@ var (
 
 // A translation rewrites a pattern of Python's re in the dialect of .NET, which regexp2 reads.
 type translation struct {
-	out     []byte
-	atom    int // where in out the part starts that a repeat would apply to
-	verbose bool
-	open    []openGroup
-	groups  int
-	names   map[string]int // .NET would number named groups after the others
+	out  []byte
+	atom int // where in out the part starts that a repeat would apply to
+	// The parts so far, and those before atom, with each repeat written out as often as it must match.
+	parts, before int64
+	verbose       bool
+	open          []openGroup
+	groups        int
+	names         map[string]int // .NET would number named groups after the others
 }
 
 type openGroup struct {
 	start   int
+	before  int64
 	verbose bool // outside it
 }
 
@@ -56,10 +59,14 @@ func fromPython(pattern string) (string, error) {
 }
 
 func (t *translation) add(token string) (err error) {
-	start := len(t.out)
+	start, before := len(t.out), t.parts
+	t.parts++
 	switch first := token[0]; {
 	case first == '*', first == '+', first == '?', first == '{' && token != "{":
-		start, token = t.atom, strings.Replace(token, "{,", "{0,", 1)
+		start, before, token = t.atom, t.before, strings.Replace(token, "{,", "{0,", 1)
+		if err := t.repeat(token); err != nil {
+			return err
+		}
 		if len(token) > 1 && strings.HasSuffix(token, "+") { // possessive
 			token = "(?>" + string(t.out[start:]) + strings.TrimSuffix(token, "+") + ")"
 			t.out = t.out[:start]
@@ -72,18 +79,33 @@ func (t *translation) add(token string) (err error) {
 		token, err = t.opening(token)
 	case first == ')' && len(t.open) > 0:
 		last := t.open[len(t.open)-1]
-		start, t.verbose, t.open = last.start, last.verbose, t.open[:len(t.open)-1]
+		start, before, t.verbose, t.open = last.start, last.before, last.verbose, t.open[:len(t.open)-1]
 	case first == '{':
 		token = `\{`
 	}
-	t.atom, t.out = start, append(t.out, token...)
+	t.atom, t.before, t.out = start, before, append(t.out, token...)
 	return err
+}
+
+// mostParts bounds a pattern with its repeats written out. A search takes memory
+// for each round that must match, even if the round matches no text.
+const mostParts = 1_000_000
+
+// repeat counts the rounds that a repeat such as {3,5} demands of the last atom.
+func (t *translation) repeat(token string) error {
+	digits, _, _ := strings.Cut(strings.Trim(token, "{}*+?"), ",")
+	least, _ := strconv.ParseInt(digits, 10, 32) // 0 for none, and the largest for too many
+	t.parts--                                    // the repeat is no part itself
+	if t.parts = t.before + (t.parts-t.before)*max(least, 1); t.parts > mostParts {
+		return fmt.Errorf("its repeats multiply to more than %d parts", mostParts)
+	}
+	return nil
 }
 
 func (t *translation) opening(token string) (string, error) {
 	name := strings.TrimRight(strings.TrimLeft(strings.TrimPrefix(token, "(?P"), "(?<="), ">)")
 	if !strings.HasSuffix(token, ")") || strings.HasPrefix(token, "(?(") {
-		t.open = append(t.open, openGroup{len(t.out), t.verbose})
+		t.open = append(t.open, openGroup{len(t.out), t.parts - 1, t.verbose})
 	}
 	switch {
 	case token == "(?":

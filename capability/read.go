@@ -80,8 +80,12 @@ func (c *Capability) misplacedHint(v *input.Value) string {
 }
 
 func (c *Capability) note(prefix string, v *input.Value) {
+	const longest = 100 // above any known key; a policy's unknown ones could be of any length
 	for _, item := range v.Items {
 		key := prefix + item.Key
+		if len(key) > longest {
+			continue
+		}
 		if item.Kind == input.List && c.Stated(key) {
 			maps.DeleteFunc(c.stated, func(k string, _ place) bool { return strings.HasPrefix(k, key+".") })
 		}

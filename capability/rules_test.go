@@ -136,6 +136,17 @@ func TestPatternsMeanWhatTheyDoInPython(t *testing.T) {
 	}
 }
 
+func TestRepeatsMayMultiplyToAMillion(t *testing.T) {
+	for pattern, want := range map[string]bool{
+		`a{1000000}`: true, `a{1000001}`: false, `a{,2000000}`: true, `a{99999999999999999999,}`: false,
+		`(a{998}){1000}`: true, `(a{999}){1000}`: false, `b{500000}(a){1000}`: true, `b{500000}a{500001}`: false,
+	} {
+		if _, err := fromPython(pattern); (err == nil) != want {
+			t.Errorf("%s: got %v", pattern, err)
+		}
+	}
+}
+
 func TestACacheCompilesOnceAndIsBounded(t *testing.T) {
 	compiled := 0
 	c := cache[string]{most: 3, compile: func(text string) (string, error) { compiled++; return text, nil }}

@@ -1,8 +1,12 @@
 package e2e
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -47,6 +51,79 @@ func TestBadInputIsExplainedAndSubmitsNothing(t *testing.T) {
 	equal(w, "a dry run's jobs", strings.Count(w.ok("submit", "b.yaml", "--dry-run", "--limit", "2"), "\n"), 2)
 	equal(w, "batches", w.ok("status", "--json"), "")
 	equal(w, "files", w.tree("."), "b.yaml broken.jsonl cap.yaml rows.jsonl")
+}
+
+func TestInputPastALimitIsRefusedInLittleMemory(t *testing.T) {
+	w := newWorld(t, 0)
+	w.wrapper = []string{"/bin/sh", "-c", `ulimit -d 1048576 && exec "$@"`, "sh"}
+	const mib = 1 << 20
+	repeat := strings.Repeat
+	// A gzip file may be many members in a row, so a large one is cheap to make.
+	packed := func(text string) string {
+		var b bytes.Buffer
+		z := gzip.NewWriter(&b)
+		_, err := z.Write([]byte(text))
+		must(t, errors.Join(err, z.Close()))
+		return b.String()
+	}
+	w.write("empty.csv.gz", packed("a\n")+repeat(packed(repeat("\n", mib)), 4096))
+	w.write("values.jsonl.gz", packed(`{"a": [`)+repeat(packed(repeat("1,", mib)), 2048))
+	w.write("cell.csv", "a\n"+repeat("x", 64*mib+1))
+	must(t, os.Truncate(w.write("sparse", ""), 16<<30+1))
+	laughs := "vars:\n  a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
+	for i := range 9 {
+		laughs += fmt.Sprintf("  a%d: &a%[1]d [%s]\n", i+1, repeat(fmt.Sprintf("*a%d, ", i), 10))
+	}
+	// Each copy is 1.5 MiB as JSON.
+	copies := func(n int) string { return `[&s "` + repeat(`\e`, mib/4) + `"` + repeat(", *s", n) + "]" }
+	rows := func(name string) string { return "dataset: " + name + "\njob: {shell: 'true'}" }
+	template := func(text string) string { return "job: {shell: cat, stdin: '" + text + "'}" }
+	const largeJob, settings = "the job is larger than the limit of 64 MiB", "over the limit of 1 MiB or 100000 values"
+
+	for name, c := range map[string]struct{ batch, cause string }{
+		"a large file":       {repeat("x", 64*mib+1), "is larger than the limit of 64 MiB"},
+		"a large row":        {rows("cell.csv"), "the row is larger than the limit of 64 MiB"},
+		"many values":        {rows("values.jsonl.gz"), "2000000 values"},
+		"gzip":               {rows("empty.csv.gz"), "unpacks to more than 500 times its size"},
+		"many lines":         {repeat("- a\n", mib), "1000000 lines and list items"},
+		"nesting":            {"vars: " + repeat("[", 201) + repeat("]", 201), "more than 200 levels"},
+		"endless nesting":    {repeat(`{"a":`, 900_000), "depth"},
+		"aliases of aliases": {laughs, "aliases expand to more than 2000000 values"},
+		"aliases of text":    {"vars: " + copies(1025), "or 256 MiB"},
+		"aliases in a job":   {"jobs: [{shell: 'true', context: {a: " + copies(1000) + "}}]", largeJob},
+		"aliases as JSON":    {"vars: {a: " + copies(1000) + "}\n" + template("{{json .a}}"), largeJob},
+		"a large capability": {"capability: {denied_hosts: " + copies(1) + "}", settings},
+		"a long capability":  {"capability: {denied_hosts: [" + repeat("a,", 100_000) + "]}", settings},
+		"a long template":    {template("{{and " + repeat("1 ", mib) + "}}"), "over the limit of 1 MiB"},
+		"many actions":       {template(repeat("{{if 1}}", 10_001)), "10000 actions"},
+		"template output":    {template(`{{range 9999}}` + repeat("x", mib/2) + `{{end}}`), largeJob},
+		"text that doubles":  {template(`{{$x := "<"}}{{range 99}}{{$x = js $x $x}}{{end}}`), largeJob},
+		"a silent loop":      {template("{{range 9000000000}}{{end}}"), "loops more than 1000000 times"},
+		"many samples":       {"samples: 10000001", "must be from 1 to 10000000"},
+		"large samples":      {"samples: 10000000\n" + template(repeat("x", 8<<10)), "larger than the limit of 64 GiB"},
+		"a long id":          {"job: {shell: 'true', id: " + repeat("x", 4097) + "}", "longer than 4096 bytes"},
+		"a long argument":    {"job: {shell: " + repeat("x", 128<<10) + "}", "longer than the 128 KiB"},
+		"a large upload":     {"job: {shell: 'true', upload: sparse}", "larger than the limit of 16 GiB"},
+	} {
+		w.write("b.yaml", c.batch)
+		got := w.sbx("submit", "b.yaml", "--dry-run")
+		if got.code != 2 || got.stdout != "" || !strings.Contains(got.stderr, c.cause) || !strings.Contains(got.stderr, "\nhint: ") {
+			t.Errorf("%s: want %q with a hint, got %v", name, c.cause, got)
+		}
+	}
+	for _, kind := range []string{"providers", "tools"} {
+		w.expect(w.sbx("run", "--"+kind, w.write("large.yaml", kind+": "+copies(1000)), "true"), 125, settings, "hint: ")
+	}
+	for pattern, cause := range map[string]string{
+		`(a+)+$`:                           "took more than 1s",
+		`(?:(|a){2000000000}){2000000000}`: "repeats multiply to more than 1000000 parts",
+		repeat("a", 32<<10+1):              "longer than 32 KiB",
+	} {
+		w.write("cap.yaml", "rules: [{name: r, action: allow, condition: {field: code, operator: matches, value: '"+pattern+"'}}]")
+		if got := w.sbx("check", "--config", "cap.yaml", "--command", repeat("a", 60)+"!"); got.code != 1 || !strings.Contains(got.stdout, cause) {
+			t.Errorf("%.40s: want a denial with %q, got %v", pattern, cause, got)
+		}
+	}
 }
 
 func TestADataDirectoryThatCannotBeUsed(t *testing.T) {

@@ -3,6 +3,7 @@ package input
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -46,6 +47,30 @@ func Parse(what, name string, r io.Reader) (*Value, error) {
 	}
 	v, err := parseYAML(name, text)
 	return v, WithPrefix("YAML parse error", err)
+}
+
+// ReadList returns the list under key in a file of settings that has no other key.
+func ReadList(what, path, key string) (*Value, error) {
+	f, err := Open(what, path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	root, err := Parse(what, path, f)
+	if err != nil {
+		return nil, err
+	}
+	if root.Kind == Null {
+		return nil, &Error{File: path, Msg: "the " + what + " is empty", Hint: "list its entries under `" + key + ":`"}
+	}
+	if _, err := root.Fields(key); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(root.CheckSettingsSize(), root.Require(key)); err != nil {
+		return nil, err
+	}
+	_, err = root.Get(key).Elements()
+	return root.Get(key), err
 }
 
 // WithPrefix sets the Prefix of an *Error that has none. Nil stays nil.

@@ -42,25 +42,18 @@ func asJSON(t testing.TB, v any) string {
 func TestTextIsTheSameHoweverItWasSaved(t *testing.T) {
 	const clean = "name: café 😀\nnext: 1\n"
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
-	var utf32 []byte
-	for _, r := range "\ufeff" + clean {
-		utf32 = binary.LittleEndian.AppendUint32(utf32, uint32(r))
-	}
 	for name, saved := range map[string]string{
-		"clean":            clean,
-		"BOM":              "\ufeff" + clean,
-		"two BOMs":         "\ufeff\ufeff" + clean,
-		"CRLF":             crlf,
-		"CRCRLF":           strings.ReplaceAll(clean, "\n", "\r\r\n"),
-		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
-		"Ctrl-Z":           crlf + "\x1a",
-		"UTF-16LE":         wide(binary.LittleEndian, "\ufeff"+crlf),
-		"UTF-16BE":         wide(binary.BigEndian, "\ufeff"+crlf),
-		"UTF-16LE, no BOM": wide(binary.LittleEndian, clean),
-		"UTF-16BE, no BOM": wide(binary.BigEndian, clean),
-		"UTF-32":           string(utf32),
-		"gzip":             gzipped(clean),
-		"gzip of UTF-16":   gzipped(wide(binary.LittleEndian, "\ufeff"+crlf)),
+		"clean":          clean,
+		"BOM":            "\ufeff" + clean,
+		"two BOMs":       "\ufeff\ufeff" + clean,
+		"CRLF":           crlf,
+		"CRCRLF":         strings.ReplaceAll(clean, "\n", "\r\r\n"),
+		"CR":             strings.ReplaceAll(clean, "\n", "\r"),
+		"Ctrl-Z":         crlf + "\x1a",
+		"UTF-16LE":       wide(binary.LittleEndian, "\ufeff"+crlf),
+		"UTF-16BE":       wide(binary.BigEndian, "\ufeff"+crlf),
+		"gzip":           gzipped(clean),
+		"gzip of UTF-16": gzipped(wide(binary.LittleEndian, "\ufeff"+crlf)),
 	} {
 		got, err := ReadText("file", "f", iotest.OneByteReader(strings.NewReader(saved)))
 		if err != nil || string(got) != clean {
@@ -89,6 +82,7 @@ func TestParse(t *testing.T) {
 		{"f.yaml", "{\n\t\"a\": \"\\ud83d\\ude00\\/\\\\\"\n}", `{"a":"😀/\\"}`},
 		{"f.json", `{"a": [NaN, -1.0e3, null, false, {}, []]}`, `{"a":["NaN",-1.0e3,null,false,{},[]]}`},
 		{"f.json", "a: 1", `{"a":1}`},
+		{"f.yaml", `["“a”", “a” b, it’s]`, `["“a”","“a” b","it’s"]`},
 	} {
 		v, err := Parse("file", c.file, strings.NewReader(c.text))
 		if err != nil {
@@ -107,7 +101,10 @@ func TestParseErrors(t *testing.T) {
 	const yaml, json = "YAML parse error: f.yaml", "JSON parse error: f.json"
 	for _, c := range []struct{ file, text, want, hint string }{
 		{"f.yaml", "a: 1\nb: caf\xe9", "cannot read file: f.yaml, line 2: byte 0xE9 is not UTF-8 text", "UTF-8"},
-		{"f.yaml", "PK\x03\x04\x14\x00", "cannot read file: f.yaml, line 1: the file has a NUL byte, so it is binary, not text", "export"},
+		{"f.yaml", "PK\x03\x04\x14\x00", "cannot read file: f.yaml, line 1: the file has a NUL byte, so it is binary, UTF-32, or UTF-16 with no byte-order mark", "export"},
+		{"f.yaml", wide(binary.LittleEndian, "a: 1"), "cannot read file: f.yaml, line 1: the file has a NUL byte, so it is binary, UTF-32, or UTF-16 with no byte-order mark", "UTF-8"},
+		{"f.yaml", "a: [“rm”]", yaml + `, line 1: a.0: "“rm”" is in curly quotes, which YAML keeps as text`, "straight"},
+		{"f.yaml", "a:\n- b:\u00a01\n  c: 2", yaml + ", line 2: mapping values are not allowed in this context", "non-breaking"},
 		{"f.yaml", gzipped("a: 1\n")[:15], "cannot read file: f.yaml: damaged gzip data: unexpected EOF", "again"},
 		{"f.yaml", "```yaml\na: 1\n```", "cannot read file: f.yaml, line 1: the file starts with a Markdown code fence", "remove"},
 		{"f.yaml", "a:\n  b: 1\n  b: 2", yaml + ", line 3: a.b: duplicate key, first given on line 2", "keep one"},
@@ -146,7 +143,7 @@ func TestParseErrors(t *testing.T) {
 func TestGzipBombIsRefused(t *testing.T) {
 	bomb := strings.Repeat(gzipped(strings.Repeat("a", 4<<20)), 1000)
 	n, err := io.Copy(io.Discard, decode("f.gz", strings.NewReader(bomb)))
-	if err == nil || err.Error() != "f.gz: unpacks to more than 500 times its size" || n > freeGzipBytes+sniffBytes {
+	if err == nil || err.Error() != "f.gz: unpacks to more than 500 times its size" || n < 64<<20 || n > 64<<20+sniffBytes {
 		t.Errorf("read %d bytes, then %v", n, err)
 	}
 }

@@ -29,7 +29,7 @@ type recordReader struct {
 // next returns the next record that is not blank, or io.EOF.
 func (r *recordReader) next() ([]string, error) {
 	for {
-		if _, err := r.in.Peek(1); err != nil {
+		if err := r.skipGap(); err != nil {
 			return nil, err
 		}
 		r.start, r.bytes = r.line, 0
@@ -46,6 +46,26 @@ func (r *recordReader) next() ([]string, error) {
 		if slices.ContainsFunc(cells, filled) {
 			return cells, nil
 		}
+	}
+}
+
+// skipGap passes empty lines, and the byte-order marks that joining files leaves
+// between rows. It returns io.EOF if nothing follows.
+func (r *recordReader) skipGap() error {
+	for {
+		next, err := r.in.Peek(1)
+		skip := 1
+		switch {
+		case err != nil:
+			return err
+		case next[0] == '\n':
+			r.line++
+		case next[0] == byteOrderMark[0] && hasPrefix(r.in, byteOrderMark):
+			skip = len(byteOrderMark)
+		default:
+			return nil
+		}
+		_, _ = r.in.Discard(skip) // cannot fail after a Peek
 	}
 }
 

@@ -30,6 +30,8 @@ type RowOptions struct {
 	// from a title above it, and rename a column whose name differs from one of
 	// them only as Fold allows.
 	Wanted []string
+	// Optional are fields that the caller uses if they are there. They only rename.
+	Optional []string
 	// Warn hears of lines that were skipped though not blank, or that do not
 	// look like data. It may be nil.
 	Warn func(string)

@@ -54,6 +54,7 @@ func TestRowsAsPeopleSaveThem(t *testing.T) {
 		{"header-case.csv", with(",", " Task ID |TEXT\n"+body), ""},
 		{"unnamed-column.csv", with(",", "task_id|text|\n"+body), ""},
 		{"title.csv", with(";", "Results, May|\n\n"+header+body), "title.csv: line 3 is taken as the header, and the text above it is skipped"},
+		{"joined.csv", with(",", "\ufeff"+header+body+"\ufeff"+header), "joined.csv: rows that repeat the header are skipped"},
 		{"twice.csv", with(",", header+body+header), "twice.csv: rows that repeat the header are skipped"},
 	} {
 		got, warnings, err := readRows(t, c.name, c.text)
@@ -70,6 +71,12 @@ func TestCellsStayAsWritten(t *testing.T) {
 		{"task_id,text\n1\n2,\n", `{"task_id":"1"}{"task_id":"2","text":""}`, ""},
 		{"a;b\n1,5;2\n", `{"a":"1,5","b":"2"}`, ""},
 		{"a,b\nTotal,2\n", `{"a":"Total","b":"2"}`, "f.csv, line 2: this looks like a spreadsheet's total, but is read as a row like any other"},
+		{"Text,,\nid,text,n\n1,a,2\n", `{"id":"1","n":"2","text":"a"}`, "f.csv: line 2 is taken as the header, and the text above it is skipped"},
+		{"Text\nid;text\n1;a\n", `{"id":"1","text":"a"}`, "f.csv: line 2 is taken as the header, and the text above it is skipped"},
+		{"Results;\na;b\n1;2\n", `{"a":"1","b":"2"}`, "f.csv: line 2 is taken as the header, and the text above it is skipped"},
+		{"text,\na,b\n", `{"text":"a"}`, "f.csv: column 2 has no name, so its cells are skipped"},
+		{",text\n0,a\n", `{"text":"a"}`, ""},
+		{",a\n0,b\n", `{"a":"b"}`, ""},
 		{"", "", ""},
 	} {
 		got, warnings, err := readRows(t, "f.csv", c.text)
@@ -82,6 +89,7 @@ func TestCellsStayAsWritten(t *testing.T) {
 func TestRowErrors(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, c := range []struct{ name, text, want string }{
+		{"f.csv", "a,b\n" + strings.Repeat(",", 100_000), "f.csv, line 2: the row has more than 100000 cells"},
 		{"f.xlsx", "", "f.xlsx: the name does not say what format the rows have"},
 		{"f.csv", "a,b\n1,2\n1,2,3\n", "f.csv, line 3: the row has 3 cells, but the header has 2"},
 		{"f.csv", "a,b\n1,\"x\n2,y\n", "f.csv, line 2: a quote opens in this row and never closes"},

@@ -50,7 +50,7 @@ func openTable(name string, in *bufio.Reader, tabs bool, o RowOptions) (*table, 
 	if layout.titles > 0 {
 		t.warn(fmt.Sprintf("%s: line %d is taken as the header, and the text above it is skipped", name, t.records.start))
 	}
-	return t, t.nameColumns(o.Wanted)
+	return t, t.nameColumns(slices.Concat(o.Wanted, o.Optional))
 }
 
 // layout is one way to read the top of a table.
@@ -58,31 +58,68 @@ type layout struct {
 	separator byte
 	titles    int // records above the header
 	padded    bool
+	lone      bool // only the first cell is filled
 
 	matches, width int // the wanted names in the header, and all its names
 }
 
-// findHeader returns the separator and the record that give the most wanted
-// names. Among equals it takes the earliest record, then the most columns, then
+// beats reports whether l is the likelier header. That is the one with more
+// wanted names, then the earlier unless it is a title, then the wider.
+func (l layout) beats(other layout) bool {
+	switch {
+	case l.width == 0 || other.width == 0: // no record could be read
+		return l.width > other.width
+	case l.matches != other.matches:
+		return l.matches > other.matches
+	case l.titles > other.titles:
+		return other.isTitleOf(l)
+	case l.titles < other.titles:
+		return !l.isTitleOf(other)
+	}
+	return l.width > other.width
+}
+
+// isTitleOf reports whether l is a lone cell above a row of names: one that has
+// the same wanted name, is as wide as a spreadsheet has padded l, or is the
+// header for another separator.
+func (l layout) isTitleOf(below layout) bool {
+	return l.lone && !below.lone && (below.matches > 0 || l.width == below.width || l.separator != below.separator)
+}
+
+// findHeader returns the likeliest separator and header. Among equals it takes
 // the first separator.
 func findHeader(head, separators []byte, wanted []string) layout {
 	best := layout{separator: separators[0]}
 	for _, separator := range separators {
-		r := recordReader{in: bufio.NewReader(bytes.NewReader(head)), separator: separator}
-		for titles := range maxTitleRows + 1 {
-			cells, err := r.next()
-			if err != nil {
-				break
+		if l := headerWith(separator, head, wanted); l.beats(best) {
+			best = l
+		}
+	}
+	return best
+}
+
+// headerWith returns the likeliest header that one separator gives.
+func headerWith(separator byte, head []byte, wanted []string) layout {
+	best := layout{separator: separator}
+	r := recordReader{in: bufio.NewReader(bytes.NewReader(head)), separator: separator}
+	for titles := range maxTitleRows + 1 {
+		cells, err := r.next()
+		if err != nil {
+			break
+		}
+		l := layout{separator: separator, titles: titles, padded: isPadded(cells), width: len(cells)}
+		l.lone = !slices.ContainsFunc(cells[1:], filled)
+		has := map[string]bool{}
+		for _, cell := range cells {
+			has[Fold(strings.Trim(cell, ` "`))] = true
+		}
+		for _, name := range wanted {
+			if has[Fold(name)] {
+				l.matches++
 			}
-			l := layout{separator: separator, titles: titles, padded: isPadded(cells), width: len(cells)}
-			for _, name := range wanted {
-				if slices.ContainsFunc(cells, func(cell string) bool { return Fold(strings.Trim(cell, ` "`)) == Fold(name) }) {
-					l.matches++
-				}
-			}
-			if l.matches > best.matches || l.matches == best.matches && (l.titles < best.titles || l.titles == best.titles && l.width > best.width) {
-				best = l
-			}
+		}
+		if l.beats(best) {
+			best = l
 		}
 	}
 	return best
@@ -94,23 +131,17 @@ func isPadded(cells []string) bool {
 }
 
 func (t *table) nameColumns(wanted []string) error {
-	index := map[string]int{}
+	index, folded := map[string]int{}, map[string][]int{}
 	for i, cell := range t.header {
 		name := strings.TrimSpace(cell)
 		if first, ok := index[name]; ok && name != "" {
 			return t.records.fail("give each column a name of its own in the first row", "columns %d and %d are both named %s", first+1, i+1, Quote(name))
 		}
-		index[name] = i
+		index[name], folded[Fold(name)] = i, append(folded[Fold(name)], i)
 		t.columns = append(t.columns, name)
 	}
 	for _, name := range wanted {
-		var alike []int
-		for i, column := range t.columns {
-			if Fold(column) == Fold(name) {
-				alike = append(alike, i)
-			}
-		}
-		if len(alike) == 1 && !slices.Contains(wanted, t.columns[alike[0]]) {
+		if alike := folded[Fold(name)]; len(alike) == 1 && !slices.Contains(wanted, t.columns[alike[0]]) {
 			t.columns[alike[0]] = name
 		}
 	}
@@ -129,7 +160,7 @@ func (t *table) row() (*Value, error) {
 		return nil, err
 	}
 	if len(cells) > len(t.columns) && slices.ContainsFunc(cells[len(t.columns):], filled) {
-		return nil, t.records.fail(fmt.Sprintf("put a cell that holds %q in double quotes", t.records.separator), "the row has %d cells, but the header has %d", len(cells), len(t.columns))
+		return nil, t.records.fail(fmt.Sprintf("put a cell that holds %q in double quotes, and remove any title above the header", t.records.separator), "the row has %d cells, but the header has %d", len(cells), len(t.columns))
 	}
 	if first := Fold(cells[0]); len(cells) > 1 && (first == "total" || first == "grand_total") {
 		t.warn(fmt.Sprintf("%s, line %d: this looks like a spreadsheet's total, but is read as a row like any other", t.records.name, t.records.start))
@@ -138,6 +169,8 @@ func (t *table) row() (*Value, error) {
 	for i, cell := range cells[:min(len(cells), len(t.columns))] {
 		if t.columns[i] != "" {
 			row.add(t.columns[i], &Value{Kind: String, Text: cell, File: row.File, Line: row.Line})
+		} else if filled(cell) && i > 0 { // pandas and R number the rows in the first
+			t.warn(fmt.Sprintf("%s: column %d has no name, so its cells are skipped", t.records.name, i+1))
 		}
 	}
 	return row, nil

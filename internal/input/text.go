@@ -9,10 +9,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 )
 
@@ -22,7 +22,7 @@ const (
 
 	// A gzip file may unpack to any size up to freeGzipBytes, and beyond that
 	// to maxGzipRatio times its own size. Real data sets stay below 50.
-	freeGzipBytes = 256 << 20
+	freeGzipBytes = maxBytes
 	maxGzipRatio  = 500
 )
 
@@ -34,7 +34,11 @@ func Open(what, path string) (*os.File, error) {
 	}
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, &Error{Prefix: what + " not found", File: path, Hint: "check the path; one inside a batch file starts at that file's folder"}
+		hint := "check the path; one inside a batch file starts at that file's folder"
+		if os.PathSeparator == '/' && strings.Contains(path, `\`) {
+			hint = "separate folders with /, which works on Windows too"
+		}
+		return nil, &Error{Prefix: what + " not found", File: path, Hint: hint}
 	}
 	if err != nil {
 		return nil, &Error{Prefix: "cannot read " + what, File: path, Err: errors.Unwrap(err), Hint: "check the path and the file's permissions"}
@@ -43,18 +47,16 @@ func Open(what, path string) (*os.File, error) {
 }
 
 // decode returns the text in r as UTF-8 with "\n" line ends and no byte-order
-// mark. It unpacks gzip, and reads UTF-16 and UTF-32. It guesses no legacy code
-// page, because a wrong guess would silently change the text. Every error of the
-// reader but io.EOF is an *Error that names the file.
+// mark. It unpacks gzip, and reads UTF-16 that has such a mark. It guesses no
+// encoding, because a wrong guess would silently change the text. Every error of
+// the reader but io.EOF is an *Error that names the file.
 func decode(name string, r io.Reader) *bufio.Reader {
 	packed := &countingReader{r: r}
 	in := bufio.NewReaderSize(packed, sniffBytes)
 	if hasPrefix(in, "\x1f\x8b") {
 		in = bufio.NewReaderSize(&gzipReader{name: name, packed: packed, in: in}, sniffBytes)
 	}
-	if wide := wideDecoder(in); wide != nil {
-		in = bufio.NewReaderSize(transform.NewReader(in, wide), sniffBytes)
-	}
+	in = bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), sniffBytes)
 	for hasPrefix(in, byteOrderMark) {
 		_, _ = in.Discard(len(byteOrderMark)) // cannot fail after a Peek
 	}
@@ -75,30 +77,6 @@ func hasPrefix(in *bufio.Reader, prefix string) bool {
 func crEndsLines(head []byte) bool {
 	i := bytes.IndexAny(head, "\r\n")
 	return i >= 0 && head[i] == '\r' && !bytes.HasPrefix(bytes.TrimLeft(head[i:], "\r"), []byte("\n"))
-}
-
-// wideDecoder returns the decoder for UTF-16 or UTF-32 text, or nil for any
-// other. With no byte-order mark, UTF-16 shows by the side on which its ASCII
-// characters have their zero bytes.
-func wideDecoder(in *bufio.Reader) transform.Transformer {
-	if hasPrefix(in, "\xff\xfe\x00\x00") || hasPrefix(in, "\x00\x00\xfe\xff") {
-		return utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewDecoder()
-	}
-	head, _ := in.Peek(512)
-	var zeros [2]int
-	for i, b := range head {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	lopsided := func(side int) bool { return zeros[side] > max(1, len(head)/16) && zeros[side] > 4*zeros[1-side] }
-	switch {
-	case hasPrefix(in, "\xff\xfe"), hasPrefix(in, "\xfe\xff"), lopsided(1):
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder()
-	case lopsided(0):
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder()
-	}
-	return nil
 }
 
 type countingReader struct {
@@ -178,7 +156,10 @@ func (c *cleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err er
 			return nDst, nSrc, transform.ErrShortDst
 		}
 		b := src[nSrc]
-		if b >= ' ' && b < utf8.RuneSelf {
+		if b == '\n' {
+			c.line++
+		}
+		if b >= ' ' && b < utf8.RuneSelf || b == '\n' {
 			dst[nDst] = b
 			nDst, nSrc = nDst+1, nSrc+1
 			continue
@@ -191,14 +172,14 @@ func (c *cleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err er
 		nSrc += size
 		switch {
 		case r == 0:
-			return nDst, nSrc, &Error{File: c.name, Line: c.line, Msg: "the file has a NUL byte, so it is binary, not text", Hint: "export it as UTF-8 text; from a spreadsheet, choose \"CSV UTF-8\""}
+			return nDst, nSrc, &Error{File: c.name, Line: c.line, Msg: "the file has a NUL byte, so it is binary, UTF-32, or UTF-16 with no byte-order mark", Hint: "export it as UTF-8 text; from a spreadsheet, choose \"CSV UTF-8\""}
 		case r == utf8.RuneError && size == 1:
 			return nDst, nSrc, &Error{File: c.name, Line: c.line, Msg: fmt.Sprintf("byte 0x%02X is not UTF-8 text", b), Hint: "save the file as UTF-8; from a spreadsheet, choose \"CSV UTF-8\""}
 		case bytes.HasPrefix(rest, []byte("\r\n")), bytes.HasPrefix(rest, []byte("\r\r\n")):
 			// Python's csv module writes the second form on Windows.
 		case r == '\x1a' && len(rest) == 1:
 			// The end-of-file mark that DOS tools append.
-		case r == '\n', r == '\r' && c.bareCR:
+		case r == '\r' && c.bareCR:
 			dst[nDst] = '\n'
 			nDst++
 			c.line++

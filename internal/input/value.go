@@ -66,13 +66,18 @@ func (v *Value) distinct() error {
 
 // Path returns the dotted keys that lead to v, such as "rules.0.name".
 func (v *Value) Path() string {
+	const longest = 256
+	key := v.Key
+	if len(key) > longest {
+		key = Quote(key)
+	}
 	switch {
 	case v.parent == nil:
 		return ""
 	case v.parent.parent == nil:
-		return v.Key
+		return key
 	}
-	return v.parent.Path() + "." + v.Key
+	return v.parent.Path() + "." + key
 }
 
 // Errorf returns an *Error at v's place whose message starts with v's path.

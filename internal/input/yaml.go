@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
 
@@ -86,10 +87,20 @@ func (e *expander) fill(v *Value, n *yaml.Node, depth int) error {
 				return err
 			}
 		}
+	case n.Style == 0 && inCurlyQuotes(n.Value):
+		return v.Errorf(`type straight quotes (") in their place, or around them if they are part of the text`, "%s is in curly quotes, which YAML keeps as text", Quote(n.Value))
 	default:
 		v.Kind, v.Text = kind, n.Value
 	}
 	return nil
+}
+
+// inCurlyQuotes reports whether text was quoted in a word processor. As a rule's
+// value or a denied name, it would silently match nothing.
+func inCurlyQuotes(text string) bool {
+	first, size := utf8.DecodeRuneInString(text)
+	last, _ := utf8.DecodeLastRuneInString(text[size:])
+	return strings.ContainsRune("“„‘", first) && strings.ContainsRune("”“’", last)
 }
 
 // yamlKinds gives the kind of a scalar for each tag that is supported.
@@ -157,7 +168,7 @@ var (
 	unknownAnchor     = lazy.Regexp(`^unknown anchor '(.*)' referenced`)
 	controlChar       = lazy.Regexp(`[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\x{fffe}\x{ffff}]`)
 	tabIndent         = lazy.Regexp(`(?m)^ *\t`)
-	hardSpaceAsLayout = lazy.Regexp(`(?m)^ *(-|\w+:)?\x{a0}`)
+	hardSpaceAsLayout = lazy.Regexp(`(?m)^ *(-|(- +)?\w+:)?\x{a0}`)
 	bareTemplate      = lazy.Regexp(`[:,\[-] *\{\{`)
 	// The library counts from 0 in these messages, and from 1 in the others.
 	countsFromZero = lazy.Regexp(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
@@ -175,8 +186,9 @@ func syntaxError(name string, text []byte, err error) error {
 	lineAt := func(offset int) int { return 1 + bytes.Count(text[:max(offset, 0)], []byte("\n")) }
 	e.Line = min(e.Line, lineAt(len(bytes.TrimRight(text, "\n"))))
 
-	anchor, control, tab := unknownAnchor().FindStringSubmatch(e.Msg), controlChar().FindIndex(text), tabIndent().FindIndex(text)
-	hardSpace := hardSpaceAsLayout().FindIndex(text)
+	head := text[:min(len(text), 1<<20)] // searching all of a large file would take seconds
+	anchor, control, tab := unknownAnchor().FindStringSubmatch(e.Msg), controlChar().FindIndex(head), tabIndent().FindIndex(head)
+	hardSpace := hardSpaceAsLayout().FindIndex(head)
 	switch {
 	case anchor != nil:
 		e.Line, e.Hint = lineAt(bytes.Index(text, []byte("*"+anchor[1]))), "put text that starts with * in quotes"
@@ -193,7 +205,7 @@ func syntaxError(name string, text []byte, err error) error {
 		e.Hint = `put text that starts with * or & in quotes, as in "*.example.com"`
 	case hardSpace != nil:
 		e.Line, e.Hint = lineAt(hardSpace[0]), hardSpaceHint
-	case bareTemplate().Match(text):
+	case bareTemplate().Match(head):
 		e.Hint = templateHint
 	}
 	return e

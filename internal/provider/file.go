@@ -12,24 +12,11 @@ import (
 var validName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 func readFile(path string, env map[string]string) (providers []Provider, _ error) {
-	const what = "providers file"
-	f, err := input.Open(what, path)
+	list, err := input.ReadList("providers file", path, "providers")
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	root, err := input.Parse(what, path, f)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := root.Fields("providers"); err != nil {
-		return nil, err
-	}
-	if err := root.Require("providers"); err != nil {
-		return nil, err
-	}
-	items, err := root.Get("providers").Elements()
-	for _, item := range items {
+	for _, item := range list.Items {
 		p, err := read(item, env)
 		if err != nil {
 			return nil, err
@@ -39,7 +26,7 @@ func readFile(path string, env map[string]string) (providers []Provider, _ error
 		}
 		providers = append(providers, p)
 	}
-	return providers, err
+	return providers, nil
 }
 
 func read(v *input.Value, env map[string]string) (p Provider, _ error) {

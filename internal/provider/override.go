@@ -28,11 +28,13 @@ func (o override) rank() int {
 
 func readOverrides(v *input.Value) (overrides []override, _ error) {
 	models, err := v.Entries()
+	taken := map[string]bool{}
 	for _, model := range models {
 		o := override{name: strings.TrimSpace(model.Key)}
-		if slices.ContainsFunc(overrides, func(other override) bool { return strings.EqualFold(o.name, other.name) }) {
+		if taken[strings.ToLower(o.name)] {
 			return nil, model.Errorf("keep one of the two; letter case does not count", "is given twice")
 		}
+		taken[strings.ToLower(o.name)] = true
 		if o.pattern, err = regexp.Compile(`(?is)^` + strings.ReplaceAll(regexp.QuoteMeta(o.name), `\*`, `.*`) + `$`); err != nil || o.name == "" {
 			return nil, model.Errorf("give a model's name, with * for any text", "is not a name")
 		}

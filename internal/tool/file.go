@@ -17,27 +17,18 @@ import (
 
 // Load reads a tools file, or returns none if path is empty. Tokens come from env.
 func Load(path string, env map[string]string) (tools []*Tool, _ error) {
-	const what = "tools file"
 	if path == "" {
 		return nil, nil
 	}
-	f, err := input.Open(what, path)
+	list, err := input.ReadList("tools file", path, "tools")
 	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	root, err := input.Parse(what, path, f)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := root.Fields("tools"); err != nil {
 		return nil, err
 	}
 	dir, err := filepath.Abs(filepath.Dir(path))
-	if err = cmp.Or(err, root.Require("tools")); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	return input.Each(root.Get("tools"), func(v *input.Value) (*Tool, error) {
+	return input.Each(list, func(v *input.Value) (*Tool, error) {
 		t := &Tool{Timeout: DefaultTimeout, dir: dir}
 		if err := t.read(v, env); err != nil {
 			return nil, err

@@ -154,7 +154,7 @@ func IsBatch(path string) bool {
 	}
 	v, err := input.Parse(fileKind, path, bytes.NewReader(text))
 	if err != nil {
-		return telltaleText().Match(text)
+		return telltaleText().Match(text[:min(len(text), 1<<20)]) // searching all of a large file would take seconds
 	}
 	return slices.ContainsFunc(telltaleKeys, func(key string) bool { return v.Get(key) != nil })
 }

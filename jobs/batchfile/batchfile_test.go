@@ -276,6 +276,14 @@ func TestLargeBatchStaysOutOfMemoryAndLeavesNoFile(t *testing.T) {
 	equal(t, left, []string{filepath.Join("tmp", ".keep")})
 }
 
+func TestAColumnWinsOverAVarInAnyLetterCase(t *testing.T) {
+	inFolder(t, files{
+		"d.csv":  "Models,\nModel Name,n\nlarge,1\n",
+		"b.yaml": "dataset: d.csv\nvars: {model_name: small}\njob: {command: [echo, '{{.model_name}}']}",
+	})
+	equal(t, jobsOf(t, load(t, "b.yaml", Options{}))[0].Command, []string{"echo", "large"})
+}
+
 func TestRequires(t *testing.T) {
 	inFolder(t, files{"b.yaml": `
 jobs:

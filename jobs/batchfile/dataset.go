@@ -26,6 +26,9 @@ func (l *loader) readTemplated(doc, job *input.Value) error {
 	if err := checkJobKeys(job); err != nil {
 		return err
 	}
+	if err := checkJobSize(job); err != nil {
+		return err
+	}
 	t, err := compile(job)
 	if err != nil {
 		return err
@@ -71,22 +74,22 @@ func (l *loader) readTemplated(doc, job *input.Value) error {
 		_, isSet := l.options.Set[name]
 		return isVar || isSet
 	})
-	return l.readDataset(doc, wanted, add)
+	return l.readDataset(doc, input.RowOptions{Wanted: wanted, Optional: t.fields, Warn: l.warn}, add)
 }
 
 // readDataset calls add with the fields of each row, after those that the join
-// gives it. The rows are expected to supply the wanted fields.
-func (l *loader) readDataset(doc *input.Value, wanted []string, add func(position, ...fields) error) error {
+// gives it.
+func (l *loader) readDataset(doc *input.Value, o input.RowOptions, add func(position, ...fields) error) error {
 	var table *joinTable
 	if v := given(doc, "join"); v != nil {
 		var err error
-		if table, err = l.readJoin(v, wanted); err != nil {
+		if table, err = l.readJoin(v, o); err != nil {
 			return err
 		}
 		defer func() { _ = table.spool.Close() }()
-		wanted = append(slices.DeleteFunc(wanted, func(name string) bool { return table.gives[name] }), table.on)
+		o.Wanted = append(slices.DeleteFunc(o.Wanted, func(name string) bool { return table.gives[name] }), table.on)
 	}
-	return l.eachRow(doc.Get("dataset"), wanted, func(row input.Row) (bool, error) {
+	return l.eachRow(doc.Get("dataset"), o, func(row input.Row) (bool, error) {
 		joined, err := table.match(row)
 		if err == nil {
 			err = add(position{"row", row.Number}, joined, row.Data().(fields))
@@ -97,14 +100,14 @@ func (l *loader) readDataset(doc *input.Value, wanted []string, add func(positio
 
 // eachRow calls visit on the rows of the file that v names until it returns
 // false, and puts its error at the row's place. A file with no rows is an error.
-func (l *loader) eachRow(v *input.Value, wanted []string, visit func(input.Row) (more bool, err error)) error {
+func (l *loader) eachRow(v *input.Value, o input.RowOptions, visit func(input.Row) (more bool, err error)) error {
 	name, err := v.Str()
 	if err != nil {
 		return input.WithHint(err, "name a .jsonl, .json, .csv or .tsv file")
 	}
 	empty := true
 	l.bundle.noteInput(l.local(name))
-	for row, err := range input.Rows(datasetKind, l.local(name), input.RowOptions{Wanted: wanted, Warn: l.warn}) {
+	for row, err := range input.Rows(datasetKind, l.local(name), o) {
 		if err != nil && empty {
 			return v.Wrap(err)
 		} else if err != nil {
@@ -133,7 +136,7 @@ type joinTable struct {
 	ends     []int64                // row n lies in the spool from ends[n-1] to ends[n]
 }
 
-func (l *loader) readJoin(v *input.Value, wanted []string) (*joinTable, error) {
+func (l *loader) readJoin(v *input.Value, o input.RowOptions) (*joinTable, error) {
 	if _, err := v.Fields("file", "on"); err != nil {
 		return nil, err
 	}
@@ -148,7 +151,8 @@ func (l *loader) readJoin(v *input.Value, wanted []string) (*joinTable, error) {
 	if t.spool, err = spool.New(); err != nil {
 		return nil, err
 	}
-	err = l.eachRow(v.Get("file"), append(slices.Clone(wanted), on), func(row input.Row) (bool, error) { return true, t.add(row) })
+	o.Wanted = append(slices.Clone(o.Wanted), on)
+	err = l.eachRow(v.Get("file"), o, func(row input.Row) (bool, error) { return true, t.add(row) })
 	if err != nil {
 		_ = t.spool.Close() // nothing was kept, so err is all that matters
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"text/template"
+	"time"
 
 	"sbx/internal/input"
 	"sbx/jobs"
@@ -24,24 +25,29 @@ const (
 const (
 	maxSteps      = 1_000_000
 	maxBuiltBytes = 2 * jobs.MaxJobBytes
+	// maxLoopTime stops loops whose rounds are few but costly, as when each sorts a large mapping.
+	maxLoopTime = 20 * time.Second
+	// maxDigits bounds a whole number, which takes quadratic time to read.
+	maxDigits = 4300
 )
 
 // expansion is the state of one job's templates as they run: the writer of their
 // output, and the functions that they may call. It replaces the library's own
 // functions where those would print a list, or could grow a text without bound.
 type expansion struct {
-	out     strings.Builder
-	written int // bytes of output
-	built   int // bytes that functions returned
-	steps   int
+	out      strings.Builder
+	written  int // bytes of output
+	built    int // bytes that functions returned
+	steps    int
+	deadline time.Time
 }
 
 func (e *expansion) funcs() template.FuncMap {
 	return template.FuncMap{
 		textFunc: text, stepFunc: e.step,
 		"join": e.join, "json": e.json, "index": index, "printf": e.printf,
-		"print": e.printer(fmt.Sprint), "println": e.printer(fmt.Sprintln),
-		"html": e.printer(template.HTMLEscaper), "js": e.printer(template.JSEscaper), "urlquery": e.printer(template.URLQueryEscaper),
+		"print": e.printer(fmt.Sprint, 1), "println": e.printer(fmt.Sprintln, 1),
+		"html": e.printer(template.HTMLEscaper, 5), "js": e.printer(template.JSEscaper, 6), "urlquery": e.printer(template.URLQueryEscaper, 3),
 	}
 }
 
@@ -60,9 +66,14 @@ func (e *expansion) build(n int) error {
 	return nil
 }
 
+const loopHint = "do that work in the job itself"
+
 func (e *expansion) step() (string, error) {
 	if e.steps++; e.steps > maxSteps {
-		return "", &input.Error{Msg: fmt.Sprintf("the template loops more than %d times", maxSteps), Hint: "do that work in the job itself"}
+		return "", &input.Error{Msg: fmt.Sprintf("the template loops more than %d times", maxSteps), Hint: loopHint}
+	}
+	if time.Until(e.deadline) < 0 {
+		return "", &input.Error{Msg: fmt.Sprintf("the template loops for more than %v", maxLoopTime), Hint: loopHint}
 	}
 	return "", nil
 }
@@ -110,13 +121,37 @@ func (e *expansion) join(list, separator any) (string, error) {
 }
 
 func (e *expansion) json(value any) (string, error) {
+	least := leastJSON(value)
+	if err := e.build(least); err != nil {
+		return "", err
+	}
 	var b bytes.Buffer
 	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return "", err
 	}
-	return strings.TrimSuffix(b.String(), "\n"), e.build(b.Len())
+	return strings.TrimSuffix(b.String(), "\n"), e.build(b.Len() - least)
+}
+
+// leastJSON returns a lower bound on the size of a value as JSON. Through aliases,
+// that can be far more than the value takes in memory.
+func leastJSON(value any) (size int) {
+	switch v := value.(type) {
+	case string:
+		return input.TextSize(v)
+	case json.Number:
+		return len(v)
+	case []any:
+		for _, element := range v {
+			size += leastJSON(element)
+		}
+	case fields:
+		for name, member := range v {
+			size += input.TextSize(name) + leastJSON(member)
+		}
+	}
+	return size
 }
 
 // index is the library's, except that a missing field is an error.
@@ -142,12 +177,13 @@ func index(value any, keys ...any) (any, error) {
 	return value, nil
 }
 
-// printer restricts one of the library's printing functions to scalars.
-func (e *expansion) printer(format func(...any) string) func(...any) (string, error) {
+// printer restricts one of the library's printing functions to scalars. The
+// function makes at most growth bytes of each one.
+func (e *expansion) printer(format func(...any) string, growth int) func(...any) (string, error) {
 	return func(args ...any) (string, error) {
 		for _, arg := range args {
 			s, err := text("a value to print", arg)
-			if err = cmp.Or(err, e.build(len(s))); err != nil {
+			if err = cmp.Or(err, e.build(growth*len(s))); err != nil {
 				return "", err
 			}
 		}
@@ -186,7 +222,9 @@ func (o operand) Format(w fmt.State, verb rune) {
 	case 's', 'q', 'v':
 		value, ok = o.text, true
 	case 'd', 'x', 'X', 'o', 'b':
-		value, ok = new(big.Int).SetString(o.text, 10)
+		if len(o.text) <= maxDigits {
+			value, ok = new(big.Int).SetString(o.text, 10)
+		}
 	case 'f', 'e', 'g':
 		value, ok = input.ParseFloat(o.text)
 	}

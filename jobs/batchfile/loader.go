@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	maxJobs     = 10_000_000 // with samples expanded
-	maxWarnings = 100
+	maxJobs             = 10_000_000 // with samples expanded
+	maxBatchBytes int64 = 64 << 30   // likewise
+	maxWarnings         = 100
 )
 
 // fingerprint stands for a text in the tables that grow with the batch. At
@@ -53,6 +54,7 @@ type loader struct {
 	capabilities *capabilities
 	ids          map[fingerprint]uint32 // the number of each id's position
 	jobs         int                    // before samples
+	bytes        int64                  // of the lines written
 
 	bundle *Bundle
 	lines  *s2.Writer
@@ -121,6 +123,9 @@ func (l *loader) full() bool { return l.options.Limit > 0 && l.jobs >= l.options
 
 // add checks and writes the job that v describes, which came from at.
 func (l *loader) add(v *input.Value, at position) error {
+	if err := checkJobSize(v); err != nil {
+		return err
+	}
 	job, err := l.readJob(v, strconv.Itoa(l.jobs+1))
 	if err != nil {
 		return err
@@ -179,6 +184,11 @@ func (l *loader) write(job *jobs.Job) error {
 		if l.line.Len() > jobs.MaxJobBytes {
 			return errJobTooLarge()
 		}
+		size := int64(l.line.Len())
+		if l.bytes+size*int64(l.samples-job.Sample) > maxBatchBytes {
+			return &input.Error{Msg: fmt.Sprintf("the batch's jobs are larger than the limit of %d GiB", maxBatchBytes>>30), Hint: "take fewer samples, or keep the text that jobs share in files named by `upload`"}
+		}
+		l.bytes += size
 		l.key.Write(l.line.Bytes())
 		if _, err := l.lines.Write(l.line.Bytes()); err != nil {
 			return err
@@ -186,6 +196,15 @@ func (l *loader) write(job *jobs.Job) error {
 	}
 	l.jobs++
 	l.bundle.Count += l.samples
+	return nil
+}
+
+// checkJobSize refuses a mapping that is sure to make too large a job, before
+// what its aliases share is copied.
+func checkJobSize(v *input.Value) error {
+	if _, size := v.Size(); size > jobs.MaxJobBytes {
+		return placed(v, errJobTooLarge())
+	}
 	return nil
 }
 

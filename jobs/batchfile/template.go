@@ -8,13 +8,18 @@ import (
 	"strings"
 	"text/template"
 	"text/template/parse"
+	"time"
 
 	"sbx/internal/input"
 	"sbx/internal/lazy"
 )
 
-// maxActions bounds how deep the library's parser can be made to recurse.
-const maxActions = 100_000
+// Bounds on all the templates of a job. The library's parser recurses for each
+// action, and takes up to a hundred bytes of memory for one of source.
+const (
+	maxActions     = 10_000
+	maxSourceBytes = 1 << 20
+)
 
 // jobTemplate is the `job` mapping with its strings compiled. It is not safe for
 // concurrent use.
@@ -23,6 +28,8 @@ type jobTemplate struct {
 	compiled map[string]*template.Template // by source
 	fields   []string                      // the names that the templates use
 	run      *expansion
+
+	actions, sourceBytes int
 }
 
 // fieldInShell finds an action that names a field. Other double braces, as in
@@ -61,8 +68,9 @@ func (t *jobTemplate) compileValue(v *input.Value) error {
 		if !strings.Contains(source, "{{") || t.compiled[source] != nil {
 			continue
 		}
-		if strings.Count(source, "{{")+strings.Count(source, "(") > maxActions {
-			return v.Errorf("name such a large file in `upload`", "the template has more than %d actions and brackets", maxActions)
+		t.actions, t.sourceBytes = t.actions+strings.Count(source, "{{"), t.sourceBytes+len(source)
+		if t.actions > maxActions || t.sourceBytes > maxSourceBytes {
+			return v.Errorf("move long text to `vars`, or to a file named by `upload`", "the job's templates are over the limit of %d MiB or %d actions", maxSourceBytes>>20, maxActions)
 		}
 		compiled, err := template.New("").Option("missingkey=error").Funcs(t.run.funcs()).Parse(source)
 		if err != nil {
@@ -151,7 +159,7 @@ func call(name string, args ...parse.Node) *parse.CommandNode {
 
 // expand returns the job's mapping with its templates filled in from data.
 func (t *jobTemplate) expand(data fields) (*input.Value, error) {
-	*t.run = expansion{}
+	*t.run = expansion{deadline: time.Now().Add(maxLoopTime)}
 	return t.expandValue(t.job, data)
 }
 
