@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [soak]
+
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, nolintlint, revive, unconvert, unparam]

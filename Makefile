@@ -4,7 +4,7 @@ GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_VERSION)
 # One setting for all targets, so that they share what Go has compiled.
 export CGO_ENABLED := 0
 
-.PHONY: build dist test bench clients chaos lab lint clean
+.PHONY: build dist test bench clients chaos soak lab lint clean
 
 build:
 	go build -o bin/sbx ./cmd/sbx
@@ -37,6 +37,11 @@ SEEDS ?= 20
 chaos:
 	go test -count=1 -timeout 0 -v ./e2e -run '^TestChaos$$' -chaos.mixed -chaos.first $(FIRST) -chaos.seeds $(SEEDS)
 
+# Mixed work on a server and a worker, whose memory, descriptors, mounts and cgroups must stay flat. It needs runsc and crun or runc.
+SOAK ?= 20m
+soak:
+	go test -tags soak -count=1 -timeout 0 -v ./e2e -run '^TestSoak$$' -soak $(SOAK)
+
 # Runs tests on cgroup v2, and on Firecracker if that is on PATH. See docs/architecture.md.
 USERS ?= root user
 RUN ?= TestConformance/(host|crun)
@@ -48,7 +53,7 @@ lab:
 # without compiling anything; the filter hides its own findings.
 TYPES := bin/deadcode -test -filter='^$$' ./...
 lint: $(GOLANGCI_LINT)
-	go vet ./...
+	go vet -tags soak ./...
 	GOBIN=$(CURDIR)/bin go install golang.org/x/tools/cmd/deadcode@v0.52.0
 	GOARCH=arm64 $(TYPES)
 	GOOS=darwin $(TYPES)
