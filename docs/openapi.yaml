@@ -82,6 +82,7 @@ info:
     - `application/jsonl` is one JSON value a line. Its schema here is an array, whose items are the lines.
     - A boolean query parameter is set by exactly `true`.
     - If a response fails after it has begun, the server breaks the connection, unless the operation says otherwise.
+    - Sizes, nesting and the rate of requests have [limits](operations.md#limits).
     - Sizes in MB are MiB. Money is in US dollars, rounded to millionths.
 
 servers:
@@ -116,6 +117,7 @@ paths:
               schema: {type: array, items: {$ref: "#/components/schemas/Batch"}}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -181,7 +183,7 @@ paths:
           description: |
             The id, a part or a job is not valid; the message counts jobs from 1. That includes a restriction that cannot
             be enforced, a job whose caps exceed the batch's budget, a `from` that names no checkpoint or one on another image,
-            and a batch with more than 256 distinct `needs` or 1000 checkpoints.
+            and a batch with more than 10,000,000 jobs, 256 distinct `needs` or 1000 checkpoints.
           content: &problem
             application/json:
               schema: {$ref: "#/components/schemas/Problem"}
@@ -211,6 +213,7 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoBatch"}
         "409": {$ref: "#/components/responses/Ambiguous"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
     delete:
@@ -232,6 +235,7 @@ paths:
         "409":
           description: The batch is unfinished or changed during the request, or several ids have this prefix.
           content: *problem
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/NotCancelledYet"}
         "507": {$ref: "#/components/responses/Full"}
@@ -255,6 +259,7 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoBatchOrJob"}
         "409": {$ref: "#/components/responses/Ambiguous"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/NotCancelledYet"}
         "507": {$ref: "#/components/responses/Full"}
@@ -312,6 +317,7 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoBatchOrJob"}
         "409": {$ref: "#/components/responses/Ambiguous"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -369,6 +375,7 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoBatch"}
         "409": {$ref: "#/components/responses/Ambiguous"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -395,6 +402,7 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoBatchOrJob"}
         "409": {$ref: "#/components/responses/Ambiguous"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -436,6 +444,7 @@ paths:
         "404": {$ref: "#/components/responses/NoBatch"}
         "409": {$ref: "#/components/responses/Ambiguous"}
         "422": {description: The batch has more than 2 million jobs., content: *problem}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -455,6 +464,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {description: No job has this `job_id`., content: *problem}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -482,6 +492,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {description: No job has this `job_id`., content: *problem}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -506,6 +517,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {description: "There is no such job, or it has no such artifact.", content: *problem}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -523,6 +535,7 @@ paths:
               schema: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -559,7 +572,7 @@ paths:
         "404": {description: "There is no such checkpoint, or one of `parts` was not uploaded.", content: *problem}
         "409": {description: "A live sandbox has this name. `refused`: no worker has what the sandbox needs.", content: *problem}
         "422": {description: The image cannot be pulled or the checkpoint cannot be unpacked. Trying again does not help., content: *problem}
-        "429": {description: "`no_room`: no worker had the memory to set aside within `wait_seconds`.", content: *problem}
+        "429": {description: "`no_room`: no worker had the memory to set aside within `wait_seconds`. `rate_limited`: as for any request.", content: *problem}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "507": {$ref: "#/components/responses/Full"}
@@ -578,6 +591,7 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoSandbox"}
         "409": {$ref: "#/components/responses/AmbiguousSandbox"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "507": {$ref: "#/components/responses/Full"}
@@ -594,6 +608,7 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoSandbox"}
         "409": {$ref: "#/components/responses/AmbiguousSandbox"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "507": {$ref: "#/components/responses/Full"}
@@ -656,6 +671,7 @@ paths:
         "404": {$ref: "#/components/responses/NoSandbox"}
         "409": {$ref: "#/components/responses/AmbiguousOrRestored"}
         "410": {$ref: "#/components/responses/Ended"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Interrupted"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -687,6 +703,7 @@ paths:
           content: *problem
         "409": {$ref: "#/components/responses/AmbiguousOrRestored"}
         "410": {$ref: "#/components/responses/Ended"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Interrupted"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -713,6 +730,7 @@ paths:
         "404": {$ref: "#/components/responses/NoFile"}
         "409": {$ref: "#/components/responses/IsFolder"}
         "410": {$ref: "#/components/responses/Ended"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Interrupted"}
         "503": {$ref: "#/components/responses/Unavailable"}
     put:
@@ -742,6 +760,7 @@ paths:
         "409": {$ref: "#/components/responses/IsFolder"}
         "410": {$ref: "#/components/responses/Ended"}
         "411": {description: The request has no `Content-Length`., content: *problem}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Interrupted"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "507": {$ref: "#/components/responses/NoSpace"}
@@ -775,6 +794,7 @@ paths:
         "404": {$ref: "#/components/responses/NoFile"}
         "409": {$ref: "#/components/responses/AmbiguousOrRestored"}
         "410": {$ref: "#/components/responses/Ended"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Interrupted"}
         "503": {$ref: "#/components/responses/Unavailable"}
     put:
@@ -809,6 +829,7 @@ paths:
         "404": {$ref: "#/components/responses/NoFile"}
         "409": {$ref: "#/components/responses/IsFolder"}
         "410": {$ref: "#/components/responses/Ended"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Interrupted"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "507": {$ref: "#/components/responses/NoSpace"}
@@ -860,6 +881,7 @@ paths:
             `interrupted`: the sandbox was restored during the request.
           content: *problem
         "410": {$ref: "#/components/responses/Ended"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Interrupted"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -888,6 +910,7 @@ paths:
         "409": {description: "The checkpoint lies on another image than the sandbox, or several sandboxes have an id with this prefix.", content: *problem}
         "410": {$ref: "#/components/responses/Ended"}
         "422": {description: The checkpoint cannot be unpacked or its image cannot be pulled. Trying again does not help., content: *problem}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Interrupted"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -904,6 +927,7 @@ paths:
               schema: {type: array, items: {$ref: "#/components/schemas/Checkpoint"}}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -935,6 +959,7 @@ paths:
           content: *problem
         "410": {$ref: "#/components/responses/Ended"}
         "422": {description: The sandbox's files do not fit in a checkpoint., content: *problem}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500":
           description: |
             The server, its store or the worker has a fault, or the files had begun to arrive when the cause of a 409, 410
@@ -954,6 +979,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoCheckpoint"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
     delete:
@@ -969,6 +995,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {description: "The token is not a user token. `refused`: it is not the checkpoint's creator.", content: *problem}
         "404": {$ref: "#/components/responses/NoCheckpoint"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -985,6 +1012,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {description: It does not have it., content: *problem}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "507": {$ref: "#/components/responses/Full"}
@@ -1011,6 +1039,7 @@ paths:
         "400": {description: The content has another digest., content: *problem}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "507": {$ref: "#/components/responses/Full"}
@@ -1049,6 +1078,7 @@ paths:
         "400": {description: That is not the id of a toolbox., content: *problem}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -1075,6 +1105,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {description: No call can have such an id., content: *problem}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -1141,6 +1172,7 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoScope"}
         "409": {$ref: "#/components/responses/AmbiguousScope"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
     delete:
@@ -1167,6 +1199,7 @@ paths:
         "403": {$ref: "#/components/responses/OperatorOnly"}
         "404": {$ref: "#/components/responses/NoScope"}
         "409": {$ref: "#/components/responses/AmbiguousScope"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -1183,6 +1216,7 @@ paths:
               schema: {type: array, items: {$ref: "#/components/schemas/Worker"}}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -1200,6 +1234,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {description: No server is running on the data directory., content: *problem}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -1219,6 +1254,7 @@ paths:
               schema: {type: array, items: {$ref: "#/components/schemas/Grant"}}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/OperatorOnly"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
     post:
@@ -1245,6 +1281,7 @@ paths:
         "409":
           description: No server runs on the data directory, or the role is not `user` and the broker is the operator's own.
           content: *problem
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "507": {$ref: "#/components/responses/Full"}
@@ -1273,6 +1310,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/OperatorOnly"}
         "404": {description: No token has the name., content: *problem}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "500": {$ref: "#/components/responses/Fault"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -1374,7 +1412,19 @@ components:
     NoBatchOrJob: {description: "There is no such batch, or it has no such job.", content: *problem}
     Ambiguous: {description: Several batches have an id with this prefix., content: *problem}
     TooManyBatches:
-      description: The unfinished batches would have more than 1000 queues. A batch has one for each of its `needs`.
+      description: |
+        The unfinished batches would have more than 1000 queues. A batch has one for each of its `needs`.
+        `rate_limited`: as for any request.
+      content: *problem
+    RateLimited:
+      description: |
+        `rate_limited`: the token makes too many requests, or it is not valid and too many from this address were not.
+        Nothing was done, so the request can be repeated. Never on the private socket.
+      headers:
+        Retry-After:
+          required: true
+          description: In seconds.
+          schema: {type: integer}
       content: *problem
     Fault: {description: The server or its store has a fault., content: *problem}
     Unavailable: {description: The store does not answer. Try again., content: *problem}
@@ -1919,8 +1969,8 @@ components:
         code:
           type: string
           description: Present for the causes that a program may act on. Each response says which it can have.
-          enum: [sandbox_not_found, sandbox_lost, sandbox_ended, interrupted, no_room, refused, file_not_found, permission_denied,
-            is_directory, invalid_path, no_space, connection_refused]
+          enum: [sandbox_not_found, sandbox_lost, sandbox_ended, interrupted, no_room, rate_limited, refused, file_not_found,
+            permission_denied, is_directory, invalid_path, no_space, connection_refused]
     Empty:
       type: object
       additionalProperties: false

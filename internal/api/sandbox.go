@@ -18,7 +18,8 @@ const (
 	CodeEnded       = "sandbox_ended" // destroyed, expired or failed
 	CodeInterrupted = "interrupted"   // the way to its worker broke; the sandbox may live on
 	CodeNoRoom      = "no_room"
-	CodeRefused     = "refused" // by the capability, or by the tier
+	CodeRateLimited = "rate_limited" // nothing was done, so any request may be repeated
+	CodeRefused     = "refused"      // by the capability, or by the tier
 
 	CodeNoFile      = "file_not_found"
 	CodePermission  = "permission_denied"

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"sbx/internal/access"
+	"sbx/internal/api"
 	"sbx/internal/dashboard"
+	"sbx/internal/input"
 	"sbx/internal/queue"
 )
 
@@ -111,19 +113,24 @@ func (s *Scheduler) authorize(r *http.Request, route route) (*http.Request, erro
 	const hint = "get one with sbx token user NAME on the server, and give it with --token or SBX_TOKEN"
 	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, fail(http.StatusUnauthorized, hint, "the server needs a token")
+		return nil, s.throttle.failed(r, fail(http.StatusUnauthorized, hint, "the server needs a token"))
 	}
 	refused := fail(http.StatusUnauthorized, hint, "the server refuses the token: it is wrong or revoked")
 	token, err := access.ParseToken(text)
 	if err != nil {
-		return nil, refused
+		return nil, s.throttle.failed(r, refused)
+	}
+	if err := s.screen(r, token.Secret); err != nil {
+		return nil, err
 	}
 	grant, err := s.grant(r.Context(), token.Secret)
 	switch {
 	case errors.Is(err, queue.ErrNotFound):
-		return nil, refused
+		return nil, s.throttle.failed(r, refused)
 	case err != nil:
 		return nil, err
+	case !s.throttle.tokens.take(access.Digest(token.Secret), s.throttle.now()):
+		return nil, errTokenRate
 	case grant.Role != access.User:
 		return nil, fail(http.StatusForbidden, hint, "a %s token cannot use the API, which needs a user token", grant.Role)
 	case route.private:
@@ -133,14 +140,16 @@ func (s *Scheduler) authorize(r *http.Request, route route) (*http.Request, erro
 }
 
 // decodeStrictly refuses unknown keys: one could be a restriction.
-func decodeStrictly(r io.Reader, value any) error {
-	decoder := json.NewDecoder(r)
+func decodeStrictly(r io.Reader, size int64, value any) error {
+	decoder := json.NewDecoder(api.BoundJSON(r, size))
 	decoder.DisallowUnknownFields()
 	decoder.UseNumber()
 	if err := decoder.Decode(value); err != nil {
 		return err
 	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+	if _, err := decoder.Token(); input.HintOf(err) != "" {
+		return err
+	} else if !errors.Is(err, io.EOF) {
 		return errors.New("there is more after the value")
 	}
 	return nil
@@ -148,8 +157,8 @@ func decodeStrictly(r io.Reader, value any) error {
 
 // readRequest reads JSON that a client sent.
 func readRequest(r io.Reader, value any) error {
-	if err := decodeStrictly(io.LimitReader(r, largestRequest), value); err != nil {
-		return invalid("the request, of at most %d bytes: %w", largestRequest, err)
+	if err := decodeStrictly(r, largestRequest, value); err != nil {
+		return invalid("the request: %w", err)
 	}
 	return nil
 }

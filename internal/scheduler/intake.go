@@ -12,6 +12,7 @@ import (
 	"io"
 	"math/bits"
 	"mime/multipart"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -84,11 +85,14 @@ func (in *intake) store(parts *multipart.Reader) error {
 func (in *intake) storeJobs() error {
 	lines := bufio.NewScanner(in.part)
 	lines.Buffer(nil, jobs.MaxJobBytes+1)
+	lines.Split(scanLongLines(bufio.ScanLines))
 	return in.draft.PutManifest(in.ctx, func() (line []byte, class int, err error) {
 		more := lines.Scan()
 		switch {
 		case in.part.noRoom != nil:
 			return nil, 0, in.part.noRoom
+		case errors.Is(lines.Err(), bufio.ErrTooLong):
+			return nil, 0, fail(http.StatusBadRequest, "send large files as uploads", "job %d: it is larger than %d MiB", in.batch.Total+1, jobs.MaxJobBytes>>20)
 		case lines.Err() != nil:
 			return nil, 0, invalid("job %d: %s", in.batch.Total+1, lines.Err().Error())
 		case !more && in.batch.Total == 0:
@@ -110,7 +114,7 @@ func (in *intake) storeJobs() error {
 // check returns the class of a valid job.
 func (in *intake) check(line []byte) (int, error) {
 	job := &jobs.Job{}
-	if err := decodeStrictly(bytes.NewReader(line), job); err != nil {
+	if err := decodeStrictly(bytes.NewReader(line), jobs.MaxJobBytes, job); err != nil {
 		return 0, err
 	}
 	if err := job.Validate(); err != nil {

@@ -3,11 +3,16 @@ package scheduler
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"hash/maphash"
 	"slices"
 
+	"sbx/internal/input"
 	"sbx/jobs"
 )
+
+// mostJobs bounds a batch, with its samples, and so the memory of its order.
+const mostJobs = 10_000_000
 
 var orderSeed = maphash.MakeSeed()
 
@@ -26,6 +31,9 @@ type run struct {
 
 // add takes in the job that has a number.
 func (o *order) add(job *jobs.Job, number int) error {
+	if number > mostJobs {
+		return input.WithHint(fmt.Errorf("the batch has more than %d jobs", mostJobs), "split it into several batches, or take fewer samples")
+	}
 	if len(o.runs) == 0 || job.ID != o.lastID {
 		o.runs = append(o.runs, run{maphash.String(orderSeed, job.ID), number})
 	} else if job.Sample <= o.lastSample {

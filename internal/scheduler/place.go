@@ -105,7 +105,7 @@ func layOver(c *capability.Capability, keys []byte) error {
 		return nil
 	}
 	var given capability.Capability
-	if err := decodeStrictly(bytes.NewReader(keys), &given); err != nil {
+	if err := decodeStrictly(bytes.NewReader(keys), largestRequest, &given); err != nil {
 		return err
 	}
 	if given.Egress != nil {
@@ -117,7 +117,7 @@ func layOver(c *capability.Capability, keys []byte) error {
 	if given.Filesystem.Mounts != nil {
 		c.Filesystem.Mounts = nil
 	}
-	return decodeStrictly(bytes.NewReader(keys), c)
+	return decodeStrictly(bytes.NewReader(keys), largestRequest, c)
 }
 
 func over[V any](under, own map[string]V) map[string]V {

@@ -44,6 +44,8 @@ func (w *response) fail(r *http.Request, err error) {
 	fault := api.FaultOf(err, statusOf(err))
 	if fault.Status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
+	} else if fault.Code == api.CodeRateLimited {
+		w.Header().Set("Retry-After", retryAfter)
 	}
 	fault.Write(w)
 }

@@ -82,6 +82,7 @@ type Scheduler struct {
 	routed    sync.Map // the records of sandboxes that were used a moment ago, by id
 	tables    tables
 	reporting *semaphore.Weighted
+	throttle  *throttle
 
 	drivers map[string]*driver // for Run's goroutine only
 	depths  sync.Map           // of each driver
@@ -95,7 +96,7 @@ func New(config Config) (*Scheduler, error) {
 	roster, err := config.Queue.Roster()
 	s := &Scheduler{Config: config, self: queue.Peer{Name: rand.Text(), StartedAt: time.Now().Round(0)}, roster: roster}
 	s.drivers, s.faults, s.links = map[string]*driver{}, map[string]error{}, s.newLinks()
-	s.reporting = semaphore.NewWeighted(mostReports)
+	s.reporting, s.throttle = semaphore.NewWeighted(mostReports), newThrottle()
 	return s, err
 }
 

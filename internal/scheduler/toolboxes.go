@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"encoding/json"
-	"io"
 	"net/http"
 
 	"sbx/internal/api"
@@ -24,7 +23,7 @@ func (s *Scheduler) toolCalls(w *response, r *http.Request) error {
 func (s *Scheduler) answerTool(w *response, r *http.Request) error {
 	const wrapping = 1 << 10
 	var answer jobs.ToolAnswer
-	if err := decodeStrictly(io.LimitReader(r.Body, jobs.MaxToolBytes+wrapping), &answer); err != nil {
+	if err := decodeStrictly(r.Body, jobs.MaxToolBytes+wrapping, &answer); err != nil {
 		return invalid("the answer, of at most %d KiB: %w", jobs.MaxToolBytes>>10, err)
 	}
 	if err := s.Queue.AnswerTool(r.PathValue("call"), answer); err != nil {
