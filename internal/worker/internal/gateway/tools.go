@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,8 @@ import (
 	"sync"
 
 	"sbx/capability"
+	"sbx/internal/api"
+	"sbx/internal/input"
 	"sbx/internal/tool"
 	"sbx/jobs"
 )
@@ -85,11 +88,15 @@ func (b *workbench) serve(w http.ResponseWriter, r *http.Request, name string) {
 	if strings.TrimSpace(string(arguments)) == "" {
 		arguments = []byte("{}")
 	}
-	if errors.As(err, new(*http.MaxBytesError)) {
+	// Written anew they can be three times as long, and too long to deliver.
+	switch arguments, err = unambiguous(arguments, err); {
+	case errors.As(err, new(*http.MaxBytesError)), len(arguments) > jobs.MaxToolBytes+len("\n"):
 		refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the arguments are larger than %d KiB", jobs.MaxToolBytes>>10), "")
 		return
-	}
-	if arguments, err = unambiguous(arguments, err); err != nil {
+	case input.HintOf(err) != "":
+		refuse(http.StatusBadRequest, "the JSON of the arguments is refused: "+err.Error(), input.HintOf(err))
+		return
+	case err != nil:
 		refuse(http.StatusBadRequest, "the arguments are not JSON", "")
 		return
 	}
@@ -114,9 +121,11 @@ func (b *workbench) serve(w http.ResponseWriter, r *http.Request, name string) {
 // unambiguous writes JSON anew, so that a tool reads in it what the rules did.
 func unambiguous(text []byte, err error) ([]byte, error) {
 	var value any
-	decoder, out := json.NewDecoder(strings.NewReader(string(text))), &strings.Builder{}
-	if decoder.UseNumber(); err != nil || !json.Valid(text) || decoder.Decode(&value) != nil {
+	decoder, out := json.NewDecoder(api.BoundJSON(bytes.NewReader(text), jobs.MaxToolBytes)), &strings.Builder{}
+	if decoder.UseNumber(); err != nil || !json.Valid(text) {
 		return nil, errors.Join(err, errors.ErrUnsupported)
+	} else if err := decoder.Decode(&value); err != nil {
+		return nil, err
 	}
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)

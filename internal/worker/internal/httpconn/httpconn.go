@@ -3,6 +3,7 @@ package httpconn
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -10,13 +11,33 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
-// mostRequests bounds those of a sandbox that are served at once, since HTTP/2 has many on a connection.
-const mostRequests = 512
+const (
+	// mostRequests bounds those of a sandbox that are served at once, since HTTP/2 has many on a connection.
+	mostRequests = 512
+	// These bound them in a second, and in a burst.
+	requestRate, requestBurst = 20_000, 200_000
+)
 
 // A Server serves the connections of one sandbox.
-type Server struct{ running atomic.Int64 }
+type Server struct {
+	running atomic.Int64
+	clock   func() time.Time // nil for the real one
+	begin   sync.Once
+	limiter *rate.Limiter
+}
+
+func (s *Server) allow() bool {
+	s.begin.Do(func() {
+		if s.limiter = rate.NewLimiter(requestRate, requestBurst); s.clock == nil {
+			s.clock = time.Now
+		}
+	})
+	return s.limiter.AllowN(s.clock(), 1)
+}
 
 // Serve speaks HTTP/1 or HTTP/2, as the client begins, and returns when it has
 // closed the connection. Requests end with ctx.
@@ -30,6 +51,10 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn, handler http.Handler)
 			defer s.running.Add(-1)
 			if s.running.Add(1) > mostRequests {
 				http.Error(w, "sbx: the job has too many requests open", http.StatusServiceUnavailable)
+				return
+			} else if !s.allow() {
+				w.Header().Set("Retry-After", "1")
+				http.Error(w, fmt.Sprintf("sbx: the job makes more than %d requests a second; try again in a second", requestRate), http.StatusTooManyRequests)
 				return
 			}
 			handler.ServeHTTP(w, r)

@@ -2,6 +2,9 @@ package modelapi
 
 import (
 	"encoding/json"
+	"math/rand/v2"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -22,6 +25,8 @@ func FuzzParse(f *testing.F) {
 		`"generation_config" : { "candidateCount":2 },"contents":{"parts":[{"text":"x"}]}`,
 		`"inferenceConfig":null,"messages":[{"content":[{"image":{"source":{"bytes":"AA"}}}]}]`,
 		`"input":"x"`,
+		`"requests":[{"content":{"parts":[{"text":"x"}]}}]`,
+		`"max_completion_tokens":5,"messages":[{"content":"x"}]`,
 	} {
 		f.Add(uint8(n), fuzzRoute(uint8(n)).request(members))
 	}
@@ -64,7 +69,7 @@ func FuzzParse(f *testing.F) {
 }
 
 // FuzzRelay checks that nothing depends on how a body is split, that only usage is
-// ever left out, and that no count is negative.
+// ever left out, and that no count is negative or near an overflow.
 func FuzzRelay(f *testing.F) {
 	for n, body := range []string{
 		events(textChunk, stopChunk, usageChunk, "[DONE]"),
@@ -82,17 +87,71 @@ func FuzzRelay(f *testing.F) {
 		if strings.HasPrefix(body, "\x00") {
 			contentType = binaryType
 		}
+		random := rand.New(rand.NewPCG(uint64(size), 0))
 		want, relayed := relay(t, r, contentType, []byte(body))
-		got, out := relay(t, r, contentType, split([]byte(body), func() int { return 1 + int(size) })...)
+		got, out := relay(t, r, contentType, split([]byte(body), func() int { return 1 + random.IntN(1+int(size)) })...)
 		equal(t, "reply", got, want)
 		equal(t, "relayed", out, relayed)
 		if !r.optsIntoUsage() || !strings.Contains(body, "usage") && !strings.Contains(body, `\u`) {
 			equal(t, "relayed", out, body)
 		}
-		for _, part := range got.Parts {
-			if u := part.Usage; min(u.Input, u.Output, u.CacheRead, u.CacheWrite, u.CacheWriteLong, u.Reasoning, u.WebSearches) < 0 {
-				t.Errorf("got %+v", u)
-			}
-		}
+		checkCounts(t, got)
 	})
+}
+
+func checkCounts(t *testing.T, reply Reply) {
+	t.Helper()
+	for _, part := range reply.Parts {
+		u := part.Usage
+		counts := []int64{u.Input, u.Output, u.CacheRead, u.CacheWrite, u.CacheWriteLong, u.Reasoning, u.WebSearches, u.AudioInput, u.AudioOutput, u.ImageOutput}
+		if slices.Min(counts) < 0 || slices.Max(counts) > 1<<58 {
+			t.Errorf("got %+v", u)
+		}
+	}
+}
+
+// FuzzEventStream mends the checksums, which no other change to a frame gets past. A stream
+// counts as the same payload does in any other framing, however it is split, and never once damaged.
+func FuzzEventStream(f *testing.F) {
+	f.Add("metadata", bedrockUsage, uint16(3))
+	f.Add("metadata", `{"usage":{"inputTokens":1e30,"outputTokens":4,"cacheDetails":[{"ttl":"1h","inputTokens":2}]}}`, uint16(40))
+	f.Add("contentBlockDelta", bedrockUsage, uint16(0))
+	f.Add("messageStop", `{"stopReason":"max_tokens"}`, uint16(700))
+	f.Add(strings.Repeat("x", 256)+"\x05:kind\x07\xff\xff", `{`, uint16(9))
+	f.Fuzz(func(t *testing.T, event, payload string, n uint16) {
+		r, body := bedrockRoute.parse(t, ``), []byte(frame("event", event, payload))
+		want, _ := relay(t, r, binaryType, body)
+		got, out := relay(t, r, binaryType, split(body, func() int { return 1 + int(n%64) })...)
+		equal(t, "reply", got, want)
+		equal(t, "relayed", out, string(body))
+		checkCounts(t, got)
+		if event == "metadata" && strings.HasPrefix(payload, "{") && json.Valid([]byte(payload)) {
+			plain, _ := relay(t, r, "", []byte(payload))
+			equal(t, "as JSON", plain, want)
+		}
+		body[int(n)%len(body)] ^= 1 << (n % 8)
+		damaged, _ := relay(t, r, binaryType, body)
+		equal(t, "a damaged stream is final", damaged.Final, false)
+	})
+}
+
+func TestIterationsAreNotReadAgainForEachEvent(t *testing.T) {
+	const runs = 500
+	start := `{"type":"message_start","message":{"usage":{"input_tokens":1,"iterations":[` + strings.Repeat(`{"model":"a\n","input_tokens":1},`, runs-1) + `{}]}}}`
+	body := events(start) + strings.Repeat(events(messageEnd), runs)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	reply, _ := relay(t, messagesRoute.parse(t, ``), "", []byte(body))
+	runtime.ReadMemStats(&after)
+	if allocations := after.Mallocs - before.Mallocs; allocations > 100*runs || len(reply.Parts) != 2 || reply.Parts[1].Usage.Input != runs-1 {
+		t.Errorf("got %+v, with %d allocations", reply, allocations)
+	}
+}
+
+func TestARequestHasADeepestNesting(t *testing.T) {
+	for depth, accepted := range map[int]bool{10_000: true, 10_001: false} {
+		body := chatRoute.request(`"metadata":` + strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1))
+		_, err := OpenAI.Parse(chatRoute.path, nil, nil, []byte(body))
+		equal(t, "accepted", err == nil, accepted)
+	}
 }

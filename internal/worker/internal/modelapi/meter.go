@@ -116,6 +116,9 @@ func (m *meter) longWrites(writes int64, split, long gjson.Result) int64 {
 }
 
 func (m *meter) reply() Reply {
+	if m.runs.Exists() {
+		m.sumRuns()
+	}
 	r := m.Reply
 	if m.usage.Input+m.usage.Output > 0 || len(r.Parts) > 0 {
 		m.usage.Service = m.service

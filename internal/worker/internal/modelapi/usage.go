@@ -113,9 +113,6 @@ func (m *meter) messages(doc gjson.Result, whole bool) {
 	if runs := usage.Get("iterations"); runs.Get("0").IsObject() {
 		m.runs = runs
 	}
-	if m.runs.Exists() {
-		m.sumRuns()
-	}
 	_, hasInput := m.totals["input_tokens"]
 	m.Final = (whole || m.allFinished()) && hasInput && isNumber(usage.Get("output_tokens"))
 }

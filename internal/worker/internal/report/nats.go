@@ -43,9 +43,12 @@ func (d *Desk) ServeNATS(conn net.Conn, secret string) {
 	s.send(greeting, largest, secret != "")
 	for {
 		line, err := s.in.ReadSlice('\n')
-		if err == nil {
+		switch {
+		case err == nil:
 			err = s.obey(string(line))
-		} else if !errors.Is(err, bufio.ErrBufferFull) {
+		case errors.Is(err, bufio.ErrBufferFull):
+			err = errLine
+		default:
 			return
 		}
 		if err != nil {
@@ -67,9 +70,10 @@ func (s *session) send(format string, args ...any) {
 
 // The texts are those of the NATS server, which clients know.
 var (
-	errProtocol = errors.New("Unknown Protocol Operation") //nolint:staticcheck // see above
-	errPayload  = errors.New("Maximum Payload Violation")  //nolint:staticcheck // see above
-	errSecret   = errors.New("Authorization Violation")    //nolint:staticcheck // see above
+	errProtocol = errors.New("Unknown Protocol Operation")    //nolint:staticcheck // see above
+	errPayload  = errors.New("Maximum Payload Violation")     //nolint:staticcheck // see above
+	errLine     = errors.New("Maximum Control Line Exceeded") //nolint:staticcheck // see above
+	errSecret   = errors.New("Authorization Violation")       //nolint:staticcheck // see above
 )
 
 func (s *session) obey(line string) (err error) {
