@@ -87,6 +87,7 @@ func next(stream *yamux.Stream) (answer reply, err error) {
 	if err = receive(stream, largestReply, &answer); err == nil && answer.Fault != nil {
 		err = answer.Fault
 	}
+	answer.tame()
 	return answer, err
 }
 

@@ -60,12 +60,13 @@ var errOverlong = fmt.Errorf("%w: its agent sends more than max_disk_mb allows",
 
 func serveSave(stream *yamux.Stream, inside Inside, r request) error {
 	saver, ok := inside.(tiers.Saver)
-	if !ok {
+	leaver, leaves := inside.(layer.Leaver)
+	if !ok || r.Op == opLeave && !leaves {
 		return tiers.NoCheckpoints()
 	}
 	return sendData(stream, func(w io.Writer) error {
 		if r.Op == opLeave {
-			return inside.(layer.Leaver).Leave(context.Background(), convert[string](r.Args), w)
+			return leaver.Leave(context.Background(), convert[string](r.Args), w)
 		}
 		return saver.Save(context.Background(), w)
 	})

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 
 	"github.com/libp2p/go-yamux/v5"
 
@@ -40,6 +41,8 @@ func serveTree(stream *yamux.Stream, held any, r request) (err error) {
 	case !known: // it has been ended
 	case r.Op == opMeasure:
 		answer.Measure, err = tree.Measure()
+	case r.Op == opResize && r.Window == nil:
+		err = fs.ErrInvalid
 	case r.Op == opResize:
 		tree.Resize(*r.Window)
 	default:

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/libp2p/go-yamux/v5"
 
@@ -112,7 +113,9 @@ func (s *server) handle(stream *yamux.Stream, r request) (err error) {
 	case opAccept:
 		return accept(stream, held)
 	case opPackets:
-		return relayPackets(stream, inside.Loopback().(tiers.PrivateLoopback), r)
+		if loopback, ok := inside.Loopback().(tiers.PrivateLoopback); ok {
+			return relayPackets(stream, loopback, r)
+		}
 	}
 	if files, ok := inside.(filer); ok {
 		return serveFiles(stream, files, r)
@@ -137,10 +140,14 @@ func (s *server) hold(value any) (id int, release func()) {
 type outputs struct {
 	readers [2]*io.PipeReader
 	writers [2]*io.PipeWriter
+	asked   [2]atomic.Bool
 	passed  sync.WaitGroup
 }
 
 func (o *outputs) pass(which int, to io.Writer) {
+	if which < 0 || which >= len(o.asked) || o.asked[which].Swap(true) {
+		return
+	}
 	defer o.passed.Done()
 	_, err := io.Copy(to, o.readers[which])
 	o.readers[which].CloseWithError(err)

@@ -83,6 +83,15 @@ type reply struct {
 	Data    []byte          `json:",omitempty"`
 }
 
+// tame keeps an agent's counts from being negative, and any sum of them from overflowing.
+func (r *reply) tame() {
+	const most = 1 << 56 // two years of CPU time
+	u, m := &r.Usage, &r.Measure
+	for _, n := range []*int64{(*int64)(&u.CPU), &u.PeakMemory, &u.Disk, &u.Memory, &u.MemoryKills, &u.Tasks, (*int64)(&m.CPU), &m.Memory, &m.Tasks} {
+		*n = min(max(*n, 0), most)
+	}
+}
+
 // text is a string that need not be UTF-8.
 type text string
 
