@@ -118,6 +118,8 @@ func Unpack(r io.Reader, folder, name string) error {
 func unpack(root *os.Root, name string, header *tar.Header, content io.Reader) (err error) {
 	there, _ := root.Lstat(name)
 	switch isFolder := header.Typeflag == tar.TypeDir; {
+	case isSparse(header):
+		return fmt.Errorf("the archive has %q as a sparse file, which could fill the disk", header.Name)
 	case there != nil && there.IsDir() != isFolder:
 		return fmt.Errorf("cannot copy to %s: one of the two is a folder, and the other is not", filepath.Join(root.Name(), name))
 	case there != nil && isFolder:
@@ -152,4 +154,14 @@ func unpack(root *os.Root, name string, header *tar.Header, content io.Reader) (
 		_ = root.Remove(partial) // it need not be there
 	}
 	return err
+}
+
+// isSparse reports whether a file has holes, which the reader would fill with any number of zeros.
+func isSparse(header *tar.Header) bool {
+	for key := range header.PAXRecords {
+		if strings.HasPrefix(key, "GNU.sparse.") {
+			return true
+		}
+	}
+	return false
 }

@@ -32,6 +32,7 @@ type Image struct {
 
 	files   files
 	parts   map[string]part // by SHA-256 in hex
+	visits  map[visit]error
 	spooled *spool.File
 }
 

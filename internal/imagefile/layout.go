@@ -25,6 +25,7 @@ func (i *Image) readLayout(index part, wanted string) error {
 	if err := decode(index, "index.json", &top); err != nil {
 		return err
 	}
+	i.visits = map[visit]error{}
 	var digests []v1.Hash
 	var names [][]string
 	platforms := map[string]bool{}
@@ -66,7 +67,23 @@ func (i *Image) addBlob(digest v1.Hash) (part, error) {
 	return p, nil
 }
 
+// A visit is a record at some depth.
+type visit struct {
+	digest v1.Hash
+	depth  int
+}
+
+// addRecord reads each only once, since indexes that repeat their entries multiply.
 func (i *Image) addRecord(digest v1.Hash, depth int) error {
+	err, seen := i.visits[visit{digest, depth}]
+	if !seen {
+		err = i.readRecord(digest, depth)
+		i.visits[visit{digest, depth}] = err
+	}
+	return err
+}
+
+func (i *Image) readRecord(digest v1.Hash, depth int) error {
 	var r record
 	p, err := i.addBlob(digest)
 	if err == nil {

@@ -59,6 +59,9 @@ func (i *Image) addSaved(name string, kind types.MediaType, plain *v1.Hash) (d v
 		return d, fmt.Errorf("it lacks its file %q", name)
 	}
 	if d = (v1.Descriptor{MediaType: kind, Size: p.size}); plain != nil && !isPacked(p) {
+		if plain.Algorithm != "sha256" {
+			return d, fmt.Errorf("its configuration has no SHA-256 for the layer %q", name)
+		}
 		d.Digest, i.parts[plain.Hex] = *plain, p
 		return d, nil
 	} else if plain != nil {

@@ -90,7 +90,7 @@ func Read(ctx context.Context, c *tiers.Checkpoint, visit func(*tar.Header, io.R
 
 // A source counts what is read, and tells a fault of the transfer from one of the archive.
 type source struct {
-	ctx  context.Context // of one readCheckpoint
+	ctx  context.Context // of one archive
 	from io.Reader
 	room int64
 	err  error
@@ -113,6 +113,14 @@ func (s *source) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
+// stopped returns why no more may be read, if that is no fault of the content.
+func (s *source) stopped() error {
+	if errors.Is(s.err, ErrNoRoom) {
+		return s.err
+	}
+	return s.ctx.Err()
+}
+
 // readCheckpoint visits each entry, copies all bytes to raw, and checks the digest if there is one.
 func readCheckpoint(ctx context.Context, c *tiers.Checkpoint, room int64, raw io.Writer, visit func(*tar.Header, io.Reader) error) (err error) {
 	sum, from := sha256.New(), c.Open()
@@ -125,9 +133,12 @@ func readCheckpoint(ctx context.Context, c *tiers.Checkpoint, room int64, raw io
 		if errors.Is(failure, io.EOF) {
 			break
 		}
-		if failure != nil && !errors.Is(failure, tar.ErrInsecurePath) {
+		switch {
+		case failure != nil && !errors.Is(failure, tar.ErrInsecurePath):
 			err = malformed(failure)
-		} else {
+		case isSparse(header):
+			err = malformed(fmt.Errorf("%.200q is a sparse file", header.Name))
+		default:
 			err = visit(header, archive)
 		}
 	}
@@ -150,3 +161,13 @@ func readCheckpoint(ctx context.Context, c *tiers.Checkpoint, room int64, raw io
 }
 
 func tooDeep(name string) bool { return len(name) > longestPath || strings.Count(name, "/") > deepest }
+
+// isSparse reports whether a file has holes. sbx writes none such, and the length of an archive would not bound it.
+func isSparse(header *tar.Header) bool {
+	for key := range header.PAXRecords {
+		if strings.HasPrefix(key, "GNU.sparse.") {
+			return true
+		}
+	}
+	return header.Typeflag == tar.TypeGNUSparse
+}

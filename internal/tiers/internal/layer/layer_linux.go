@@ -2,12 +2,14 @@ package layer
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"strings"
@@ -62,10 +64,15 @@ func (t *Tree) ApplyFile(ctx context.Context, name string) error {
 	}
 	defer content.Close()
 	t.fresh, t.times = map[digest]bool{}, map[string]time.Time{}
-	for archive := tar.NewReader(content); ctx.Err() == nil; {
+	// Headers that describe no entry count for nothing below, and could come without end.
+	const withHeaders = 3
+	in := &source{ctx: ctx, from: content, room: withHeaders * min(t.Room, math.MaxInt64/withHeaders)}
+	for archive := tar.NewReader(in); ctx.Err() == nil; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return t.dateFolders()
+		} else if stop := in.stopped(); stop != nil {
+			return stop
 		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return malformed(err)
 		}
@@ -73,7 +80,7 @@ func (t *Tree) ApplyFile(ctx context.Context, name string) error {
 			return ErrNoRoom
 		}
 		if err := t.apply(header, archive); err != nil {
-			return blame(header, err)
+			return cmp.Or(in.stopped(), blame(header, err))
 		}
 	}
 	return ctx.Err()
@@ -81,6 +88,9 @@ func (t *Tree) ApplyFile(ctx context.Context, name string) error {
 
 // blame words the error of an entry without the host's paths.
 func blame(header *tar.Header, err error) error {
+	if errors.Is(err, ErrNoRoom) {
+		return ErrNoRoom
+	}
 	errno := unix.Errno(0)
 	if errors.As(err, &errno) {
 		err = errno
@@ -176,6 +186,8 @@ func (t *Tree) folder(at string) error {
 	if at != t.Root {
 		if err := t.folder(path.Dir(at)); err != nil {
 			return err
+		} else if t.Size+smallest > t.Room {
+			return ErrNoRoom
 		}
 	}
 	if err := scratch.MakeDir(at, 0o700); err != nil {
