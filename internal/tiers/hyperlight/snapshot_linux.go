@@ -78,17 +78,22 @@ func (b *sandbox) keep(ctx context.Context, k *keepsake) error {
 
 // Rewind implements tiers.Rewinder.
 func (b *sandbox) Rewind(ctx context.Context, sha256 string) (bool, error) {
-	select {
-	case b.turn <- struct{}{}:
-		defer func() { <-b.turn }()
-	default: // a snippet is running, and nothing stops it but the end of the machine
+	b.mu.Lock()
+	last := b.running
+	b.mu.Unlock()
+	if last != nil && !last.over() { // nothing stops it but the end of the machine
 		return false, nil
 	}
+	done, err := b.takeTurn(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer done()
 	k := b.kept
 	if k == nil || k.sha256 != sha256 || k.bridge != b.live() {
 		return false, nil
 	}
-	err := b.chore(false, func() error {
+	err = b.chore(false, func() error {
 		if err := k.bridge.order("restore"); err != nil || b.job.Filesystem.Mode == capability.NoFiles {
 			return err
 		}
