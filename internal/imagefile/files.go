@@ -93,6 +93,9 @@ func (i *Image) archiveFiles(name string, size int64) (files, error) {
 	}, nil
 }
 
+// A compressed archive may unpack to so many bytes, or to so many times its size if that is more.
+const unpackedFreely, mostRatio = 64 << 20, 500
+
 func (i *Image) unpack(name string) (part, error) {
 	file, err := os.Open(name)
 	if err != nil {
@@ -109,7 +112,14 @@ func (i *Image) unpack(name string) (part, error) {
 		return part{}, err
 	}
 	i.spooled = spooled
-	_, err = io.Copy(spooled, plain)
+	info, err := file.Stat()
+	if err != nil {
+		return part{}, err
+	}
+	most := max(unpackedFreely, mostRatio*info.Size())
+	if _, err = io.Copy(spooled, io.LimitReader(plain, most+1)); err == nil && spooled.Size > most {
+		err = fmt.Errorf("it unpacks to more than %d times its size; if that is right, unpack it yourself first", mostRatio)
+	}
 	return part{spooled: spooled, size: spooled.Size}, err
 }
 

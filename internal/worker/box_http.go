@@ -170,7 +170,7 @@ func badRequest(err error) error { return api.FaultOf(err, http.StatusBadRequest
 // readOrder reads a command as JSON. What follows the end of its line is more of its stdin.
 func (c *call) readOrder() (o order, err error) {
 	head := &io.LimitedReader{R: c.r.Body, N: jobs.MaxJobBytes}
-	decoder := json.NewDecoder(head)
+	decoder := json.NewDecoder(api.BoundJSON(head, jobs.MaxJobBytes))
 	decoder.DisallowUnknownFields()
 	decoder.UseNumber()
 	o = order{Exec: &jobs.Exec{}, user: c.user, started: func(string) {}}

@@ -116,6 +116,7 @@ func (c *call) understand(path string, body []byte) *refusal {
 	}
 	request := c.request
 	request.Compatible, c.worst = c.to.compatible() && c.recall(c.strict, c.modelKey()) == 0, request.Worst
+	request.PinService = strings.HasSuffix(c.to.Target.Host, ".openai.com")
 
 	var priced bool
 	if c.model, priced = c.to.Price(request.Model, time.Now()); !priced {

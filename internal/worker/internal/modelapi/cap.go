@@ -39,6 +39,9 @@ func (r *Request) Body(limit int64) []byte {
 			set(r.budgetPath, max(leastBudget, share))
 		}
 	}
+	if r.PinService && r.Worst.Service == "" && (r.format == chat || r.format == responses) {
+		set("service_tier", "default")
+	}
 	if r.Stream && r.optsIntoUsage() {
 		set("stream_options.include_usage", true)
 	}

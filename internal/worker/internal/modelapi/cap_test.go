@@ -45,6 +45,16 @@ func TestBody(t *testing.T) {
 	}
 }
 
+func TestACallIsServedInTheClassThatWasReserved(t *testing.T) {
+	for members, want := range map[string]string{``: "default", `"service_tier":"auto"`: "default", `"service_tier":"flex"`: "flex"} {
+		for _, route := range []route{chatRoute, responsesRoute} {
+			r := route.parse(t, members)
+			r.PinService = true
+			equal(t, members, string(r.Body(0)), route.request(`"service_tier":"`+want+`"`))
+		}
+	}
+}
+
 func TestSmallerCap(t *testing.T) {
 	r := chatRoute.parse(t, ``)
 	for message, want := range map[string]int64{

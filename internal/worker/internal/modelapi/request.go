@@ -47,6 +47,9 @@ type Request struct {
 	// Compatible is for the caller to set, before Body, if the host of an OpenAI
 	// API is neither OpenAI's nor Azure's.
 	Compatible bool
+	// PinService is the same for OpenAI's own host, where a call that names no class
+	// of service gets that of the key's project, which may cost more.
+	PinService bool
 
 	api        API
 	format     format
