@@ -29,18 +29,18 @@ type backEnd struct {
 	remedy func() string
 }
 
-// backEnds lists the tiers, strongest first.
+// backEnds lists the tiers, strongest first, and then the two that need settings.
 var backEnds = []backEnd{
 	{capability.TierFirecracker, firecrackerWays, func() string { return "" }},
-	{capability.TierHyperlight, hyperlightWays, hyperlight.Remedy},
-	{capability.TierAzure, azureWays, func() string {
-		return "check the --azure- flags, and that your identity has the role Container Apps SandboxGroup Data Owner"
-	}},
 	{capability.TierGVisor, oneWay(gvisor.New), gvisor.Remedy},
 	{capability.TierContainer, containerWays, container.Remedy},
 	{capability.TierSeccomp, oneWay(seccomp.New), seccomp.Remedy},
 	{capability.TierLandlock, oneWay(landlock.New), landlock.Remedy},
 	{capability.TierProcess, oneWay(process.New), process.Remedy},
+	{capability.TierHyperlight, hyperlightWays, hyperlight.Remedy},
+	{capability.TierAzure, azureWays, func() string {
+		return "check the --azure- flags, and that your identity has the role Container Apps SandboxGroup Data Owner"
+	}},
 }
 
 // runtimes are those of the container tier, strongest first.
