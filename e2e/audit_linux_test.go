@@ -21,12 +21,13 @@ func TestTheAuditLogSaysWhoDidWhatAndOutlivesACrash(t *testing.T) {
 	follower := ada.start("audit", "--follow", "--denied", "--json")
 	ada.write("up", "x")
 	rule := job{"name": "watch", "action": "audit", "condition": job{"field": "code", "operator": "contains", "value": "curl"}}
+	// Only jobs with the same needs start in order, so each names the provider.
 	id := ada.detach(ada.batch("night",
 		job{"id": "works", "upload": "up", "artifacts": "up", "shell": fmt.Sprintf(`curl -s good.test:%[1]d; curl -s other.test:%[1]d
 			curl -s $OPENAI_BASE_URL/chat/completions -d '{"model":"m","max_tokens":999,"messages":[]}'`, o.plainPort),
 			"capability": job{"rules": []job{rule}, "model_providers": []string{"openai"}, "network_egress_rules": []job{{"domain": "good.test"}}}},
-		job{"id": "slow", "shell": "sleep 600 # \x1b[2J", "timeout": 0.1, "capability": job{"audit_level": "off"}},
-		job{"id": "denied", "shell": "true", "capability": job{"default_action": "deny"}}))
+		job{"id": "slow", "shell": "sleep 600 # \x1b[2J", "timeout": 0.1, "capability": job{"audit_level": "off", "model_providers": []string{"openai"}}},
+		job{"id": "denied", "shell": "true", "capability": job{"default_action": "deny", "model_providers": []string{"openai"}}}))
 	equal(w, "statuses", each(w.finished(id), statusOf), "completed timeout denied")
 	middle := time.Now()
 	b := ada.create(patient, "--name", "dev")
