@@ -29,17 +29,33 @@ linters:
         leaves:
           files: ["**/capability/*.go", "**/telemetry/*.go", "**/internal/input/*.go", "**/internal/access/*.go", "!$test"]
           list-mode: lax
-          allow: [sbx/internal/input, sbx/internal/lazy]
+          allow: [sbx/internal/input, sbx/internal/lazy, sbx/internal/match, sbx/internal/predicate]
           deny: [{pkg: sbx/, desc: a leaf imports no other part}]
         jobs:
           files: ["**/jobs/**", "**/internal/queue/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/internal/access, sbx/internal/imagefile, sbx/internal/input, sbx/internal/lazy, sbx/internal/queue, sbx/internal/snippet, sbx/internal/spool, sbx/jobs, sbx/internal/telemetry]
+          allow:
+            - sbx/capability
+            - sbx/jobs
+            - sbx/internal/access
+            - sbx/internal/decide
+            - sbx/internal/fit
+            - sbx/internal/imagefile
+            - sbx/internal/input
+            - sbx/internal/jobspec
+            - sbx/internal/lazy
+            - sbx/internal/match
+            - sbx/internal/queue
+            - sbx/internal/records
+            - sbx/internal/snippet
+            - sbx/internal/spool
+            - sbx/internal/telemetry
+            - sbx/internal/wire
           deny: [{pkg: sbx/, desc: jobs knows only capabilities}]
         tiers:
           files: ["**/tiers/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/internal/lazy, sbx/internal/packed, sbx/internal/testbed, sbx/internal/tiers]
+          allow: [sbx/capability, sbx/internal/decide, sbx/internal/lazy, sbx/internal/match, sbx/internal/packed, sbx/internal/testbed, sbx/internal/tiers]
           deny:
             - {pkg: sbx/, desc: tiers knows nothing of jobs or queues}
             - {pkg: github.com/nats-io, desc: tiers knows nothing of queues}

@@ -1,8 +1,11 @@
-// Package capability describes what a job may do: the capability file, and the
-// pure decisions that follow from it. It enforces nothing by itself.
+// Package capability reads and checks the capability file, which says what a job
+// may do. It enforces nothing by itself.
 package capability
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // Tier names an isolation back end.
 type Tier string
@@ -19,9 +22,6 @@ const (
 	TierProcess     Tier = "process"
 	TierAuto        Tier = "auto"
 )
-
-// Strongest returns the tiers that auto chooses from, in order.
-func Strongest() []Tier { return []Tier{TierFirecracker, TierGVisor, TierContainer, TierSeccomp} }
 
 // Mode says how much of the file system a job may read and write.
 type Mode string
@@ -40,6 +40,9 @@ const (
 	PermListen     = "listen"
 	PermExecAsRoot = "exec_as_root"
 )
+
+// Unlimited is the highest value of most limits, and what .inf stands for in a file.
+const Unlimited = 1e9
 
 // Capability is a capability file with every default filled in. In a field that
 // JSON may omit, the zero value stands for the default. Start from Default: the
@@ -87,6 +90,11 @@ func Default() *Capability {
 	}
 }
 
+// Permits reports whether c has a permission.
+func (c *Capability) Permits(permission string) bool {
+	return slices.Contains(c.Permissions, permission)
+}
+
 // EgressRule grants TCP connections to the hosts that match Domain.
 type EgressRule struct {
 	Domain          string `json:"domain"`
@@ -117,9 +125,6 @@ type Process struct {
 	AllowedCommands []string `json:"allowed_commands,omitempty"` // globs; empty means any
 	DeniedCommands  []string `json:"denied_commands,omitempty"`
 }
-
-// allowed reads a switch that is on unless it was turned off.
-func allowed(flag *bool) bool { return flag == nil || *flag }
 
 // Rule is a rule in the language of the Agent Governance Toolkit.
 type Rule struct {

@@ -1,44 +1,37 @@
-package capability
+package capability_test
 
 import (
-	"path"
-	"regexp"
+	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
-	"unicode/utf8"
+
+	"sbx/capability"
+	"sbx/internal/describe"
+	"sbx/internal/input"
 )
 
-// FuzzPattern checks that no pattern makes the library panic, and that a text
-// is found by its own escaped form.
-func FuzzPattern(f *testing.F) {
-	for _, seed := range []string{`(?P<q>['"])(x)(?P=q)\2`, `^(a)?b(?(1)>|!){,2}+`, "(?x) [^]a-c\\d] # c\n\\x41", `(?<!a)(?i:é)\Z`} {
-		f.Add(seed, `'x'x ab>`)
-	}
-	f.Fuzz(func(t *testing.T, pattern, text string) {
-		if !utf8.ValidString(pattern) || !utf8.ValidString(text) || len(text) > 1000 {
+// FuzzParse checks that a file is either refused with a hint, or valid again as
+// the report that it gives.
+func FuzzParse(f *testing.F) {
+	f.Add(capability.EveryKey)
+	f.Add(capability.EveryPolicyKey)
+	f.Add("a: &a {<<: *a}")
+	f.Fuzz(func(t *testing.T, text string) {
+		c, err := capability.Parse("cap.yaml", []byte(text))
+		if err != nil {
+			if input.HintOf(err) == "" || strings.Contains(err.Error(), "\n") {
+				t.Errorf("want one line and a hint, got %v", err)
+			}
 			return
 		}
-		if _, err := search(pattern, text); err != nil && strings.Contains(err.Error(), "cannot be used") {
-			t.Errorf("got %v", err)
+		var report struct{ Capability json.RawMessage }
+		out, err := describe.Report(c)
+		if err := errors.Join(err, json.Unmarshal(out, &report)); err != nil {
+			t.Fatal(err)
 		}
-		if found, err := search(`^`+regexp.QuoteMeta(text)+`\Z`, text); !found {
-			t.Errorf("the text does not match itself: %v", err)
-		}
-	})
-}
-
-// FuzzGlob holds globs to path.Match, where the two are meant to agree.
-func FuzzGlob(f *testing.F) {
-	f.Add("a*[b-d]?.+", "axxcy.+")
-	f.Add("[ab]*$", "c$")
-	differs := regexp.MustCompile(`[/\\[:^ascii:]]|\[[!^]`)
-	f.Fuzz(func(t *testing.T, pattern, text string) {
-		want, err := path.Match(pattern, text)
-		if _, invalid := globs.get(pattern); err != nil || invalid != nil || differs.MatchString(pattern+"\n"+text) {
-			return
-		}
-		if got := match(pattern, text); got != want {
-			t.Errorf("got %v, want %v", got, want)
+		if _, err := capability.Parse("report.json", report.Capability); err != nil {
+			t.Error(err)
 		}
 	})
 }

@@ -3,46 +3,17 @@ package capability
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"sbx/internal/input"
 	"sbx/internal/lazy"
+	"sbx/internal/match"
 )
-
-var globs = cache[*regexp.Regexp]{most: 4096, compile: compileGlob}
-
-// match reports whether a glob matches all of a text, as Python's fnmatch does:
-// * also crosses / and dots, [!a] is any sign but a, and nothing escapes.
-func match(pattern, text string) bool {
-	compiled, err := globs.get(pattern) // Validate refuses those that do not compile
-	return err == nil && compiled.MatchString(text)
-}
-
-var globPart = lazy.Regexp(`(?s)\[!\]?[^\]]*\]|\[\]?[^\]]*\]|.`)
 
 // mostGlobBytes is the length of Linux's longest path.
 const mostGlobBytes = 4096
-
-func compileGlob(pattern string) (*regexp.Regexp, error) {
-	return regexp.Compile(`(?s)^` + globPart().ReplaceAllStringFunc(pattern, func(part string) string {
-		switch {
-		case part == "*":
-			return ".*"
-		case part == "?":
-			return "."
-		case part[0] != '[' || part == "[" || part == "[]" || part == "[!]":
-			return regexp.QuoteMeta(part)
-		}
-		set, negated := strings.CutPrefix(part[1:len(part)-1], "!")
-		if negated {
-			return "[^" + regexp.QuoteMeta(set) + "]"
-		}
-		return "[" + regexp.QuoteMeta(set) + "]"
-	}) + `$`)
-}
 
 // globs checks a list of patterns. One that is dead would silently deny nothing.
 func (k *checker) globs(key string, list []string, fault func(pattern string) (why, hint string)) {
@@ -64,9 +35,8 @@ func globFault(pattern string) (why, hint string) {
 	if len(pattern) > mostGlobBytes {
 		return fmt.Sprintf("it is longer than %d bytes", mostGlobBytes), "give each name an entry of its own"
 	}
-	_, err := globs.get(pattern)
 	switch {
-	case err != nil:
+	case !match.ValidGlob(pattern):
 		return "it is not a valid glob", "write a range from low to high, as in [a-z], and the text in UTF-8"
 	case strings.HasPrefix(pattern, "~"), leadingVariable().MatchString(pattern):
 		return "~ and variables are not expanded", "write the whole path, or only its last part, such as .ssh"

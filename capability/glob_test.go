@@ -8,20 +8,6 @@ import (
 	"sbx/internal/input"
 )
 
-func TestGlobsMatchAsInPython(t *testing.T) {
-	for _, c := range [][3]string{ // a glob, a text that it matches, and one that it does not
-		{"abc", "abc", "ABC"}, {"b", "b", "abc"}, {"a", "a", "a\n"}, {"?*?", "ab", "a"}, {"a*", "a/.b\n", "ba"}, {"a/**/b", "a/x/y/b", "a/b"}, {"?", "é", "ee"},
-		{"a.c+(d)$", "a.c+(d)$", "abccd"}, {"[ab]", "b", "c"}, {"[a-c]", "b", "-"}, {"[!a-c]", "/", "b"}, {"[^a]", "^", "b"}, {"[a!]", "!", "b"},
-		{"[]]", "]", "["}, {"[!]]", "a", "]"}, {"[a-]", "-", "b"}, {"[-a]", "-", "0"}, {"[a-c-e]", "-", "d"}, {"[+--]", ",", "."}, {"[*]", "*", "a"},
-		{"[", "[", ""}, {"[a", "[a", "a"}, {"[]", "[]", ""}, {"[!]", "[!]", "a"}, {"[[:alpha:]]", ":]", "b"},
-		{`\*`, `\a`, "*"}, {`[\]`, `\`, "]"}, {`[\d]`, "d", "1"}, {"{a,b}", "{a,b}", "a"},
-	} {
-		if !match(c[0], c[1]) || match(c[0], c[2]) {
-			t.Errorf("%s: want a match of %q and none of %q", c[0], c[1], c[2])
-		}
-	}
-}
-
 func TestAGlobThatCouldMatchNothingIsAnError(t *testing.T) {
 	for section, c := range map[string]struct{ dead, alive []string }{
 		"filesystem_config: {denied_paths: [%q]}": {

@@ -10,22 +10,14 @@ import (
 
 	"sbx/internal/input"
 	"sbx/internal/lazy"
+	"sbx/internal/match"
 )
 
 var (
-	imageDigest = lazy.Regexp(`^sha256:[0-9a-f]{64}$`)
 	// As skopeo and podman write an image on disk.
 	localScheme = lazy.Regexp(`^(oci|oci-archive|docker-archive):`)
 	localPath   = lazy.Regexp(`^\.\.?([/\\]|$)|\.(tar|tgz|tar\.(gz|zst|xz|bz2))$`)
 )
-
-// LocalImage reports whether c names its image by a path. Whoever reads the file
-// must send that along and name it by its digest: no worker opens such a path.
-func (c *Capability) LocalImage() bool { return path.IsAbs(c.Image) || filepath.IsAbs(c.Image) }
-
-// SentImage reports whether c names its image by a digest alone, as one that
-// travels with the batch.
-func (c *Capability) SentImage() bool { return imageDigest().MatchString(c.Image) }
 
 // WithImage returns a copy of c with the image that a flag names.
 func (c *Capability) WithImage(text string) (*Capability, error) {
@@ -65,7 +57,7 @@ func imageFrom(dir, text string) (string, error) {
 }
 
 func (c *Capability) checkImage() error {
-	if c.Image == "" || c.LocalImage() || c.SentImage() {
+	if c.Image == "" || match.ImagePath(c.Image) || match.ImageDigest(c.Image) {
 		return nil
 	}
 	if _, err := name.ParseReference(c.Image); err != nil {

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"sbx/internal/match"
 )
 
 func TestAnImageIsAReferenceOrAPathFromItsFile(t *testing.T) {
@@ -19,7 +21,7 @@ func TestAnImageIsAReferenceOrAPathFromItsFile(t *testing.T) {
 		" ": "image: is blank", "~/task.tar": "~ is not expanded", "Python": "is not the name of an image", "https://host/a": "is not the name of an image",
 	} {
 		c, err := Parse(here("cap.yaml"), []byte("image: '"+text+"'"))
-		if err != nil && !strings.Contains(err.Error(), want) || err == nil && (c.Image != want || c.LocalImage() != filepath.IsAbs(want)) {
+		if err != nil && !strings.Contains(err.Error(), want) || err == nil && (c.Image != want || match.ImagePath(c.Image) != filepath.IsAbs(want)) {
 			t.Errorf("%s: got %+v, %v", text, c, err)
 		}
 	}

@@ -22,8 +22,9 @@ func Parse(name string, data []byte) (*Capability, error) {
 	return Default().mergeText(name, bytes.NewReader(data))
 }
 
-// MergeFile returns a copy of c with the keys of a capability file over it, by
-// the rules of Merge.
+// MergeFile returns a checked copy of c with the keys of a capability file over it.
+// Sections merge key by key, and a list replaces the one below it. The file may be
+// a policy document, which stands for the keys that it maps to.
 func (c *Capability) MergeFile(path string) (*Capability, error) {
 	f, err := input.Open(fileKind, path)
 	if err != nil {
@@ -67,9 +68,7 @@ func typeName(v *input.Value) string {
 	}
 }
 
-// Merge returns a checked copy of c with the keys of the mapping v over it.
-// Sections merge key by key, and a list replaces the one below it. The mapping
-// may be a policy document, which stands for the keys that it maps to.
+// Merge is MergeFile for a mapping within another file. Only sbx's own readers have one.
 func (c *Capability) Merge(v *input.Value) (*Capability, error) {
 	if err := v.CheckSettingsSize(); err != nil {
 		return nil, input.WithPrefix(invalidPrefix, err)
@@ -94,10 +93,10 @@ func (c *Capability) WithTier(tier Tier) *Capability {
 	return out
 }
 
-// WithTimeout returns a copy of c with the timeout that v states, in the forms
-// of ParseSeconds.
+// WithTimeout returns a copy of c with the timeout that a value in another file states.
+// Only sbx's own readers have one.
 func (c *Capability) WithTimeout(v *input.Value) (*Capability, error) {
-	seconds, err := readSeconds(v)
+	seconds, err := v.Seconds()
 	if err != nil {
 		return nil, err
 	}

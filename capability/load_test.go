@@ -224,17 +224,6 @@ func TestMergeKeepsTheLowerLayerAndItsPlaces(t *testing.T) {
 	}
 }
 
-func TestParseSeconds(t *testing.T) {
-	for text, want := range map[string]float64{
-		"120": 120, "1.5": 1.5, "5m": 300, "5 M": 300, "1h30m": 5400, "250ms": 0.25, ".inf": 1e9,
-		"0": 0, "-1": 0, "1e10": 0, "NaN": 0, "": 0, "1,5": 0,
-	} {
-		if got, err := ParseSeconds(text); got != want || (input.HintOf(err) == "") != (want > 0) {
-			t.Errorf("%q: got %v, %v", text, got, err)
-		}
-	}
-}
-
 func TestParseTier(t *testing.T) {
 	if got, err := ParseTier("gVisor"); got != TierGVisor || err != nil {
 		t.Errorf("got %q, %v", got, err)
@@ -242,29 +231,4 @@ func TestParseTier(t *testing.T) {
 	if _, err := ParseTier("landlok"); err == nil || err.Error() != `unknown tier "landlok"; the nearest is landlock` {
 		t.Errorf("got %v", err)
 	}
-}
-
-// FuzzParse checks that a file is either refused with a hint, or valid again as
-// the report that it gives.
-func FuzzParse(f *testing.F) {
-	f.Add(everyKey)
-	f.Add(everyPolicyKey)
-	f.Add("a: &a {<<: *a}")
-	f.Fuzz(func(t *testing.T, text string) {
-		c, err := Parse("cap.yaml", []byte(text))
-		if err != nil {
-			if input.HintOf(err) == "" || strings.Contains(err.Error(), "\n") {
-				t.Errorf("want one line and a hint, got %v", err)
-			}
-			return
-		}
-		var report struct{ Capability json.RawMessage }
-		out, err := c.Report()
-		if err := errors.Join(err, json.Unmarshal(out, &report)); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := Parse("report.json", report.Capability); err != nil {
-			t.Error(err)
-		}
-	})
 }

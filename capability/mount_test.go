@@ -45,16 +45,3 @@ func TestMountsAreBounded(t *testing.T) {
 		}
 	}
 }
-
-func TestOnlyATierWithMountsTakesThem(t *testing.T) {
-	c := parse(t, "filesystem_config: {mounts: [{host: /a, path: /a}]}")
-	if c.Refusal() != nil || c.Warnings() != nil {
-		t.Errorf("got %v and %q", c.Refusal(), c.Warnings())
-	}
-	for _, tier := range []Tier{TierLandlock, TierProcess} {
-		want := fmt.Sprintf("cap.yaml, line 1: filesystem_config.mounts: the %s tier cannot mount host paths", tier)
-		if err := c.WithTier(tier).Refusal(); err == nil || err.Error() != want || input.HintOf(err) == "" {
-			t.Errorf("%s: got %v", tier, err)
-		}
-	}
-}

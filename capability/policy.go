@@ -10,6 +10,7 @@ import (
 
 	"sbx/internal/input"
 	"sbx/internal/lazy"
+	"sbx/internal/predicate"
 )
 
 // policyKeys are those of an Agent Governance Toolkit policy document that no capability file has.
@@ -42,7 +43,7 @@ func (c *Capability) readPolicy(v *input.Value) error {
 	c.Policy, c.remarks = "", slices.Clone(c.remarks)
 	// A policy has no key for CPU time, so its author could not raise the default.
 	if !c.Stated("resource_limits.max_cpu_seconds") && c.Limits.MaxCPUSeconds == Default().Limits.MaxCPUSeconds {
-		c.Limits.MaxCPUSeconds = unlimited
+		c.Limits.MaxCPUSeconds = Unlimited
 	}
 	if err := p.read(v, p.fields(), "inherit", "scope"); err != nil {
 		return err
@@ -94,8 +95,8 @@ func (p *policyReader) defaults() []field {
 		}}),
 		p.as("network_egress_rules", into("network_default", &p.network, readOneOf("value", "allow", "deny"))),
 		unlessNull(p.as("resource_limits.max_cpus", into("max_cpu", &l.MaxCPUs, bounded(readFloat(mostCPUs), leastCPUs, mostCPUs)))),
-		unlessNull(p.as("resource_limits.max_memory_mb", into("max_memory_mb", &l.MaxMemoryMB, bounded((*input.Value).Int, 1, unlimited)))),
-		unlessNull(p.as("resource_limits.timeout_seconds", into("timeout_seconds", &l.TimeoutSeconds, readSeconds))),
+		unlessNull(p.as("resource_limits.max_memory_mb", into("max_memory_mb", &l.MaxMemoryMB, bounded((*input.Value).Int, 1, Unlimited)))),
+		unlessNull(p.as("resource_limits.timeout_seconds", into("timeout_seconds", &l.TimeoutSeconds, (*input.Value).Seconds))),
 	}
 }
 
@@ -137,7 +138,7 @@ func (p *policyReader) storeNetwork() {
 	}
 	p.c.Egress = []EgressRule{}
 	for _, host := range p.hosts {
-		p.c.Egress = append(p.c.Egress, EgressRule{Domain: host, Ports: []int{}, RateLimitPerMin: unlimited})
+		p.c.Egress = append(p.c.Egress, EgressRule{Domain: host, Ports: []int{}, RateLimitPerMin: Unlimited})
 	}
 }
 
@@ -162,7 +163,7 @@ func (p *policyReader) readRule(v *input.Value) (rule Rule, err error) {
 		if on, _ := entry.Bool(); on { // enabled: true narrows nothing
 			continue
 		}
-		if permits(rule.Action) {
+		if predicate.Permits(rule.Action) {
 			return rule, entry.Errorf("remove the key or the rule", "sbx does not use this key, and without it the rule would allow more than it says")
 		}
 		p.remark(v, fmt.Sprintf("the rule %s refuses whatever its %s says", input.Quote(rule.Name), key))
@@ -264,6 +265,6 @@ func readOneOf(what string, known ...string) func(*input.Value) (string, error) 
 func bounded[T int64 | float64](read func(*input.Value) (T, error), least, most T) func(*input.Value) (T, error) {
 	return func(v *input.Value) (T, error) {
 		n, err := read(v)
-		return n, cmp.Or(err, v.Wrap(within(n, least, most)))
+		return n, cmp.Or(err, v.Wrap(input.Within(n, least, most)))
 	}
 }

@@ -1,10 +1,6 @@
 package capability
 
 import (
-	"cmp"
-	"fmt"
-	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -122,38 +118,6 @@ func TestFaultyPoliciesAreErrors(t *testing.T) {
 		_, err := Parse("cap.yaml", []byte(text))
 		if err == nil || !strings.HasPrefix(err.Error(), invalidPrefix+": cap.yaml, "+want) || input.HintOf(err) == "" {
 			t.Errorf("%s: got %v (%s)", text, err, input.HintOf(err))
-		}
-	}
-}
-
-func TestRealPoliciesGetTheToolkitsVerdict(t *testing.T) {
-	const dir = "../../shared/data/policies"
-	index, err := os.ReadFile(filepath.Join(dir, "index.tsv"))
-	if err != nil && os.Getenv("CI") != "" {
-		t.Fatalf("this test reads ../shared/data/policies: %v", err)
-	} else if err != nil {
-		t.Skipf("this test reads ../shared/data/policies: %v", err)
-	}
-	rows := strings.Split(strings.TrimSpace(string(index)), "\n")[1:]
-	if files, _ := filepath.Glob(dir + "/*.yaml"); len(rows) != len(files) || len(rows) == 0 {
-		t.Fatalf("the index has %d rows for %d files", len(rows), len(files))
-	}
-	for _, row := range rows {
-		cells := strings.Split(row, "\t")
-		name, want := cells[0], cells[len(cells)-1]
-		c, err := Load(filepath.Join(dir, name))
-		if fault, invalid := strings.CutPrefix(want, "invalid; "); invalid {
-			if err == nil || !strings.Contains(err.Error(), ": "+strings.Fields(fault)[0]+": ") || !strings.Contains(err.Error(), ", line ") || input.HintOf(err) == "" {
-				t.Errorf("%s: got %v, want %s with a line and a hint", name, err, want)
-			}
-			continue
-		} else if err != nil {
-			t.Errorf("%s: %v", name, err)
-			continue
-		}
-		got := fmt.Sprintf("valid; rules=%d; default=%s", len(c.Rules), cmp.Or(c.DefaultAction, "allow"))
-		if got != want || c.Policy == "" || c.ruleWarnings() != nil || c.Refusal() != nil {
-			t.Errorf("%s: got %s with %q and %v, want %s", name, got, c.ruleWarnings(), c.Refusal(), want)
 		}
 	}
 }

@@ -137,10 +137,10 @@ func (l *Limits) fields() []field {
 	whole := (*input.Value).Int
 	return []field{
 		into("max_memory_mb", &l.MaxMemoryMB, whole),
-		into("max_cpu_seconds", &l.MaxCPUSeconds, readFloat(unlimited)),
-		into("max_cost_usd", &l.MaxCostUSD, readFloat(unlimited)),
+		into("max_cpu_seconds", &l.MaxCPUSeconds, readFloat(Unlimited)),
+		into("max_cost_usd", &l.MaxCostUSD, readFloat(Unlimited)),
 		into("max_tokens", &l.MaxTokens, whole),
-		into("timeout_seconds", &l.TimeoutSeconds, readSeconds),
+		into("timeout_seconds", &l.TimeoutSeconds, (*input.Value).Seconds),
 		into("max_pids", &l.MaxPIDs, whole),
 		into("max_output_bytes", &l.MaxOutputBytes, whole),
 		into("max_disk_mb", &l.MaxDiskMB, whole),
@@ -318,12 +318,4 @@ func readFloat(most float64) func(*input.Value) (float64, error) {
 		}
 		return f, err
 	}
-}
-
-func readSeconds(v *input.Value) (float64, error) {
-	if v.Text == "" {
-		return 0, v.Errorf(secondsHint, "must be a length of time, got %s", v.Describe())
-	}
-	seconds, err := ParseSeconds(v.Text)
-	return seconds, v.Wrap(err)
 }

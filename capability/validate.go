@@ -9,23 +9,20 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"sbx/internal/input"
+	"sbx/internal/match"
 )
 
 // Upper bounds. They keep MiB in bytes, seconds in a time.Duration and dollars
 // in millionths well inside an int64.
 const (
-	unlimited  = 1e9 // also what .inf stands for
 	mostTokens = 1e12
 	mostCPUs   = 10_000  // a cgroup refuses a quota that is much larger
 	mostPIDs   = 1 << 22 // the kernel's own bound
 	mostOutput = 64 << 20
 
-	leastCPUs    = 0.01
-	leastSeconds = 0.001
-	secondsHint  = "write seconds, such as 120 or 1.5, or a time with a unit, such as 90s, 5m or 1h30m"
+	leastCPUs = 0.01
 )
 
 var (
@@ -48,26 +45,6 @@ func ParseTier(name string) (Tier, error) {
 		return "", err
 	}
 	return tier, nil
-}
-
-// ParseSeconds reads a positive length of time: seconds, as in "120" and "1.5",
-// or a number with a unit, as in "5m". It gives 1e9, the most, for ".inf".
-func ParseSeconds(text string) (float64, error) {
-	seconds, ok := input.ParseFloat(text)
-	if !ok {
-		d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
-		if err != nil {
-			return 0, &input.Error{Msg: input.Quote(text) + " is not a length of time", Hint: secondsHint}
-		}
-		seconds = d.Seconds()
-	}
-	if math.IsInf(seconds, 1) {
-		return unlimited, nil
-	}
-	if err := within(seconds, leastSeconds, unlimited); err != nil {
-		return 0, input.WithHint(err, secondsHint)
-	}
-	return seconds, nil
 }
 
 // Validate returns the first fault in c, naming its dotted key. What Load, Parse
@@ -118,21 +95,21 @@ func (k *checker) check(key string, fault error) {
 
 func (k *checker) limits() {
 	l := k.c.Limits
-	k.check("resource_limits.max_memory_mb", within(l.MaxMemoryMB, 1, unlimited))
-	k.check("resource_limits.max_cpu_seconds", within(l.MaxCPUSeconds, leastSeconds, unlimited))
-	k.check("resource_limits.max_cost_usd", within(l.MaxCostUSD, 0.000001, unlimited))
-	k.check("resource_limits.max_tokens", within(l.MaxTokens, 1, mostTokens))
-	k.check("resource_limits.timeout_seconds", within(l.TimeoutSeconds, leastSeconds, unlimited))
-	k.check("resource_limits.max_pids", within(l.MaxPIDs, 1, mostPIDs))
-	k.check("resource_limits.max_output_bytes", within(l.MaxOutputBytes, 1, mostOutput))
-	k.check("resource_limits.max_disk_mb", within(l.MaxDiskMB, 1, unlimited))
-	k.check("resource_limits.cpu_shares", within(l.CPUShares, 1, 10_000))
+	k.check("resource_limits.max_memory_mb", input.Within(l.MaxMemoryMB, 1, Unlimited))
+	k.check("resource_limits.max_cpu_seconds", input.Within(l.MaxCPUSeconds, input.LeastSeconds, Unlimited))
+	k.check("resource_limits.max_cost_usd", input.Within(l.MaxCostUSD, 0.000001, Unlimited))
+	k.check("resource_limits.max_tokens", input.Within(l.MaxTokens, 1, mostTokens))
+	k.check("resource_limits.timeout_seconds", input.Within(l.TimeoutSeconds, input.LeastSeconds, Unlimited))
+	k.check("resource_limits.max_pids", input.Within(l.MaxPIDs, 1, mostPIDs))
+	k.check("resource_limits.max_output_bytes", input.Within(l.MaxOutputBytes, 1, mostOutput))
+	k.check("resource_limits.max_disk_mb", input.Within(l.MaxDiskMB, 1, Unlimited))
+	k.check("resource_limits.cpu_shares", input.Within(l.CPUShares, 1, 10_000))
 	// Zero means "not given" for these two, so a file may not state it.
 	if key := "resource_limits.max_cpus"; l.MaxCPUs != 0 || k.c.Stated(key) {
-		k.check(key, within(l.MaxCPUs, leastCPUs, mostCPUs))
+		k.check(key, input.Within(l.MaxCPUs, leastCPUs, mostCPUs))
 	}
 	if key := "resource_limits.reserve_memory_mb"; l.ReserveMemoryMB != 0 || k.c.Stated(key) {
-		k.check(key, within(l.ReserveMemoryMB, 1, unlimited))
+		k.check(key, input.Within(l.ReserveMemoryMB, 1, Unlimited))
 	}
 }
 
@@ -148,11 +125,11 @@ func (k *checker) egress() {
 				})
 			}
 		}
-		k.check(key+".rate_limit_per_min", within(int64(rule.RateLimitPerMin), 1, unlimited))
+		k.check(key+".rate_limit_per_min", input.Within(int64(rule.RateLimitPerMin), 1, Unlimited))
 	}
 	k.names("denied_hosts", k.c.DeniedHosts)
 	for i, pattern := range k.c.DeniedHosts {
-		if !matchable(pattern) {
+		if !match.HostPattern(pattern) {
 			k.check("denied_hosts."+strconv.Itoa(i), &input.Error{Msg: input.Quote(pattern) + " matches no host, so it would deny nothing", Hint: patternHint})
 		}
 	}
@@ -201,21 +178,6 @@ func insidePath(p string) error {
 	return nil
 }
 
-func within[T int64 | float64](n, least, most T) error {
-	if n >= least && n <= most {
-		return nil
-	}
-	text := func(n T) string { return strconv.FormatFloat(float64(n), 'f', -1, 64) }
-	bound := "at least " + text(least)
-	if n > most {
-		bound = "at most " + text(most)
-	}
-	return &input.Error{
-		Msg:  fmt.Sprintf("must be %s, got %.15g", bound, float64(n)),
-		Hint: fmt.Sprintf("give a number from %s to %s, or remove the key for its default", text(least), text(most)),
-	}
-}
-
 func oneOf[T ~string](what string, word T, known []T) error {
 	if slices.Contains(known, word) {
 		return nil
@@ -229,3 +191,5 @@ func oneOf[T ~string](what string, word T, known []T) error {
 		Hint: "choose one of " + strings.Join(names, ", "),
 	}
 }
+
+const patternHint = "write a host such as example.com or *.example.com, in ASCII and with no scheme, port or path; or an address or CIDR range"

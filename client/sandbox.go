@@ -15,7 +15,9 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/api"
+	"sbx/internal/decide"
 	"sbx/internal/imagefile"
+	"sbx/internal/match"
 	"sbx/jobs"
 )
 
@@ -99,13 +101,13 @@ func Inherited(c *capability.Capability) map[string]string {
 		name, value, _ := strings.Cut(item, "=")
 		env[name] = value
 	}
-	maps.DeleteFunc(env, func(name, _ string) bool { return capability.MachineBound(name) })
-	return c.Inherit(env)
+	maps.DeleteFunc(env, func(name, _ string) bool { return decide.MachineBound(name) })
+	return decide.Inherit(c, env)
 }
 
 // sendImage uploads what the server lacks of an image on disk, and names that by its digest.
 func (c *Client) sendImage(ctx context.Context, own *capability.Capability) (parts []string, _ error) {
-	if !own.LocalImage() {
+	if !match.ImagePath(own.Image) {
 		return nil, nil
 	}
 	image, err := imagefile.Open(own.Image)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/jobs"
 )
 
@@ -28,7 +29,7 @@ func TestALaptopWithATokenRunsABatchOnTheFleet(t *testing.T) {
 		result := laptop.submit(0, file)[0]
 		equal(w, "output", result.Stdout, "laptop-value-1234//14\n")
 		offered := laptop.worker(worker.name).Tiers
-		strongest := slices.DeleteFunc(capability.Strongest(), func(tier capability.Tier) bool { return !slices.Contains(offered, tier) })[0]
+		strongest := slices.DeleteFunc(decide.Strongest(), func(tier capability.Tier) bool { return !slices.Contains(offered, tier) })[0]
 		equal(w, "place", result.Worker+" "+string(result.Tier), worker.name+" "+string(strongest))
 		equal(w, "logs", laptop.ok("logs", "remote", "a"), result.Stdout)
 		laptop.ok("artifacts", "remote", "a", "--to", "got")

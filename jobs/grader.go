@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/input"
 )
 
@@ -70,7 +71,7 @@ func (j *Job) checkGrader() error {
 	}
 	const key = "grader.capability"
 	own, its, program := j.Capability, step.Capability, step.Argv()[0]
-	_, denied := its.DeniesPath(GraderFolder + "/.sbx")
+	_, denied := decide.DeniesPath(its, GraderFolder+"/.sbx")
 	switch {
 	case j.ExpectStdout != "":
 		return fault("expect_stdout", "remove it; the grader finds the job's output in the file $SBX_JOB_STDOUT", "has no effect beside a grader")
@@ -80,18 +81,18 @@ func (j *Job) checkGrader() error {
 		return fault("capability", "choose another workdir", "%s is for the grader's files", GraderFolder)
 	case denied:
 		return fault(key, "give it filesystem_config.denied_paths of its own; the job never has that folder", "denies the grader its own files")
-	case !its.Command(program).Allowed:
-		return fault(key, "it starts as the job's; allow the program under its process_config", "%s", its.Command(program).Reason)
+	case !decide.Command(its, program).Allowed:
+		return fault(key, "it starts as the job's; allow the program under its process_config", "%s", decide.Command(its, program).Reason)
 	}
 	if name := step.bareName(); name != "" {
 		return fault("grader", "write "+GraderFolder+"/"+name, "it starts in the job's folder, where %s would be the job's file and not its own", input.Quote(name))
 	}
-	if its.HasRules() {
-		if ruling := its.Decide(capability.ExecFacts(j.ID, step.Text(), program, "", j.Context)); !ruling.Allowed {
+	if decide.HasRules(its) {
+		if ruling := decide.Rules(its, decide.ExecFacts(j.ID, step.Text(), program, "", j.Context)); !ruling.Allowed {
 			return fault(key, "it starts as the job's; give it `rules` and a `default_action` that allow its command", "policy denied: %s", ruling.Reason)
 		}
 	}
-	if !own.Tier.HasRoot() && step.mentions(GraderFolder+"/") {
+	if !decide.HasRoot(own.Tier) && step.mentions(GraderFolder+"/") {
 		return fault("grader", `write "$SBX_GRADER_DIR" in its place, or use the seccomp tier (see sbx doctor)`,
 			"on the %s tier, %s can only start an argument of command", own.Tier, GraderFolder)
 	}

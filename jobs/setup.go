@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 )
 
 // Setup is a step that runs once for all jobs of a batch that have the same.
@@ -23,7 +24,7 @@ type Setup struct {
 func (j *Job) SetupJob() *Job {
 	s := j.Setup
 	step := &Job{Command: s.Command, Shell: s.Shell, Env: s.Env, Files: s.Files, Uploads: s.Uploads, Capability: s.Capability, From: j.From}
-	if s.Capability != nil && s.Capability.HasRules() {
+	if s.Capability != nil && decide.HasRules(s.Capability) {
 		step.Context = j.Context
 	}
 	content, _ := json.Marshal(step) // as the job was decoded, it encodes
@@ -49,7 +50,7 @@ func (j *Job) checkStart() error {
 			return err
 		}
 	}
-	if tier := j.Capability.Tier; (j.From != "" || j.Setup != nil) && !tier.HasRoot() {
+	if tier := j.Capability.Tier; (j.From != "" || j.Setup != nil) && !decide.HasRoot(tier) {
 		return fault("sandbox_tier", "use the seccomp tier (see sbx doctor)", "the %s tier has no checkpoints, which from and setup need", tier)
 	}
 	if j.Setup == nil {

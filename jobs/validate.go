@@ -12,7 +12,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/input"
 	"sbx/internal/lazy"
 )
@@ -82,7 +82,7 @@ func (j *Job) checkNames() error {
 
 func (j *Job) checkEnv() error {
 	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
-		if !capability.ValidEnvName(name) {
+		if !decide.ValidEnvName(name) {
 			return fault("env", "write each variable as `NAME: value`", "%s is not a variable's name", input.Quote(name))
 		}
 		if problem := argProblem(name + "=" + j.Env[name]); problem != "" {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 )
 
 // Needs is all that a job asks of a worker.
@@ -110,7 +111,7 @@ func (o Offer) Lacks(n Needs) []Lack {
 	var lacks []Lack
 	if !slices.Contains(o.Tiers, n.Tier) {
 		hint := "start a worker on a machine where sbx doctor lists it as usable"
-		if !slices.Contains(capability.Strongest(), n.Tier) {
+		if !slices.Contains(decide.Strongest(), n.Tier) {
 			hint = "a worker offers it only with --allow-tier " + string(n.Tier)
 		}
 		lacks = append(lacks, Lack{fmt.Sprintf("the %s tier", n.Tier), hint})

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -85,4 +86,20 @@ func ParseFloat(text string) (float64, bool) {
 	}
 	f, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
 	return f, err == nil
+}
+
+// Within returns the fault in a number that is outside a range.
+func Within[T int64 | float64](n, least, most T) error {
+	if n >= least && n <= most {
+		return nil
+	}
+	text := func(n T) string { return strconv.FormatFloat(float64(n), 'f', -1, 64) }
+	bound := "at least " + text(least)
+	if n > most {
+		bound = "at most " + text(most)
+	}
+	return &Error{
+		Msg:  fmt.Sprintf("must be %s, got %.15g", bound, float64(n)),
+		Hint: fmt.Sprintf("give a number from %s to %s, or remove the key for its default", text(least), text(most)),
+	}
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/input"
 	"sbx/internal/lazy"
 )
@@ -67,7 +67,7 @@ func (p *Provider) set(v *input.Value, env map[string]string) (err error) {
 			return v.Wrap(err)
 		}
 	case "key_env": // never quoted: it could be the key itself
-		if v.Kind != input.String || !capability.ValidEnvName(v.Text) || strings.TrimSpace(env[v.Text]) == "" {
+		if v.Kind != input.String || !decide.ValidEnvName(v.Text) || strings.TrimSpace(env[v.Text]) == "" {
 			return v.Errorf("give the name of a variable that holds the key, or leave key_env out if none is needed", "names no variable that is set")
 		}
 		return v.Wrap(p.setKey(v.Text, env))

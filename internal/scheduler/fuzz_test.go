@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/queue"
 	"sbx/jobs"
 )
@@ -32,7 +33,7 @@ func FuzzJob(f *testing.F) {
 		job.From = "" // which only a store can check
 		check := func(job *jobs.Job) (*queue.Batch, []byte, error) {
 			text, err := json.Marshal(job)
-			in := &intake{batch: &queue.Batch{}, classes: map[string]int{}, offered: capability.Strongest()}
+			in := &intake{batch: &queue.Batch{}, classes: map[string]int{}, offered: decide.Strongest()}
 			if err == nil {
 				_, err = in.check(text)
 			}

@@ -18,6 +18,8 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/api"
+	"sbx/internal/decide"
+	"sbx/internal/match"
 	"sbx/internal/queue"
 	"sbx/jobs"
 )
@@ -124,7 +126,7 @@ func (in *intake) check(line []byte) (int, error) {
 		return 0, err
 	}
 	for _, step := range job.Steps() {
-		if err := step.Capability.Refusal(); err != nil {
+		if err := decide.Refusal(step.Capability); err != nil {
 			return 0, err
 		}
 		for _, upload := range step.Uploads {
@@ -139,7 +141,7 @@ func (in *intake) check(line []byte) (int, error) {
 	if !in.batch.Settings.Budget.Covers(job.Cap()) {
 		return 0, errors.New("its max_cost_usd or max_tokens is above the batch's budget")
 	}
-	if c := job.Capability; c.LocalImage() || c.SentImage() && !in.uploads[strings.TrimPrefix(c.Image, "sha256:")] {
+	if c := job.Capability; match.ImagePath(c.Image) || match.ImageDigest(c.Image) && !in.uploads[strings.TrimPrefix(c.Image, "sha256:")] {
 		return 0, fmt.Errorf("the image %s was not sent", c.Image)
 	}
 	needs := in.batch.Toolbox.Less(job.Needs())
@@ -189,14 +191,14 @@ func (in *intake) strongestTier(c *capability.Capability) capability.Tier {
 
 // offered returns those of the tiers that auto may mean which some worker has.
 func offered(workers []jobs.Worker) []capability.Tier {
-	return slices.DeleteFunc(capability.Strongest(), func(tier capability.Tier) bool {
+	return slices.DeleteFunc(decide.Strongest(), func(tier capability.Tier) bool {
 		return !slices.ContainsFunc(workers, func(w jobs.Worker) bool { return slices.Contains(w.Tiers, tier) })
 	})
 }
 
 func strongest(c *capability.Capability, offered []capability.Tier) capability.Tier {
 	for _, tier := range offered {
-		if c.WithTier(tier).Refusal() == nil {
+		if decide.Refusal(c.WithTier(tier)) == nil {
 			return tier
 		}
 	}

@@ -15,6 +15,8 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/api"
+	"sbx/internal/decide"
+	"sbx/internal/match"
 	"sbx/internal/queue"
 	"sbx/jobs"
 )
@@ -83,7 +85,7 @@ func (s *Scheduler) placementOf(ctx context.Context, request *api.Creation) (*ap
 	if err := cmp.Or(spec.Validate(), spec.Toolbox.Validate(), checkEnv(spec.CallerEnv), sameImage(saved, c)); err != nil {
 		return nil, invalid("%w", err)
 	}
-	if err := c.Refusal(); err != nil {
+	if err := decide.Refusal(c); err != nil {
 		return nil, invalid("%w", err)
 	}
 	if saved == nil && len(request.Parts) > 0 {
@@ -92,7 +94,7 @@ func (s *Scheduler) placementOf(ctx context.Context, request *api.Creation) (*ap
 			return nil, err
 		}
 	}
-	if c.LocalImage() || c.SentImage() && spec.Parts[strings.TrimPrefix(c.Image, "sha256:")] == "" {
+	if match.ImagePath(c.Image) || match.ImageDigest(c.Image) && spec.Parts[strings.TrimPrefix(c.Image, "sha256:")] == "" {
 		return nil, invalid("the image %s was not sent", c.Image)
 	}
 	return spec, nil

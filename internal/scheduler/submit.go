@@ -13,8 +13,8 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"sbx/capability"
 	"sbx/internal/api"
+	"sbx/internal/decide"
 	"sbx/internal/lazy"
 	"sbx/internal/queue"
 	"sbx/internal/telemetry"
@@ -125,7 +125,7 @@ func readSubmission(parts *multipart.Reader) (*api.Submission, error) {
 
 func checkEnv(env map[string]string) error {
 	for name, value := range env {
-		if !capability.ValidEnvName(name) || slices.Contains([]byte(value), 0) {
+		if !decide.ValidEnvName(name) || slices.Contains([]byte(value), 0) {
 			return fmt.Errorf("env: %q cannot be a variable", name)
 		}
 	}

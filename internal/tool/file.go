@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/jobs"
 )
@@ -86,7 +85,7 @@ func (t *Tool) set(v *input.Value, env map[string]string) (err error) {
 			return v.Errorf("give the name of a variable that holds the token, or leave token_env out", "names no variable that is set")
 		}
 	case "timeout":
-		seconds, err := capability.ParseSeconds(text)
+		seconds, err := input.ParseSeconds(text)
 		t.Timeout = time.Duration(seconds * float64(time.Second))
 		return v.Wrap(err)
 	}

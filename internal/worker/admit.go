@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/snippet"
 	"sbx/internal/tiers"
 	"sbx/internal/worker/internal/audit"
@@ -31,8 +31,8 @@ func (a admission) admit(job *jobs.Job) (warnings []string, _ error) {
 		a.trail.Note(e)
 	}
 	language, _ := snippet.ParseLanguage(job.Language)
-	if c.HasRules() {
-		ruling := c.Decide(capability.ExecFacts(a.agent, job.Text(), program, string(language), job.Context))
+	if decide.HasRules(c) {
+		ruling := decide.Rules(c, decide.ExecFacts(a.agent, job.Text(), program, string(language), job.Context))
 		e := jobs.Event{Category: jobs.AboutPolicy, Action: ruling.Action, Target: job.Text(), Allowed: ruling.Allowed}
 		if e.Details = map[string]any{"rule": ruling.Rule, "reason": ruling.Reason}; ruling.Rule == "" {
 			e.Level = jobs.LevelDebug
@@ -41,7 +41,7 @@ func (a admission) admit(job *jobs.Job) (warnings []string, _ error) {
 			return nil, &tiers.Refusal{Reason: "Policy denied: " + ruling.Reason, Hint: "sbx check --command says which rule decides"}
 		}
 	}
-	if verdict := c.Command(program); !verdict.Allowed {
+	if verdict := decide.Command(c, program); !verdict.Allowed {
 		note(jobs.Event{Category: jobs.AboutPolicy, Action: "command", Target: program, Details: map[string]any{"reason": verdict.Reason}})
 		return nil, &tiers.Refusal{Reason: "Command denied: " + verdict.Reason, Hint: "process_config in the capability decides which programs may run"}
 	}
@@ -55,7 +55,7 @@ func (a admission) admit(job *jobs.Job) (warnings []string, _ error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(job.Env)) {
-		if verdict := c.Settable(name); !verdict.Allowed {
+		if verdict := decide.Settable(c, name); !verdict.Allowed {
 			note(jobs.Event{Category: jobs.AboutPolicy, Action: "env", Target: name, Details: map[string]any{"reason": verdict.Reason}})
 			job.Env, warnings = maps.Clone(job.Env), append(warnings, "the variable "+name+" was dropped: "+verdict.Reason)
 			delete(job.Env, name)

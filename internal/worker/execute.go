@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/input"
 	"sbx/internal/snippet"
 	"sbx/internal/telemetry"
@@ -337,8 +338,8 @@ func (e *Execution) ownsProgram(sandbox tiers.Sandbox) bool {
 func (e *Execution) environment(info tiers.Info, served map[string]string) []string {
 	env := map[string]string{"PATH": info.Path, "LANG": "C.UTF-8"}
 	maps.Copy(env, info.Env)
-	for name, value := range e.Job.Capability.Inherit(e.CallerEnv) {
-		if local := info.Image == "" && e.Job.Capability.Tier.SeesHost(); local || !capability.MachineBound(name) {
+	for name, value := range decide.Inherit(e.Job.Capability, e.CallerEnv) {
+		if local := info.Image == "" && decide.SeesHost(e.Job.Capability.Tier); local || !decide.MachineBound(name) {
 			env[name] = value
 		}
 	}

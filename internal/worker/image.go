@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sbx/capability"
+	"sbx/internal/match"
 	"sbx/internal/telemetry"
 	"sbx/internal/tiers"
 )
@@ -32,7 +33,7 @@ func (e *Execution) openImage(ctx context.Context) (none heldImage, err error) {
 	switch {
 	case c.Image == "":
 		return none.again(ctx)
-	case c.LocalImage():
+	case match.ImagePath(c.Image):
 		return none, &tiers.Refusal{Reason: "image: a worker opens no path that a job names", Hint: "submit the batch with sbx submit, which sends the image along"}
 	case e.Images == nil:
 		return none, errors.New("this worker cannot run images")
@@ -42,7 +43,7 @@ func (e *Execution) openImage(ctx context.Context) (none heldImage, err error) {
 	wanted := tiers.Wanted{Reference: c.Image, Digest: c.Image, Uploads: e.OpenUpload}
 	resolve := func() (string, error) { return e.Images.Resolve(ctx, c.Image) }
 	switch {
-	case c.SentImage():
+	case match.ImageDigest(c.Image):
 	case e.Pin != nil:
 		wanted.Digest, err = e.Pin(c.Image, resolve)
 	default:

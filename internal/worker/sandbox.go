@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"sbx/internal/decide"
 	"sbx/internal/input"
 	"sbx/internal/telemetry"
 	"sbx/internal/tiers"
@@ -14,7 +15,7 @@ import (
 
 // open gets the job's sandbox, which lasts until remove is first called.
 func (e *Execution) open(ctx context.Context, g *gateway.Gateway) (_ tiers.Sandbox, remove func(), _ error) {
-	if err := e.Job.Capability.Refusal(); err != nil {
+	if err := decide.Refusal(e.Job.Capability); err != nil {
 		return nil, nil, &tiers.Refusal{Reason: err.Error(), Hint: input.HintOf(err)}
 	}
 	if e.Tier == nil {

@@ -6,6 +6,7 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/imagefile"
+	"sbx/internal/match"
 )
 
 // images holds those of a batch that are on disk, and so travel with it.
@@ -16,7 +17,7 @@ type images struct {
 
 // take names a capability's image by its digest, if it is one on disk.
 func (is *images) take(c *capability.Capability) error {
-	if !c.LocalImage() {
+	if !match.ImagePath(c.Image) {
 		return nil
 	}
 	image := is.bySource[c.Image]

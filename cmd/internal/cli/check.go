@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/input"
 )
 
@@ -119,37 +120,37 @@ func (a *app) check(f checkFlags, q answer) error {
 
 // decide completes an answer that has its kind and its target.
 func (q *answer) decide(c *capability.Capability, args []byte, context map[string]any) (err error) {
-	var verdict capability.Verdict
+	var verdict decide.Verdict
 	var facts map[string]any // nil if rules do not apply
 	switch q.Kind {
 	case "url":
-		verdict = c.Reach(q.Target)
+		verdict = decide.Reach(c, q.Target)
 	case "read", "write":
-		verdict = c.Access(q.Target, q.Kind == "write")
+		verdict = decide.Access(c, q.Target, q.Kind == "write")
 	case "command":
-		verdict, facts, err = c.CommandLine(q.Target, context)
+		verdict, facts, err = decide.CommandLine(c, q.Target, context)
 	case "tool":
-		verdict, facts = c.Tool(q.Target), capability.ToolFacts("", q.Target, args, context)
+		verdict, facts = decide.Tool(c, q.Target), decide.ToolFacts("", q.Target, args, context)
 	case "env":
 		name, _, sets := strings.Cut(q.Target, "=")
-		if q.Target, verdict = name, c.Inherits(name); sets { // the value may be a secret, so it is not printed
-			verdict = c.Settable(name)
+		if q.Target, verdict = name, decide.Inherits(c, name); sets { // the value may be a secret, so it is not printed
+			verdict = decide.Settable(c, name)
 		}
-		if !capability.ValidEnvName(name) {
+		if !decide.ValidEnvName(name) {
 			err = input.WithHint(fmt.Errorf("%q is not a variable's name", name), "write --env NAME or --env NAME=value")
 		}
 	}
 	q.Allowed, q.Reason = verdict.Allowed, verdict.Reason
-	if refusal := c.Refusal(); refusal != nil {
+	if refusal := decide.Refusal(c); refusal != nil {
 		q.Allowed, q.Reason = false, "no job runs with this file: "+refusal.Error()
 	}
-	if q.Allowed && facts != nil && c.HasRules() {
-		q.follow(c.Decide(facts))
+	if q.Allowed && facts != nil && decide.HasRules(c) {
+		q.follow(decide.Rules(c, facts))
 	}
 	return flagError("--"+q.Kind, err)
 }
 
-func (q *answer) follow(ruling capability.Ruling) {
+func (q *answer) follow(ruling decide.Ruling) {
 	reason := ruling.Reason
 	if !ruling.Failed && ruling.Rule != "" {
 		reason += fmt.Sprintf(" (rule %s: %s)", ruling.Rule, ruling.Action)

@@ -83,7 +83,7 @@ func (f *execFlags) exec() (e jobs.Exec, err error) {
 	e.Env, badEnv = pairs("--env", f.env, environment())
 	e.Context, badContext = contextOf(f.context)
 	if f.timeout != "" {
-		e.TimeoutSeconds, err = capability.ParseSeconds(f.timeout)
+		e.TimeoutSeconds, err = input.ParseSeconds(f.timeout)
 	}
 	if err = cmp.Or(badEnv, badContext, flagError("--timeout", err)); err != nil {
 		return e, err

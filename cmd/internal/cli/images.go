@@ -14,6 +14,7 @@ import (
 	"sbx/cmd/internal/machine"
 	"sbx/internal/imagefile"
 	"sbx/internal/input"
+	"sbx/internal/match"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/image"
 )
@@ -44,7 +45,7 @@ func describePull(reference string, bytes int64) string {
 
 // withLocalImage names c's image by its digest, if it is one on disk, and lends its parts to a call.
 func withLocalImage(c *capability.Capability, use func(parts func(sha256 string) io.Reader) error) error {
-	if !c.LocalImage() {
+	if !match.ImagePath(c.Image) {
 		return use(nil)
 	}
 	file, err := imagefile.Open(c.Image)

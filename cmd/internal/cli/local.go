@@ -22,6 +22,7 @@ import (
 	"sbx/cmd/internal/datadir"
 	"sbx/cmd/internal/embedded"
 	"sbx/internal/api"
+	"sbx/internal/decide"
 	"sbx/internal/input"
 	"sbx/internal/lazy"
 	"sbx/internal/worker"
@@ -188,7 +189,7 @@ func (f *operatorFlags) fingerprint(flags []string) string {
 	tools, _ := os.ReadFile(f.tools)
 	files, env := string(providers)+string(tools), environment()
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if shapesWorker().MatchString(name) || !capability.MachineBound(name) && strings.Contains(files, name) {
+		if shapesWorker().MatchString(name) || !decide.MachineBound(name) && strings.Contains(files, name) {
 			parts = append(parts, name, env[name])
 		}
 	}
@@ -201,7 +202,7 @@ func linger() (time.Duration, error) {
 	if text == "" {
 		return usualLinger, nil
 	}
-	seconds, err := capability.ParseSeconds(text)
+	seconds, err := input.ParseSeconds(text)
 	return time.Duration(seconds * float64(time.Second)), flagError("SBX_LINGER", err)
 }
 
@@ -292,7 +293,7 @@ func (a *app) withHome(ctx context.Context, f *operatorFlags, c *capability.Capa
 	for _, mount := range c.Filesystem.Mounts {
 		f.allowPaths = append(f.allowPaths, mount.Host)
 	}
-	if c.Tier != capability.TierAuto && !slices.Contains(capability.Strongest(), c.Tier) {
+	if c.Tier != capability.TierAuto && !slices.Contains(decide.Strongest(), c.Tier) {
 		f.allowTiers = append(f.allowTiers, string(c.Tier))
 	}
 	program, err := os.Executable()

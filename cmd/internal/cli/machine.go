@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"sbx/capability"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/input"
 	"sbx/internal/tiers/azure"
@@ -55,7 +54,7 @@ func bootTimeout() (time.Duration, error) {
 	if text == "" {
 		return firecracker.DefaultBootTimeout, nil
 	}
-	seconds, err := capability.ParseSeconds(text)
+	seconds, err := input.ParseSeconds(text)
 	if err != nil {
 		return 0, fmt.Errorf("SBX_BOOT_TIMEOUT: %w", err)
 	}

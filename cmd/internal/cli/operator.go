@@ -17,6 +17,7 @@ import (
 	"sbx/capability"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/input"
+	"sbx/internal/match"
 	"sbx/internal/provider"
 	"sbx/internal/tool"
 	"sbx/internal/worker"
@@ -157,7 +158,7 @@ func (f *operatorFlags) network() (config worker.NetworkConfig, err error) {
 	for _, text := range f.resolve {
 		name, value, _ := strings.Cut(strings.ToLower(text), "=")
 		address, err := netip.ParseAddr(value)
-		if err != nil || !capability.ValidHost(name) {
+		if err != nil || !match.ValidHost(name) {
 			return config, input.WithHint(fmt.Errorf("--resolve: %q is not a name and an address", text), "write one such as db.internal=10.1.2.3")
 		}
 		config.Resolve[name] = append(config.Resolve[name], address.Unmap())

@@ -13,6 +13,7 @@ import (
 	"sbx/capability"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/input"
+	"sbx/internal/match"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/firecracker"
 	"sbx/internal/worker"
@@ -67,7 +68,7 @@ func (p *preparation) run(ctx context.Context, m *machine.Machine, c *capability
 	own := &outfit{network: network, ownJobs: true}
 	if images := own.images(m, func(reference string, bytes int64) { say("root: %s", describePull(reference, bytes)) }); images != nil && c.Image != "" {
 		wanted := tiers.Wanted{Reference: c.Image, Digest: c.Image, Uploads: parts}
-		if !c.SentImage() {
+		if !match.ImageDigest(c.Image) {
 			if wanted.Digest, err = images.Resolve(ctx, c.Image); err != nil {
 				return err
 			}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sbx/capability"
 	"sbx/client"
+	"sbx/internal/decide"
 	"sbx/internal/input"
 	"sbx/jobs"
 )
@@ -92,7 +92,7 @@ func (r *retry) equip(ctx context.Context, batch *jobs.Batch) error {
 		}
 	}
 	for _, needs := range batch.Needs {
-		if batch.Local || slices.Contains(capability.Strongest(), needs.Tier) { // whose probe may be slow
+		if batch.Local || slices.Contains(decide.Strongest(), needs.Tier) { // whose probe may be slow
 			r.machine.Probe(ctx, needs.Tier)
 		}
 		if batch.Local {

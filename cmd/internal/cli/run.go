@@ -19,7 +19,9 @@ import (
 	"sbx/capability"
 	"sbx/cmd/internal/inbox"
 	"sbx/cmd/internal/machine"
+	"sbx/internal/decide"
 	"sbx/internal/display"
+	"sbx/internal/input"
 	"sbx/internal/telemetry"
 	"sbx/internal/tiers"
 	"sbx/internal/worker"
@@ -90,7 +92,7 @@ func (f *runFlags) job(args []string) (*jobs.Job, error) {
 		return nil, err
 	}
 	if f.timeout != "" {
-		if c.Limits.TimeoutSeconds, err = capability.ParseSeconds(f.timeout); err != nil {
+		if c.Limits.TimeoutSeconds, err = input.ParseSeconds(f.timeout); err != nil {
 			return nil, fmt.Errorf("--timeout: %w", err)
 		}
 	}
@@ -103,7 +105,7 @@ func (f *runFlags) job(args []string) (*jobs.Job, error) {
 	if len(args) > 0 {
 		named.Command = []string{strings.ToValidUTF8(args[0], "?")}
 	}
-	return job, cmp.Or(badEnv, badContext, named.CheckCommand(), c.Refusal())
+	return job, cmp.Or(badEnv, badContext, named.CheckCommand(), decide.Refusal(c))
 }
 
 // run completes an execution that has its job, and carries it out.
@@ -198,8 +200,8 @@ func executeOrFallBack(ctx context.Context, m *machine.Machine, e worker.Executi
 
 // caller describes this shell to the tier.
 func (a *app) caller(m *machine.Machine, job *jobs.Job, env map[string]string) *tiers.Caller {
-	caller := &tiers.Caller{Home: job.Capability.Inherit(env)["HOME"]}
-	if !job.Capability.Tier.SeesHost() {
+	caller := &tiers.Caller{Home: decide.Inherit(job.Capability, env)["HOME"]}
+	if !decide.SeesHost(job.Capability.Tier) {
 		return caller
 	}
 	dir, err := os.Getwd()

@@ -15,6 +15,7 @@ import (
 
 	"sbx/capability"
 	"sbx/client"
+	"sbx/internal/decide"
 	"sbx/internal/input"
 	"sbx/internal/telemetry"
 	"sbx/jobs"
@@ -125,7 +126,7 @@ func (s *submission) load(ctx context.Context, args []string, isCommand bool) (*
 func (s *submission) admit(ctx context.Context, c *capability.Capability) error {
 	s.noteDefaults(c)
 	if !s.local() {
-		return c.Refusal()
+		return decide.Refusal(c)
 	}
 	for _, mount := range c.Filesystem.Mounts {
 		if err := s.outfit.allowPath(mount.Host); err != nil {

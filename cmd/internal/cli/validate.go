@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"sbx/capability"
+	"sbx/internal/decide"
+	"sbx/internal/describe"
 	"sbx/internal/input"
 	"sbx/internal/snippet"
 	"sbx/jobs/batchfile"
@@ -81,15 +83,15 @@ func (a *app) validateCapability(path string, asJSON bool) (string, error) {
 	}
 	a.warnIfRefused(c)
 	if !asJSON {
-		return c.Summary(), nil
+		return describe.Summary(c), nil
 	}
-	text, err := c.Report()
+	text, err := describe.Report(c)
 	return string(text), err
 }
 
 // warnIfRefused tells of a capability that is well formed but cannot be enforced.
 func (a *app) warnIfRefused(c *capability.Capability) {
-	if err := c.Refusal(); err != nil {
+	if err := decide.Refusal(c); err != nil {
 		a.warn("its jobs will be refused: " + err.Error())
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/input"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/gvisor"
@@ -15,13 +16,13 @@ import (
 // Admit is Choose for a submitted job. It also refuses, ahead of the whole batch,
 // a capability that this version or the chosen tier would refuse job by job.
 func (m *Machine) Admit(ctx context.Context, c *capability.Capability, allowedPaths []string) error {
-	if err := c.Refusal(); err != nil {
+	if err := decide.Refusal(c); err != nil {
 		return err
 	}
 	if err := m.Choose(ctx, c, false); err != nil {
 		return err
 	}
-	if err := c.Refusal(); err != nil { // again, for a tier that it fell back to
+	if err := decide.Refusal(c); err != nil { // again, for a tier that it fell back to
 		return err
 	}
 	// The probe has tried the default capability, and an image is not here yet.
@@ -100,12 +101,12 @@ func (m *Machine) Unproven(name capability.Tier) tiers.Tier {
 
 // strongest returns what auto means for a capability.
 func (m *Machine) strongest(ctx context.Context, c *capability.Capability, forCaller bool) capability.Tier {
-	for _, name := range capability.Strongest() {
+	for _, name := range decide.Strongest() {
 		if name == capability.TierFirecracker && forCaller && c.Filesystem.Mode == capability.ReadWrite ||
 			name == capability.TierGVisor && c.Limits.MaxCPUs > 0 && !m.SchedulesCPU() {
 			continue
 		}
-		if !m.mayHang(name) && c.WithTier(name).Refusal() == nil && m.Probe(ctx, name).Usable {
+		if !m.mayHang(name) && decide.Refusal(c.WithTier(name)) == nil && m.Probe(ctx, name).Usable {
 			return name
 		}
 	}

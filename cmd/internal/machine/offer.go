@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/input"
 	"sbx/internal/tiers/hyperlight"
 	"sbx/internal/worker"
@@ -32,7 +33,7 @@ func (m *Machine) OpenFor(ctx context.Context, asked []capability.Tier) (late wo
 		m.config.Warn("the --azure- flags have no effect without --allow-tier azure")
 	}
 	var others []capability.Tier
-	for _, name := range capability.Strongest() {
+	for _, name := range decide.Strongest() {
 		if m.begin(name); !slices.Contains(asked, name) && name != capability.TierSeccomp {
 			others = append(others, name)
 		}

@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"sbx/capability"
+	"sbx/internal/decide"
+	"sbx/internal/match"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/azure/internal/service"
 )
@@ -31,7 +33,7 @@ func policyFor(c *capability.Capability) (service.Policy, error) {
 			}
 		}
 		for _, pattern := range patterns {
-			_, denied := c.Denies(pattern)
+			_, denied := decide.DeniesHost(c, pattern)
 			if rule := (service.HostRule{Pattern: pattern, Action: action}); (action == service.Deny || !denied) && !slices.Contains(policy.Hosts, rule) {
 				policy.Hosts = append(policy.Hosts, rule)
 			}
@@ -58,7 +60,7 @@ func spell(pattern string) []string {
 	_, notAnAddress := netip.ParseAddr(name)
 	switch {
 	case pattern == "*":
-	case notAnAddress == nil, !capability.ValidHost(name), strings.HasSuffix(name, "."):
+	case notAnAddress == nil, !match.ValidHost(name), strings.HasSuffix(name, "."):
 		return nil
 	case wild:
 		return []string{pattern, name}
@@ -116,7 +118,7 @@ func targetOf(d service.Decision) string {
 	if err != nil {
 		host, port = d.Host, cmp.Or(map[string]string{"http": "80"}[strings.ToLower(d.Scheme)], "443")
 	}
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil || !capability.ValidHost(host) { // a job chose it
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil || !match.ValidHost(host) { // a job chose it
 		return fmt.Sprintf("%.100q:0", d.Host)
 	}
 	return net.JoinHostPort(host, port)

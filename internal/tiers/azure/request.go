@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/azure/internal/service"
 )
@@ -25,7 +26,7 @@ type size struct {
 // requestFor returns what to ask of the service, less the labels, or a *tiers.Refusal.
 func requestFor(spec tiers.Spec, disk string) (request service.Request, _ error) {
 	c := spec.Capability
-	if err := c.WithTier(capability.TierAzure).Refusal(); err != nil {
+	if err := decide.Refusal(c.WithTier(capability.TierAzure)); err != nil {
 		refusal := &tiers.Refusal{Reason: err.Error()}
 		if hinted, ok := err.(interface{ ErrorHint() string }); ok {
 			refusal.Hint = hinted.ErrorHint()

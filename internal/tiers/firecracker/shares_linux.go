@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/hostview"
 )
@@ -84,7 +85,7 @@ func (s *shares) write(ctx context.Context, at string, hidden []string) (int64, 
 				return err
 			}
 		}
-		denial, hides := hostview.NewDenial(s.spec.Capability), s.spec.Capability.HidesDotFiles()
+		denial, hides := hostview.NewDenial(s.spec.Capability), decide.HidesDotFiles(s.spec.Capability)
 		for _, share := range s.sources {
 			disk.withholds = func(at string, folder bool) bool {
 				rel := strings.TrimPrefix(at, share.Path)

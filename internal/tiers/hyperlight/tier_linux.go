@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/host"
 	"sbx/internal/tiers/internal/jail"
@@ -78,7 +79,7 @@ func (t *tier) Close() error { return t.jails.Close() }
 
 func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, error) {
 	c := spec.Capability
-	if err := c.WithTier(t.Name()).Refusal(); err != nil {
+	if err := decide.Refusal(c.WithTier(t.Name())); err != nil {
 		return nil, &tiers.Refusal{Reason: err.Error(), Hint: "use the seccomp tier"}
 	} else if spec.Handover != nil {
 		return nil, &tiers.Refusal{Reason: "grader: the hyperlight tier runs only snippets", Hint: "use expect_stdout, or another tier"}

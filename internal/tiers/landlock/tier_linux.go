@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/host"
 	"sbx/internal/tiers/internal/filter"
@@ -69,7 +70,7 @@ func (t *tier) Create(_ context.Context, spec tiers.Spec) (tiers.Sandbox, error)
 	guard := &supervisor{root: config.Init.Pid(), writable: g.writable()}
 	config.Release = guard.close
 	program := t.filter
-	if spec.Capability.ForbidsSubprocess() {
+	if decide.ForbidsSubprocess(spec.Capability) {
 		program = t.threadsOnly
 	}
 	config.Confine = func(command *launch.Stub, s *launch.Script) (*launch.Script, error) {

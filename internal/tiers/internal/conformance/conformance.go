@@ -17,6 +17,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/testbed"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/host"
@@ -214,7 +215,7 @@ func (s *Suite) Try(t *testing.T, file string, caller *tiers.Caller) (Box, error
 	t.Helper()
 	c, err := capability.Parse("test.yaml", []byte(file))
 	must(t, err)
-	if err := c.WithTier(s.Tier.Name()).Refusal(); err != nil {
+	if err := decide.Refusal(c.WithTier(s.Tier.Name())); err != nil {
 		return Box{}, &tiers.Refusal{Reason: err.Error()}
 	}
 	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Image: s.Image, Checkpoint: s.Checkpoint, Caller: caller, AllowedPaths: s.AllowedPaths})

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 )
 
 // A Denial is filesystem_config.denied_paths, for a walk from the root down. The
@@ -43,7 +44,7 @@ func (p pattern) denies(at string) bool {
 	if !strings.HasPrefix(at, p.prefix) || !strings.Contains(at, p.needle) {
 		return false
 	}
-	_, denied := p.only.DeniesPath(at)
+	_, denied := decide.DeniesPath(p.only, at)
 	return denied
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/hostview"
 )
@@ -83,8 +84,8 @@ func (p plan) programs(c *capability.Capability, folders []string) (all map[stri
 			} else if at.exists && !at.kind.IsDir() {
 				named := program{spot: at}
 				for _, folder := range aliases[dir.path] {
-					named.denied = named.denied || !denials.Command(path.Join(folder, name)).Allowed
-					named.allowed = !named.denied && (named.allowed || c.Command(path.Join(folder, name)).Allowed)
+					named.denied = named.denied || !decide.Command(&denials, path.Join(folder, name)).Allowed
+					named.allowed = !named.denied && (named.allowed || decide.Command(c, path.Join(folder, name)).Allowed)
 				}
 				all[at.path] = named
 			}

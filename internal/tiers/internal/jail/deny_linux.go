@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/hostview"
 )
@@ -58,11 +59,11 @@ type search struct {
 func (l *layout) deny(p plan, c *capability.Capability, callers string, known *findings) ([]lid, error) {
 	s := &search{plan: p, denial: hostview.NewDenial(c), patterns: c.Filesystem.DeniedPaths, findings: known}
 	for _, e := range l.entries {
-		if c.HidesDotFiles() && (e.kind == snapshot || e.kind == writable) {
+		if decide.HidesDotFiles(c) && (e.kind == snapshot || e.kind == writable) {
 			s.dotted = append(s.dotted, e.path)
 		}
 	}
-	if c.HidesDotFiles() && callers != "" && !l.image.named() { // which has no mount if it is in a system folder
+	if decide.HidesDotFiles(c) && callers != "" && !l.image.named() { // which has no mount if it is in a system folder
 		s.dotted = append(s.dotted, callers)
 	}
 	if s.denial.Denies("/", true) {

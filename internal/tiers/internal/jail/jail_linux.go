@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/host"
 	"sbx/internal/tiers/internal/ids"
@@ -68,7 +69,7 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 	job := Confinement{User: template.user, OneID: b.id.Map == ids.One, IDs: b.id.Map}
 	job.AnyUser = spec.Lasting && !job.OneID && spec.Capability.Permits(capability.PermExecAsRoot)
 	job.Filter.SoleRoot = job.OneID && job.UID == 0
-	job.Filter.NoProcesses = spec.Capability.ForbidsSubprocess()
+	job.Filter.NoProcesses = decide.ForbidsSubprocess(spec.Capability)
 	job.Covered = len(template.lids) > 0 || template.has(blank) && template.has(writable)
 	if b.host.Cgroups == nil {
 		job.MaxTasks, job.Filter.Polled = spec.Capability.Limits.MaxPIDs, true

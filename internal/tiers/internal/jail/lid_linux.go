@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/capability"
+	"sbx/internal/decide"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/launch"
@@ -42,8 +43,8 @@ type lid struct {
 
 // restrict works out the lids that a capability calls for. callers is the folder of a local command.
 func (l *layout) restrict(c *capability.Capability, callers string, known *findings) (err error) {
-	deniesPaths := len(c.Filesystem.DeniedPaths) > 0 || c.HidesDotFiles()
-	if !deniesPaths && !c.RestrictsCommands() {
+	deniesPaths := len(c.Filesystem.DeniedPaths) > 0 || decide.HidesDotFiles(c)
+	if !deniesPaths && !decide.RestrictsCommands(c) {
 		return nil
 	}
 	p := newPlan(l.entries)
@@ -51,7 +52,7 @@ func (l *layout) restrict(c *capability.Capability, callers string, known *findi
 	if deniesPaths {
 		paths, err = l.deny(p, c, callers, known)
 	}
-	if c.RestrictsCommands() && err == nil {
+	if decide.RestrictsCommands(c) && err == nil {
 		commands, err = l.refuseCommands(p, c, paths)
 	}
 	if err != nil {

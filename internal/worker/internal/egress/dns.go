@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/dns/dnsmessage"
+	"sbx/internal/decide"
 
-	"sbx/capability"
+	"golang.org/x/net/dns/dnsmessage"
 )
 
 const (
@@ -84,15 +84,15 @@ func (g *Gate) answer(question dnsmessage.Question) (netip.Addr, dnsmessage.RCod
 
 // ports returns those on which a name listens. 80 and 443 are always among them,
 // so that a job which tries them is told why not.
-func (g *Gate) ports(host string) ([]int, capability.Verdict) {
+func (g *Gate) ports(host string) ([]int, decide.Verdict) {
 	ports := []int{80, 443}
-	_, verdict := g.Capability.Connect(host, capability.AnyPort)
+	_, verdict := decide.Connect(g.Capability, host, decide.AnyPort)
 	for to := range g.Local {
 		if to.Host == host {
 			ports, verdict.Allowed = append(ports, to.Port), true
 		}
 	}
-	for _, port := range g.Capability.DirectPorts(host) {
+	for _, port := range decide.DirectPorts(g.Capability, host) {
 		if len(ports) < mostPorts {
 			ports = append(ports, port)
 		}

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"sbx/capability"
+	"sbx/internal/decide"
+	"sbx/internal/match"
 	"sbx/internal/worker/internal/audit"
 	"sbx/internal/worker/internal/httpconn"
 	"sbx/jobs"
@@ -76,9 +78,9 @@ func (g *Gate) refuse(target string, status int, reason, hint string) error {
 	return &Refusal{status, reason}
 }
 
-func (g *Gate) refuseHost(target, host string, verdict capability.Verdict) error {
+func (g *Gate) refuseHost(target, host string, verdict decide.Verdict) error {
 	hint := ""
-	if _, denied := g.Capability.Denies(host); !denied && capability.ValidHost(host) {
+	if _, denied := decide.DeniesHost(g.Capability, host); !denied && match.ValidHost(host) {
 		hint = fmt.Sprintf("to allow it, add {domain: %q} to network_egress_rules", host)
 	}
 	return g.refuse(target, http.StatusForbidden, verdict.Reason, hint)
@@ -86,7 +88,7 @@ func (g *Gate) refuseHost(target, host string, verdict capability.Verdict) error
 
 // admit decides on one connection or request, and counts it.
 func (g *Gate) admit(to Target) error {
-	rule, verdict := g.Capability.Connect(to.Host, to.Port)
+	rule, verdict := decide.Connect(g.Capability, to.Host, to.Port)
 	if !verdict.Allowed {
 		return g.refuseHost(to.String(), to.Host, verdict)
 	}
@@ -96,8 +98,8 @@ func (g *Gate) admit(to Target) error {
 // AdmitModelCall is for a host that needs no rule. It is subject to denied_hosts,
 // and to the rate of a rule that names it.
 func (g *Gate) AdmitModelCall(to Target) error {
-	rule, verdict := g.Capability.Connect(to.Host, to.Port)
-	if _, denied := g.Capability.Denies(to.Host); denied {
+	rule, verdict := decide.Connect(g.Capability, to.Host, to.Port)
+	if _, denied := decide.DeniesHost(g.Capability, to.Host); denied {
 		return g.refuseHost(to.String(), to.Host, verdict)
 	} else if !verdict.Allowed {
 		return nil
@@ -136,7 +138,7 @@ func (g *Gate) dial(ctx context.Context, to Target) (net.Conn, error) {
 	}
 	reason, hint := "", ""
 	addresses = slices.DeleteFunc(addresses, func(address netip.Addr) bool {
-		pattern, denied := g.Capability.DeniesAddress(destination(address))
+		pattern, denied := decide.DeniesAddress(g.Capability, destination(address))
 		switch {
 		case denied:
 			reason, hint = "denied_hosts has "+pattern, ""
@@ -175,7 +177,7 @@ func cause(err error) string {
 }
 
 func (g *Gate) allow(to Target) {
-	_, verdict := g.Capability.Connect(to.Host, to.Port)
+	_, verdict := decide.Connect(g.Capability, to.Host, to.Port)
 	g.Trail.Allow(jobs.OnEgress, to.String(), verdict.Reason)
 }
 

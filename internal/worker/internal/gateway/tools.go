@@ -12,8 +12,8 @@ import (
 	"strings"
 	"sync"
 
-	"sbx/capability"
 	"sbx/internal/api"
+	"sbx/internal/decide"
 	"sbx/internal/input"
 	"sbx/internal/tool"
 	"sbx/jobs"
@@ -101,8 +101,8 @@ func (b *workbench) serve(w http.ResponseWriter, r *http.Request, name string) {
 		return
 	}
 	reason := "tool_allowlist has it"
-	if c := b.job.Capability; c.HasRules() {
-		ruling := c.Decide(capability.ToolFacts(b.job.Agent, name, arguments, b.job.Context))
+	if c := b.job.Capability; decide.HasRules(c) {
+		ruling := decide.Rules(c, decide.ToolFacts(b.job.Agent, name, arguments, b.job.Context))
 		if reason = ruling.Reason; !ruling.Allowed {
 			refuse(http.StatusForbidden, "Policy denied: "+reason, "")
 			return

@@ -1,4 +1,4 @@
-package capability
+package decide
 
 import (
 	"fmt"
@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"sbx/capability"
+	"sbx/internal/match"
 )
 
 var usualPorts = map[string]string{"https": "443", "http": "80", "ftp": "21"}
@@ -16,7 +19,7 @@ const noPort = -1
 
 // Reach decides on a connection to the host and port of a URL. Any text gets a
 // verdict. It looks up no name, so it cannot know where one leads.
-func (c *Capability) Reach(text string) Verdict {
+func Reach(c *capability.Capability, text string) Verdict {
 	u, err := url.Parse(strings.TrimSpace(text))
 	if err != nil || u.Hostname() == "" {
 		return Verdict{Reason: "that is not a URL with a host, such as https://example.com"}
@@ -30,13 +33,13 @@ func (c *Capability) Reach(text string) Verdict {
 			return Verdict{Reason: fmt.Sprintf("port %s is outside the valid range 1-65535", digits)}
 		}
 	}
-	if c.Tier == TierProcess {
+	if c.Tier == capability.TierProcess {
 		return Verdict{Allowed: true, Reason: "the process tier leaves a job the host's network"}
 	}
-	rule, verdict := c.Connect(host, port)
-	_, denied := c.Denies(host)
-	_, named := c.Connect(host, AnyPort)
-	switch provider := builtInHosts[host]; {
+	rule, verdict := Connect(c, host, port)
+	_, denied := DeniesHost(c, host)
+	_, named := Connect(c, host, AnyPort)
+	switch provider := match.Provider(host); {
 	case !denied && port == 443 && slices.Contains(c.ModelProviders, provider):
 		return Verdict{Allowed: true, Reason: "model_providers has " + provider + ", so the worker answers for this host and carries only model calls"}
 	case !verdict.Allowed && named.Allowed && port == noPort:
@@ -44,7 +47,7 @@ func (c *Capability) Reach(text string) Verdict {
 	case !verdict.Allowed && !denied && strings.HasSuffix(host, "."):
 		verdict.Reason += "; a worker drops the final dot of a name, so check it without one too"
 	case !verdict.Allowed:
-	case !c.Tier.SeesHost() && u.Scheme != "http" && u.Scheme != "https":
+	case !SeesHost(c.Tier) && u.Scheme != "http" && u.Scheme != "https":
 		return Verdict{Reason: fmt.Sprintf("the %s tier carries only HTTP and HTTPS", c.Tier)}
 	case !isInternal(host):
 		verdict.Reason += ", if that is or leads to a public address"

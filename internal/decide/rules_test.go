@@ -1,17 +1,56 @@
-package capability
+package decide
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"sbx/capability"
+	"sbx/internal/input"
 )
 
+func TestRealPoliciesGetTheToolkitsVerdict(t *testing.T) {
+	const dir = "../../../shared/data/policies"
+	index, err := os.ReadFile(filepath.Join(dir, "index.tsv"))
+	if err != nil && os.Getenv("CI") != "" {
+		t.Fatalf("this test reads ../shared/data/policies: %v", err)
+	} else if err != nil {
+		t.Skipf("this test reads ../shared/data/policies: %v", err)
+	}
+	rows := strings.Split(strings.TrimSpace(string(index)), "\n")[1:]
+	if files, _ := filepath.Glob(dir + "/*.yaml"); len(rows) != len(files) || len(rows) == 0 {
+		t.Fatalf("the index has %d rows for %d files", len(rows), len(files))
+	}
+	for _, row := range rows {
+		cells := strings.Split(row, "\t")
+		name, want := cells[0], cells[len(cells)-1]
+		c, err := capability.Load(filepath.Join(dir, name))
+		if fault, invalid := strings.CutPrefix(want, "invalid; "); invalid {
+			if err == nil || !strings.Contains(err.Error(), ": "+strings.Fields(fault)[0]+": ") || !strings.Contains(err.Error(), ", line ") || input.HintOf(err) == "" {
+				t.Errorf("%s: got %v, want %s with a line and a hint", name, err, want)
+			}
+			continue
+		} else if err != nil {
+			t.Errorf("%s: %v", name, err)
+			continue
+		}
+		got := fmt.Sprintf("valid; rules=%d; default=%s", len(c.Rules), cmp.Or(c.DefaultAction, "allow"))
+		if got != want || c.Policy == "" || slices.ContainsFunc(c.Warnings(), func(w string) bool { return strings.Contains(w, "denies whatever") }) || Refusal(c) != nil {
+			t.Errorf("%s: got %s with %q and %v, want %s", name, got, c.Warnings(), Refusal(c), want)
+		}
+	}
+}
+
 // oneRule returns a capability with a rule r, whose condition is "OPERATOR VALUE".
-func oneRule(t *testing.T, field, condition, action string) *Capability {
+func oneRule(t *testing.T, field, condition, action string) *capability.Capability {
 	t.Helper()
 	operator, value, _ := strings.Cut(condition, " ")
 	return parse(t, fmt.Sprintf("rules:\n- {name: r, action: %s, condition: {field: %s, operator: %s, value: %s}}", action, field, operator, value))
@@ -54,7 +93,7 @@ func TestOperators(t *testing.T) {
 		{"a", "matches '('", fails}, {nil, "matches '('", no}, {"1", "matches 1", fails},
 	} {
 		// On an allow rule, so that a failure cannot pass for a match.
-		if got := oneRule(t, "f", c.condition, "allow").Decide(object{"f": c.fact}); outcome(got) != c.want {
+		if got := Rules(oneRule(t, "f", c.condition, "allow"), object{"f": c.fact}); outcome(got) != c.want {
 			t.Errorf("%.40v %s: got %+v, want that it %s", c.fact, c.condition, got, c.want)
 		}
 	}
@@ -84,11 +123,11 @@ rules:
 		if err := json.Unmarshal([]byte(facts), &decoded); err != nil {
 			t.Fatal(err)
 		}
-		if got := c.Decide(decoded); got != want {
+		if got := Rules(c, decoded); got != want {
 			t.Errorf("%s: got %+v", facts, got)
 		}
 	}
-	if c.Rules[0].Name != "low" || !c.HasRules() || !parse(t, "default_action: audit").HasRules() || Default().HasRules() || !Default().Decide(nil).Allowed {
+	if c.Rules[0].Name != "low" || !HasRules(c) || !HasRules(parse(t, "default_action: audit")) || HasRules(capability.Default()) || !Rules(capability.Default(), nil).Allowed {
 		t.Error("the rules were reordered, or HasRules or the default is wrong")
 	}
 }
@@ -107,56 +146,11 @@ func TestARuleThatCannotWorkWarns(t *testing.T) {
 
 func TestRunningOutOfTimeDenies(t *testing.T) {
 	c, text := oneRule(t, "f", "matches '^(a+)+$'", "allow"), strings.Repeat("a", 60)+"!"
-	if got := c.Decide(map[string]any{"f": text}); outcome(got) != fails || !strings.Contains(got.Reason, "took more than") || strings.Contains(got.Reason, text) {
+	if got := Rules(c, map[string]any{"f": text}); outcome(got) != fails || !strings.Contains(got.Reason, "took more than") || strings.Contains(got.Reason, text) {
 		t.Errorf("a slow pattern: got %+v", got)
 	}
-	if got := c.decideBy(time.Now(), map[string]any{"f": "a"}); outcome(got) != fails {
+	if got := decideBy(c, time.Now(), map[string]any{"f": "a"}); outcome(got) != fails {
 		t.Errorf("past the deadline: got %+v", got)
-	}
-}
-
-func TestPatternsMeanWhatTheyDoInPython(t *testing.T) {
-	for _, c := range [][3]string{ // a pattern, a text in which it is found, and one in which it is not
-		{`https?://(?!api\.)`, "http://evil", "http://api.x"}, {`(?<=a)b(?<!cb)`, "ab", "cb"}, {`(?i)\bdrop\b`, "a DROP", "dropped"},
-		{`(?P<q>['"])(x)(?P=q)\2\1`, `'x'x'`, `'x"x'`}, {`^(?P<a><)?b(?(a)>|!)`, "<b>", "<b!"}, {`a\Z`, "a", "a\n"}, {`a$`, "a\n", "a\nb"},
-		{`^a{,2}$`, "aa", "aaa"}, {`^a{x}{$`, "a{x}{", "a"}, {`^(ab)*+ab|c`, "c", "abab"}, {`^[a-c-[b]]`, "b]", "a"}, {`[[:alpha:]]`, ":]", "b"},
-		{`^[]^]+$`, "]^", "a"}, {`\<a\>\_\'`, "<a>_'", "a"}, {`\U0001F600\x41\101\0`, "😀AA\x00", "A"}, {`^\d\w$`, "٣é", "a1"},
-		{"(?xu) (a) \\ b # (c\n (d) \\2 [ ]", "a bdd ", "abdd "}, {`(?s)a.b(?#c)`, "a\nb", "ab"}, {`(?i:a)b`, "Ab", "AB"},
-	} {
-		for text, want := range map[string]bool{c[1]: true, c[2]: false} {
-			if got, err := search(c[0], text); got != want || err != nil {
-				t.Errorf("%s in %q: got %v, %v", c[0], text, got, err)
-			}
-		}
-	}
-	for _, pattern := range []string{`[a`, `a)`, `*`, `a\`, `\p{L}`, `(?<n>a)`, `(?P=n)`, `\2`, `(?a)\w`, `\N{DASH}`, strings.Repeat("a", mostPatternBytes+1)} {
-		if _, err := search(pattern, "a"); err == nil {
-			t.Errorf("%.20s compiles", pattern)
-		}
-	}
-}
-
-func TestRepeatsMayMultiplyToAMillion(t *testing.T) {
-	for pattern, want := range map[string]bool{
-		`a{1000000}`: true, `a{1000001}`: false, `a{,2000000}`: true, `a{99999999999999999999,}`: false,
-		`(a{998}){1000}`: true, `(a{999}){1000}`: false, `b{500000}(a){1000}`: true, `b{500000}a{500001}`: false,
-	} {
-		if _, err := fromPython(pattern); (err == nil) != want {
-			t.Errorf("%s: got %v", pattern, err)
-		}
-	}
-}
-
-func TestACacheCompilesOnceAndIsBounded(t *testing.T) {
-	compiled := 0
-	c := cache[string]{most: 3, compile: func(text string) (string, error) { compiled++; return text, nil }}
-	for _, text := range strings.Fields("a b a b c d d") {
-		if got, _ := c.get(text); got != text || len(c.known) > c.most {
-			t.Errorf("%s: got %s, with %d kept", text, got, len(c.known))
-		}
-	}
-	if compiled != 4 {
-		t.Errorf("compiled %d times", compiled)
 	}
 }
 
@@ -188,11 +182,11 @@ func TestArgumentsCannotHideTextFromARule(t *testing.T) {
 	} {
 		facts := ToolFacts("a", "t", []byte(args), nil)
 		for _, field := range []string{"args", "args.q"} {
-			if got := oneRule(t, field, `matches '\bdrop\s'`, "deny").Decide(facts); outcome(got) != want {
+			if got := Rules(oneRule(t, field, `matches '\bdrop\s'`, "deny"), facts); outcome(got) != want {
 				t.Errorf("%s of %s: got %+v, want that it %s", field, args, got, want)
 			}
 		}
-		if got := oneRule(t, "tool_name", "eq t", "allow").Decide(facts); outcome(got) != yes {
+		if got := Rules(oneRule(t, "tool_name", "eq t", "allow"), facts); outcome(got) != yes {
 			t.Errorf("%s: a rule on another field gives %+v", args, got)
 		}
 	}

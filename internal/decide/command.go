@@ -1,22 +1,25 @@
-package capability
+package decide
 
 import (
 	"path"
 	"slices"
 	"strings"
+
+	"sbx/capability"
+	"sbx/internal/match"
 )
 
 var shells = strings.Fields("sh bash dash ash zsh ksh mksh csh tcsh fish rbash cmd powershell pwsh")
 
 // Command decides on running a program, given by its name or its path. A pattern
 // without a slash is compared with the last part of the path.
-func (c *Capability) Command(program string) Verdict {
+func Command(c *capability.Capability, program string) Verdict {
 	name := path.Base(program)
 	matches := func(pattern string) bool {
 		if strings.Contains(pattern, "/") {
-			return match(pattern, path.Clean(program))
+			return match.Glob(pattern, path.Clean(program))
 		}
-		return match(pattern, name)
+		return match.Glob(pattern, name)
 	}
 	p := c.Process
 	if i := slices.IndexFunc(p.DeniedCommands, matches); i >= 0 {
@@ -33,10 +36,15 @@ func (c *Capability) Command(program string) Verdict {
 	return Verdict{Allowed: true, Reason: "process_config does not deny it"}
 }
 
+// allowed reads a switch that is on unless it was turned off.
+func allowed(flag *bool) bool { return flag == nil || *flag }
+
 // RestrictsCommands reports whether Command refuses any program.
-func (c *Capability) RestrictsCommands() bool {
+func RestrictsCommands(c *capability.Capability) bool {
 	return !allowed(c.Process.AllowShell) || len(c.Process.AllowedCommands)+len(c.Process.DeniedCommands) > 0
 }
 
 // ForbidsSubprocess reports whether a command may start threads only.
-func (c *Capability) ForbidsSubprocess() bool { return !allowed(c.Process.AllowSubprocess) }
+func ForbidsSubprocess(c *capability.Capability) bool {
+	return !allowed(c.Process.AllowSubprocess)
+}

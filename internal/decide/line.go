@@ -1,9 +1,10 @@
-package capability
+package decide
 
 import (
 	"slices"
 	"strings"
 
+	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/internal/lazy"
 )
@@ -12,8 +13,8 @@ import (
 // for the rules. A line with |, ;, & or a line end outside quotes stands for a
 // job's shell text, which needs sh and the first word of each part. It does not
 // look for programs that those would start.
-func (c *Capability) CommandLine(line string, context map[string]any) (_ Verdict, facts map[string]any, _ error) {
-	if c.Tier == TierHyperlight {
+func CommandLine(c *capability.Capability, line string, context map[string]any) (_ Verdict, facts map[string]any, _ error) {
+	if c.Tier == capability.TierHyperlight {
 		verdict := Verdict{Allowed: true, Reason: "the hyperlight tier runs no command, so it is taken as a snippet's text"}
 		return verdict, ExecFacts("", line, "", "", context), nil
 	}
@@ -22,15 +23,15 @@ func (c *Capability) CommandLine(line string, context map[string]any) (_ Verdict
 		return Verdict{}, nil, err
 	}
 	if len(commands) == 1 {
-		return c.Command(commands[0][0]), ExecFacts("", strings.Join(commands[0], " "), commands[0][0], "", context), nil
+		return Command(c, commands[0][0]), ExecFacts("", strings.Join(commands[0], " "), commands[0][0], "", context), nil
 	}
-	verdict := c.Command("sh")
+	verdict := Command(c, "sh")
 	if !verdict.Allowed {
 		verdict.Reason = "the line needs a shell: " + verdict.Reason
 	}
 	for _, words := range commands {
 		if i := slices.IndexFunc(words, func(word string) bool { return !assignment().MatchString(word) }); i >= 0 && verdict.Allowed {
-			verdict = c.Command(words[i])
+			verdict = Command(c, words[i])
 		}
 	}
 	return verdict, ExecFacts("", line, "sh", "", context), nil

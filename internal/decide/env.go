@@ -1,9 +1,10 @@
-package capability
+package decide
 
 import (
 	"slices"
 	"strings"
 
+	"sbx/capability"
 	"sbx/internal/lazy"
 )
 
@@ -25,10 +26,10 @@ func isHook(name string) bool { return slices.Contains(hookNames, strings.ToUppe
 
 // Inherit returns the variables of the caller's environment that Inherits allows.
 // The result is never nil.
-func (c *Capability) Inherit(callerEnv map[string]string) map[string]string {
+func Inherit(c *capability.Capability, callerEnv map[string]string) map[string]string {
 	env := map[string]string{}
 	for name, value := range callerEnv {
-		if c.Inherits(name).Allowed {
+		if Inherits(c, name).Allowed {
 			env[name] = value
 		}
 	}
@@ -37,12 +38,12 @@ func (c *Capability) Inherit(callerEnv map[string]string) map[string]string {
 
 // Inherits decides whether a job gets a variable of its caller's. The allowlist
 // can bring back a name that loads code, but not sbx's own or a secret's.
-func (c *Capability) Inherits(name string) Verdict {
+func Inherits(c *capability.Capability, name string) Verdict {
 	upper, listed := strings.ToUpper(name), slices.Contains(c.EnvAllowlist, name)
 	switch {
 	case !ValidEnvName(name):
 		return Verdict{Reason: "that is not a variable's name"}
-	case !c.Permits(PermReadEnv):
+	case !c.Permits(capability.PermReadEnv):
 		return Verdict{Reason: "permissions lacks read_env, so nothing is inherited; a job has a PATH, HOME, LANG and TMPDIR of its own"}
 	case strings.HasPrefix(upper, "SBX_"):
 		return Verdict{Reason: "the variables of sbx itself are never inherited"}
@@ -59,11 +60,11 @@ func (c *Capability) Inherits(name string) Verdict {
 }
 
 // Settable decides whether a job's own env may set a variable.
-func (c *Capability) Settable(name string) Verdict {
+func Settable(c *capability.Capability, name string) Verdict {
 	switch {
 	case isHook(name) && c.Policy != "":
 		return Verdict{Reason: name + " can load code into a program, which a policy document forbids"}
-	case isHook(name) && c.RestrictsCommands():
+	case isHook(name) && RestrictsCommands(c):
 		return Verdict{Reason: name + " can load code into a program, which would get round process_config"}
 	}
 	return Verdict{Allowed: true, Reason: "nothing keeps a job from setting it"}

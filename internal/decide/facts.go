@@ -1,4 +1,4 @@
-package capability
+package decide
 
 import (
 	"bytes"
@@ -6,6 +6,8 @@ import (
 	"maps"
 	"strconv"
 	"strings"
+
+	"sbx/internal/predicate"
 )
 
 // ExecFacts returns what the rules know of a job or an exec. The context may
@@ -27,7 +29,7 @@ const unreadableArgs = "args_unreadable"
 // ToolFacts returns what the rules know of a tool call. The fact args is compact
 // JSON with sorted keys and no needless escape; no arguments give {}. If they are
 // not JSON or repeat a key, the tool may read them otherwise than sbx does, so
-// Decide fails at any rule on them.
+// Rules fails at any rule on them.
 func ToolFacts(agent, tool string, args []byte, context map[string]any) map[string]any {
 	facts := map[string]any{}
 	maps.Copy(facts, context)
@@ -38,7 +40,7 @@ func ToolFacts(agent, tool string, args []byte, context map[string]any) map[stri
 		args = []byte("{}")
 	}
 	var canonical bytes.Buffer
-	value, err := decode(args)
+	value, err := predicate.Decode(args)
 	if err == nil {
 		encoder := json.NewEncoder(&canonical)
 		encoder.SetEscapeHTML(false)

@@ -1,4 +1,4 @@
-package capability
+package match
 
 import (
 	"errors"
@@ -38,8 +38,14 @@ func compilePattern(pattern string) (compiled *regexp2.Regexp, err error) {
 	return compiled, nil
 }
 
-// search reports whether a pattern of Python's re is found anywhere in a text.
-func search(pattern, text string) (found bool, err error) {
+// CheckPattern returns the reason why Search would fail with a pattern on any text.
+func CheckPattern(pattern string) error {
+	_, err := patterns.get(pattern)
+	return err
+}
+
+// Search reports whether a pattern of Python's re is found anywhere in a text.
+func Search(pattern, text string) (found bool, err error) {
 	defer survive(&err)
 	compiled, err := patterns.get(pattern)
 	if err != nil {

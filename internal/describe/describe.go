@@ -1,31 +1,35 @@
-package capability
+// Package describe writes a capability as `sbx validate` prints it.
+package describe
 
 import (
 	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
+
+	"sbx/capability"
+	"sbx/internal/decide"
+	"sbx/internal/predicate"
 )
 
 // Summary returns the text block that `sbx validate` prints for a valid file,
 // ending in a newline. Its form is that of aumai-sandbox, with two more lines
 // where there are rules.
-func (c *Capability) Summary() string {
+func Summary(c *capability.Capability) string {
 	var b strings.Builder
 	b.WriteString("VALID\n")
 	lines := object{
 		{"sandbox_tier", c.Tier},
 		{"filesystem_mode", c.Filesystem.Mode},
 		{"max_memory_mb", c.Limits.MaxMemoryMB},
-		{"max_cpu_seconds", decimal(c.Limits.MaxCPUSeconds)},
-		{"max_cost_usd", decimal(c.Limits.MaxCostUSD)},
+		{"max_cpu_seconds", predicate.Decimal(c.Limits.MaxCPUSeconds)},
+		{"max_cost_usd", predicate.Decimal(c.Limits.MaxCostUSD)},
 		{"max_tokens", c.Limits.MaxTokens},
 		{"egress_rules", len(c.Egress)},
 		{"permissions", cmp.Or(strings.Join(c.Permissions, ", "), "(none)")},
 	}
-	if c.HasRules() {
+	if decide.HasRules(c) {
 		lines = append(lines, object{{"rules", len(c.Rules)}, {"default_action", cmp.Or(c.DefaultAction, "allow")}}...)
 	}
 	for _, line := range lines {
@@ -37,7 +41,7 @@ func (c *Capability) Summary() string {
 // Report returns the indented JSON that `sbx validate --output json` prints for
 // a valid file, ending in a newline. Every default is filled in. The keys of
 // aumai-sandbox come first, in its order.
-func (c *Capability) Report() ([]byte, error) {
+func Report(c *capability.Capability) ([]byte, error) {
 	f, l, p := c.Filesystem, c.Limits, c.Process
 	report := object{{"valid", true}, {"capability", object{
 		{"sandbox_tier", c.Tier},
@@ -47,18 +51,18 @@ func (c *Capability) Report() ([]byte, error) {
 			{"writable_paths", orEmpty(f.WritablePaths)},
 			{"mounts", orEmpty(f.Mounts)},
 			{"denied_paths", orEmpty(f.DeniedPaths)},
-			{"allow_hidden", allowed(f.AllowHidden)},
+			{"allow_hidden", !decide.HidesDotFiles(c)},
 		}},
 		{"resource_limits", object{
 			{"max_memory_mb", l.MaxMemoryMB},
-			{"max_cpu_seconds", decimal(l.MaxCPUSeconds)},
-			{"max_cost_usd", decimal(l.MaxCostUSD)},
+			{"max_cpu_seconds", predicate.Decimal(l.MaxCPUSeconds)},
+			{"max_cost_usd", predicate.Decimal(l.MaxCostUSD)},
 			{"max_tokens", l.MaxTokens},
-			{"timeout_seconds", decimal(l.TimeoutSeconds)},
+			{"timeout_seconds", predicate.Decimal(l.TimeoutSeconds)},
 			{"max_pids", l.MaxPIDs},
 			{"max_output_bytes", l.MaxOutputBytes},
 			{"max_disk_mb", l.MaxDiskMB},
-			{"max_cpus", nullIf(decimal(l.MaxCPUs), "0.0")},
+			{"max_cpus", nullIf(predicate.Decimal(l.MaxCPUs), "0.0")},
 			{"cpu_shares", l.CPUShares},
 			{"reserve_memory_mb", cmp.Or(l.ReserveMemoryMB, l.MaxMemoryMB)},
 		}},
@@ -70,8 +74,8 @@ func (c *Capability) Report() ([]byte, error) {
 		{"denied_hosts", orEmpty(c.DeniedHosts)},
 		{"model_providers", orEmpty(c.ModelProviders)},
 		{"process_config", object{
-			{"allow_subprocess", allowed(p.AllowSubprocess)},
-			{"allow_shell", allowed(p.AllowShell)},
+			{"allow_subprocess", !decide.ForbidsSubprocess(c)},
+			{"allow_shell", cmp.Or(p.AllowShell, new(true))},
 			{"allowed_commands", orEmpty(p.AllowedCommands)},
 			{"denied_commands", orEmpty(p.DeniedCommands)},
 		}},
@@ -107,18 +111,6 @@ func (o object) MarshalJSON() ([]byte, error) {
 		members[i] = fmt.Appendf(nil, "%q:%s", member.key, value)
 	}
 	return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(","))), nil
-}
-
-// decimal spells a float as Python does: 30.0, 0.1, 1e-05.
-func decimal(f float64) json.Number {
-	if f != 0 && f < 1e-4 {
-		return json.Number(strconv.FormatFloat(f, 'e', -1, 64))
-	}
-	text := strconv.FormatFloat(f, 'f', -1, 64)
-	if !strings.Contains(text, ".") {
-		text += ".0"
-	}
-	return json.Number(text)
 }
 
 func orEmpty[T any](list []T) []T {

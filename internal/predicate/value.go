@@ -1,4 +1,4 @@
-package capability
+package predicate
 
 import (
 	"bytes"
@@ -22,8 +22,8 @@ type number struct {
 	text  string // as Python prints it
 }
 
-// decode reads one JSON value, and rounds no number.
-func decode(text []byte) (value any, err error) {
+// Decode reads one JSON value, and rounds no number.
+func Decode(text []byte) (value any, err error) {
 	if !json.Valid(text) {
 		return nil, errors.New("the value is not JSON")
 	}
@@ -100,11 +100,23 @@ func floatOf(f float64) (number, error) {
 	case math.IsInf(f, 0):
 		text = strings.ToLower(strings.TrimPrefix(text, "+"))
 	case size < 1e16:
-		if text = string(decimal(size)); math.Signbit(f) {
+		if text = string(Decimal(size)); math.Signbit(f) {
 			text = "-" + text
 		}
 	}
 	return number{big.NewFloat(f), text}, nil
+}
+
+// Decimal spells a float as Python does: 30.0, 0.1, 1e-05.
+func Decimal(f float64) json.Number {
+	if f != 0 && f < 1e-4 {
+		return json.Number(strconv.FormatFloat(f, 'e', -1, 64))
+	}
+	text := strconv.FormatFloat(f, 'f', -1, 64)
+	if !strings.Contains(text, ".") {
+		text += ".0"
+	}
+	return json.Number(text)
 }
 
 const aNumber, aText, aList, aMapping = "a number", "text", "a list", "a mapping"

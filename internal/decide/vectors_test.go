@@ -1,27 +1,29 @@
-package capability
+package decide
 
 import (
 	"strings"
 	"testing"
+
+	"sbx/capability"
 )
 
 // ask puts a question such as "read /etc/hosts" to a capability.
-func ask(t *testing.T, c *Capability, question string) Verdict {
+func ask(t *testing.T, c *capability.Capability, question string) Verdict {
 	t.Helper()
 	switch kind, target, _ := strings.Cut(question, " "); kind {
 	case "url":
-		return c.Reach(target)
+		return Reach(c, target)
 	case "read", "write":
-		return c.Access(target, kind == "write")
+		return Access(c, target, kind == "write")
 	case "inherit":
-		_, kept := c.Inherit(map[string]string{target: ""})[target]
-		return Verdict{kept, c.Inherits(target).Reason}
+		_, kept := Inherit(c, map[string]string{target: ""})[target]
+		return Verdict{kept, Inherits(c, target).Reason}
 	case "set":
-		return c.Settable(target)
+		return Settable(c, target)
 	case "permit":
 		return Verdict{c.Permits(target), "permissions"}
 	case "run":
-		verdict, _, err := c.CommandLine(target, nil)
+		verdict, _, err := CommandLine(c, target, nil)
 		if err == nil {
 			return verdict
 		}
@@ -47,7 +49,8 @@ func expect(t *testing.T, name any, config, allowed, denied string) {
 }
 
 func egress(rules string) string { return "network_egress_rules: [" + rules + "]\n" }
-func files(keys string) string   { return "filesystem_config: {" + keys + "}\n" }
+
+func files(keys string) string { return "filesystem_config: {" + keys + "}\n" }
 
 // TestDecisionVectors holds the decisions of aumai-sandbox, agent-sandbox and the
 // Agent Governance Toolkit, with their settings put in sbx's keys. A comment says
@@ -165,12 +168,21 @@ func FuzzAnyTextGetsAVerdict(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		c := Default()
-		if got := c.Reach(text); got.Allowed || got.Reason == "" || c.Access(text, false).Reason == "" {
+		c := capability.Default()
+		if got := Reach(c, text); got.Allowed || got.Reason == "" || Access(c, text, false).Reason == "" {
 			t.Errorf("got %+v", got)
 		}
-		if got, facts, err := c.CommandLine(text, nil); err == nil && (!got.Allowed || facts["command"] == "") {
+		if got, facts, err := CommandLine(c, text, nil); err == nil && (!got.Allowed || facts["command"] == "") {
 			t.Errorf("got %+v and %v", got, facts)
 		}
 	})
+}
+
+func parse(t *testing.T, text string) *capability.Capability {
+	t.Helper()
+	c, err := capability.Parse("cap.yaml", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
 }

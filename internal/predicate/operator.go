@@ -1,10 +1,12 @@
-package capability
+package predicate
 
 import (
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"sbx/internal/match"
 )
 
 // holds applies an operator to two results of valueOf, as Python does. Where that
@@ -25,7 +27,7 @@ func holds(fact any, operator string, operand any) (bool, error) {
 	case "contains":
 		return has(fact, operand)
 	case "matches":
-		return search(textOf(operand), textOf(fact))
+		return match.Search(textOf(operand), textOf(fact))
 	}
 	return false, fmt.Errorf("there is no operator %q", operator)
 }

@@ -1,0 +1,3 @@
+package capability
+
+const EveryKey, EveryPolicyKey = everyKey, everyPolicyKey
