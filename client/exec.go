@@ -11,6 +11,7 @@ import (
 	"net/url"
 
 	"sbx/internal/api"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -69,7 +70,7 @@ func (s *Sandbox) Exec(ctx context.Context, e jobs.Exec, streams Streams) (*jobs
 }
 
 func (s *Sandbox) follow(reply *answer, streams Streams) (*jobs.Result, error) {
-	writers := map[jobs.Stream]io.Writer{jobs.Stdout: streams.Stdout, jobs.Stderr: streams.Stderr}
+	writers := map[wire.Stream]io.Writer{wire.Stdout: streams.Stdout, wire.Stderr: streams.Stderr}
 	for decoder := json.NewDecoder(reply); ; {
 		var line api.ExecLine
 		err := decoder.Decode(&line)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"sbx/internal/api"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -50,8 +51,8 @@ type LogOptions struct {
 
 // Logs writes a job's output so far, byte for byte, and reports whether the job has ended.
 func (c *Client) Logs(ctx context.Context, jobID string, o LogOptions) (ended bool, err error) {
-	writers := map[jobs.Stream]io.Writer{jobs.Stdout: o.Stdout, jobs.Stderr: o.Stderr}
-	written := map[jobs.Stream]int64{}
+	writers := map[wire.Stream]io.Writer{wire.Stdout: o.Stdout, wire.Stderr: o.Stderr}
+	written := map[wire.Stream]int64{}
 	var last api.LogPage
 	for {
 		query := url.Values{"cursor": {strconv.FormatUint(last.Cursor, 10)}}

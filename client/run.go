@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"sbx/capability"
+	"sbx/internal/jobspec"
 	"sbx/jobs"
 )
 
@@ -35,10 +36,10 @@ func NewSubmission(settings jobs.Settings, list ...jobs.Job) (Submission, error)
 			step := *job.Setup
 			job.Setup, step.Capability = &step, job.Capability
 		}
-		if err := cmp.Or(job.Validate(), json.NewEncoder(&lines).Encode(job)); err != nil {
+		if err := cmp.Or(jobspec.Validate(&job), json.NewEncoder(&lines).Encode(job)); err != nil {
 			return Submission{}, fmt.Errorf("job %s: %w", job.ID, err)
 		}
-		for _, step := range job.Steps() {
+		for _, step := range jobspec.Steps(&job) {
 			if step.Capability.Permits(capability.PermReadEnv) {
 				maps.Copy(env, Inherited(step.Capability))
 			}

@@ -17,6 +17,7 @@ import (
 	"sbx/internal/api"
 	"sbx/internal/decide"
 	"sbx/internal/imagefile"
+	"sbx/internal/jobspec"
 	"sbx/internal/match"
 	"sbx/jobs"
 )
@@ -32,11 +33,17 @@ type Sandbox struct {
 
 // SandboxOptions describe a new sandbox. The zero value gives the default capability.
 type SandboxOptions struct {
-	// These are as in jobs.SandboxSpec. The capability's image may be a path on this machine.
-	Name, From       string
-	Capability       *capability.Capability
-	Env              map[string]string
-	Context          map[string]any
+	// Name, if given, can stand for the id, and no other live sandbox may have it.
+	Name string
+	// From names a checkpoint to start from. Its capability, variables and context
+	// hold for the new sandbox, unless they are given here.
+	From string
+	// Capability is nil for the default. Its image may be a path on this machine.
+	Capability *capability.Capability
+	// Env and Context are those of every command, and lie under its own.
+	Env     map[string]string
+	Context map[string]any
+	// Labels and Requires are as in jobs.Job.
 	Labels, Requires map[string]string
 	// Idle is how long it lasts unused. Zero means jobs.DefaultIdle.
 	Idle time.Duration
@@ -68,7 +75,7 @@ func (c *Client) CreateSandbox(ctx context.Context, o SandboxOptions) (*Sandbox,
 // SandboxRequest returns the body of the API's request for a new sandbox, for
 // a program that sends that itself. It uploads an image that is on disk.
 func (c *Client) SandboxRequest(ctx context.Context, o SandboxOptions) (json.RawMessage, error) {
-	request := api.Creation{Toolbox: o.Toolbox, Home: c.home, SandboxSpec: jobs.SandboxSpec{
+	request := api.Creation{Toolbox: o.Toolbox, Home: c.home, Sandbox: jobspec.Sandbox{
 		Name: o.Name, From: o.From, Env: o.Env, Context: o.Context, Labels: o.Labels, Requires: o.Requires, IdleSeconds: o.Idle.Seconds(),
 	}}
 	if o.Wait != 0 {

@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"sbx/internal/api"
+	"sbx/internal/jobspec"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -48,14 +50,14 @@ func (c *Client) ServeTools(ctx context.Context, tools ...Tool) (*jobs.Toolbox, 
 		}
 		toolbox.Tools, byName[tool.about.Name] = append(toolbox.Tools, tool.about), tool
 	}
-	if err := toolbox.Validate(); err != nil {
+	if err := jobspec.ValidateToolbox(toolbox); err != nil {
 		return nil, err
 	}
 	started := make(chan error, 1)
 	var serving sync.Once
 	listen := func(r io.Reader) error {
 		for decoder := json.NewDecoder(r); ; {
-			var call jobs.ToolCall
+			var call wire.ToolCall
 			if err := decoder.Decode(&call); err != nil {
 				return brokenError{err}
 			}
@@ -79,14 +81,14 @@ func (c *Client) ServeTools(ctx context.Context, tools ...Tool) (*jobs.Toolbox, 
 	return toolbox, nil
 }
 
-func (c *Client) answer(ctx context.Context, tool Tool, call jobs.ToolCall) {
-	var answer jobs.ToolAnswer
+func (c *Client) answer(ctx context.Context, tool Tool, call wire.ToolCall) {
+	var answer wire.ToolAnswer
 	result, err := tool.run(context.WithValue(ctx, callerKey{}, call.Sandbox), call.Arguments)
-	if answer.Result = result; len(result) > jobs.MaxToolBytes {
-		err = fmt.Errorf("its result is larger than %d KiB", jobs.MaxToolBytes>>10)
+	if answer.Result = result; len(result) > wire.MaxToolBytes {
+		err = fmt.Errorf("its result is larger than %d KiB", wire.MaxToolBytes>>10)
 	}
 	if err != nil {
-		answer = jobs.ToolAnswer{Error: fmt.Sprintf("%.1000s", "the tool "+call.Tool+" failed: "+err.Error())}
+		answer = wire.ToolAnswer{Error: fmt.Sprintf("%.1000s", "the tool "+call.Tool+" failed: "+err.Error())}
 	}
 	_, _ = send[api.Empty](ctx, c, http.MethodPut, "/calls"+segment(call.ID), answer) // or else the caller's time runs out
 }

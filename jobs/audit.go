@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -73,16 +72,6 @@ type Event struct {
 	Count int64 `json:"count"`
 	// Cursor is set by the server, and names the place in the log to go on from.
 	Cursor string `json:"cursor,omitempty"`
-}
-
-// Stamped returns the event as of now, with its defaults.
-func (e Event) Stamped() Event {
-	e.Time = time.Now().Truncate(time.Microsecond)
-	e.Timestamp, e.Level, e.Count = float64(e.Time.UnixMicro())/1e6, cmp.Or(e.Level, LevelInfo), max(e.Count, 1)
-	if e.Details == nil {
-		e.Details = map[string]any{}
-	}
-	return e
 }
 
 // AuditSummary counts events. One that is folded counts as all that it stands for.

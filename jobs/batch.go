@@ -21,19 +21,6 @@ func (b Budget) Covers(s Spend) bool {
 	return (b.MaxCostUSD == 0 || s.CostUSD <= b.MaxCostUSD) && (b.MaxTokens == 0 || s.Tokens <= b.MaxTokens)
 }
 
-// Cap returns the most that the job may spend, with its grader.
-func (j *Job) Cap() Spend {
-	if j.Grader.Spends() {
-		return j.OwnCap().Plus(j.GraderJob().OwnCap())
-	}
-	return j.OwnCap()
-}
-
-// OwnCap returns the most that the job's own command may spend.
-func (j *Job) OwnCap() Spend {
-	return Spend{CostUSD: Dollars(j.Capability.Limits.MaxCostUSD), Tokens: j.Capability.Limits.MaxTokens}
-}
-
 // BatchState says where a batch stands.
 type BatchState string
 

@@ -4,9 +4,6 @@ package jobs
 
 import "sbx/capability"
 
-// MaxJobBytes bounds one job as a line of JSON. Larger inputs travel as uploads.
-const MaxJobBytes = 64 << 20
-
 // Job is one run of one command, with its templates expanded. A job of a batch
 // file that has three samples is three Jobs with the same ID.
 type Job struct {

@@ -1,8 +1,6 @@
 package jobs
 
 import (
-	"strings"
-
 	"sbx/capability"
 )
 
@@ -120,49 +118,9 @@ type Artifact struct {
 	Executable bool   `json:"executable,omitempty"`
 }
 
-// NewResult returns a result that names the job and has no verdict yet.
-func NewResult(batch, jobID string, job *Job) *Result {
-	r := &Result{
-		Batch: batch, ID: job.ID, Task: job.Task, Sample: job.Sample, JobID: jobID,
-		Enforcement: []string{}, Artifacts: []Artifact{}, Labels: job.Labels,
-	}
-	if job.Capability != nil {
-		r.Tier = job.Capability.Tier
-	}
-	if r.Labels == nil {
-		r.Labels = map[string]string{}
-	}
-	return r
-}
-
-// Decide sets the status, the score that follows from it, and the message.
-func (r *Result) Decide(status Status, message string) *Result {
-	r.Status, r.Score, r.Scores, r.Message = status, status.Score(), nil, message
-	return r
-}
-
 // Passed reports whether the job has a score of 1 or more. With a grader, one that
 // timed out or was killed may have.
 func (r *Result) Passed() bool { return r.Score != nil && *r.Score >= 1 }
-
-// LastWords returns the last line on the stderr of a job that failed, which often says why.
-// If only its grader objected, that is the grader's.
-func (r *Result) LastWords() string {
-	if r.Status != Failed {
-		return ""
-	}
-	stderr := strings.TrimSpace(r.Stderr)
-	if r.Grader != nil && r.ExitCode != nil && *r.ExitCode == 0 {
-		stderr = strings.TrimSpace(r.Grader.Stderr)
-	}
-	return strings.TrimSpace(stderr[strings.LastIndexByte(stderr, '\n')+1:])
-}
-
-// Charge sets the charges, and the totals that follow from them.
-func (r *Result) Charge(bill Bill) {
-	total := bill.Total()
-	r.Charges, r.Usage.CostUSD, r.Usage.TokensUsed = bill, total.CostUSD, total.Tokens
-}
 
 // Spend returns the money and tokens that the job used.
 func (r *Result) Spend() Spend { return Spend{CostUSD: r.Usage.CostUSD, Tokens: r.Usage.TokensUsed} }

@@ -29,6 +29,3 @@ func (s Spend) Max(o Spend) Spend { return Spend{max(s.CostUSD, o.CostUSD), max(
 func (s Spend) Within(limit Spend) bool {
 	return s.CostUSD <= limit.CostUSD && s.Tokens <= limit.Tokens
 }
-
-// UsageSubject returns the NATS subject on which a job's usage is reported.
-func UsageSubject(jobID string) string { return "usage." + jobID }

@@ -4,6 +4,7 @@ package api
 
 import (
 	"sbx/internal/access"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -75,7 +76,7 @@ type Sample struct {
 // those of earlier pages.
 type LogPage struct {
 	Attempt string          `json:"attempt"` // changes when the job starts anew
-	Chunks  []jobs.LogChunk `json:"chunks"`
+	Chunks  []wire.LogChunk `json:"chunks"`
 	Cursor  uint64          `json:"cursor"` // for the next request
 	More    bool            `json:"more"`   // another page is ready now
 	Ended   bool            `json:"ended"`  // the job has its result

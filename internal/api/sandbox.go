@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -108,7 +110,7 @@ func Ended(s *jobs.Sandbox) *Fault {
 
 // Creation asks for a persistent sandbox.
 type Creation struct {
-	jobs.SandboxSpec
+	jobspec.Sandbox
 	// Capability is laid over the checkpoint's, or else over the default.
 	Capability json.RawMessage `json:"capability,omitempty"`
 	// CallerEnv is what the read_env permission draws on.
@@ -124,7 +126,7 @@ type Creation struct {
 
 // Placement is a Creation that a scheduler has checked, as it goes to a worker.
 type Placement struct {
-	jobs.SandboxSpec
+	jobspec.Sandbox
 	CallerEnv map[string]string `json:"caller_env,omitempty"`
 	Toolbox   *jobs.Toolbox     `json:"toolbox,omitempty"`
 	// Parts names the objects of an image that was sent, by their digests.
@@ -144,7 +146,7 @@ type Start struct {
 // started, and the last a Result or a Problem.
 type ExecLine struct {
 	ID      string       `json:"exec_id,omitempty"`
-	Stream  jobs.Stream  `json:"stream,omitempty"`
+	Stream  wire.Stream  `json:"stream,omitempty"`
 	Data    []byte       `json:"data,omitempty"`
 	Result  *jobs.Result `json:"result,omitempty"`
 	Problem *Problem     `json:"problem,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/records"
 	"sbx/jobs"
 )
 
@@ -39,7 +40,7 @@ func Explanation(r *jobs.Result) string {
 	if r.Status != jobs.Completed && r.Status != jobs.Killed && len(r.Refusals) > 0 && !strings.Contains(r.Message, r.Refusals[0].Reason) {
 		parts = append(parts, Refusal(r.Refusals[0]))
 	}
-	if words := r.LastWords(); words != "" {
+	if words := records.LastWords(r); words != "" {
 		parts = append(parts, words)
 	}
 	return strings.Join(parts, "; ")

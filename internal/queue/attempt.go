@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"sbx/internal/jobspec"
 	"sbx/internal/telemetry"
 	"sbx/jobs"
 )
@@ -62,7 +63,7 @@ func (a *Attempt) Job() (*jobs.Job, error) {
 	if err := decoder.Decode(job); err != nil {
 		return nil, err
 	}
-	return job, job.Validate()
+	return job, jobspec.Validate(job)
 }
 
 // Origin returns the span that the job's offer named, if any, and when it was made.

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"sbx/internal/records"
 	"sbx/jobs"
 )
 
@@ -139,10 +140,10 @@ func (a *Auditor) flush(ctx context.Context) error {
 	}
 	a.mu.Lock()
 	if a.dropped > 0 {
-		a.waiting.add(jobs.Event{
+		a.waiting.add(records.Stamp(jobs.Event{
 			Level: jobs.LevelCritical, Category: jobs.AboutAccess, Action: "events_lost", Worker: a.worker, Allowed: true,
 			Details: map[string]any{"events": a.dropped, "reason": "the store did not take them"},
-		}.Stamped())
+		}))
 	}
 	pages := a.waiting.pages
 	a.waiting, a.size, a.dropped = auditPages{}, 0, 0

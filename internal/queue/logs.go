@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
+	"sbx/internal/wire"
 
-	"sbx/jobs"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
@@ -24,11 +24,11 @@ func logSubject(ref Ref, nonce string) string { return "sbx.log." + ref.tokens()
 // LiveLog returns a writer that publishes one stream of the attempt's output
 // while it runs. It never blocks, so the caller must bound what it writes. What
 // is unsent when the attempt ends is dropped: the result has it all.
-func (a *Attempt) LiveLog(stream jobs.Stream) io.Writer { return &liveLog{attempt: a, stream: stream} }
+func (a *Attempt) LiveLog(stream wire.Stream) io.Writer { return &liveLog{attempt: a, stream: stream} }
 
 type liveLog struct {
 	attempt *Attempt
-	stream  jobs.Stream
+	stream  wire.Stream
 
 	mu      sync.Mutex
 	pending []byte
@@ -62,25 +62,25 @@ func (l *liveLog) send() {
 	}
 }
 
-func (l *liveLog) take() jobs.LogChunk {
+func (l *liveLog) take() wire.LogChunk {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n := min(len(l.pending), largestChunk)
-	chunk := jobs.LogChunk{Stream: l.stream, Offset: l.sent, Data: l.pending[:n:n]}
+	chunk := wire.LogChunk{Stream: l.stream, Offset: l.sent, Data: l.pending[:n:n]}
 	l.pending, l.sent, l.sending = l.pending[n:], l.sent+int64(n), n > 0
 	return chunk
 }
 
 // ReadLiveLog returns up to limit chunks of the last attempt in a record, after
 // a cursor that starts at zero, and the cursor to go on from. A chunk may repeat.
-func (q *Queue) ReadLiveLog(ctx context.Context, ref Ref, record *Record, cursor uint64, limit int) ([]jobs.LogChunk, uint64, error) {
-	var chunks []jobs.LogChunk
+func (q *Queue) ReadLiveLog(ctx context.Context, ref Ref, record *Record, cursor uint64, limit int) ([]wire.LogChunk, uint64, error) {
+	var chunks []wire.LogChunk
 	for record.Nonce != "" && len(chunks) < limit {
 		msg, err := q.next(ctx, streamLogs, logSubject(ref, record.Nonce), cursor+1)
 		if errors.Is(err, ErrNotFound) {
 			break
 		}
-		var chunk jobs.LogChunk
+		var chunk wire.LogChunk
 		if err == nil {
 			err = decode(msg.Subject, msg.Data, &chunk)
 		}

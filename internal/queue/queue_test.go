@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"sbx/capability"
+	"sbx/internal/fit"
 	"sbx/internal/queue"
 	"sbx/internal/queuetest"
 	"sbx/jobs"
@@ -50,7 +51,7 @@ func seal(t *testing.T, q *queue.Queue, uploads map[string][]byte) *queue.Batch 
 		}
 		return next, 0, err
 	}))
-	batch := &queue.Batch{ID: ref.Batch, Total: 1, Classes: []jobs.Needs{job.Needs()}, Round: queue.Round{Sizes: []int{1}}}
+	batch := &queue.Batch{ID: ref.Batch, Total: 1, Classes: []jobs.Needs{fit.Needs(&job)}, Round: queue.Round{Sizes: []int{1}}}
 	must(t, draft.Seal(t.Context(), batch))
 	return batch
 }

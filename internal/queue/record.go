@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"sbx/internal/records"
 	"sbx/jobs"
 )
 
@@ -109,7 +110,7 @@ const longestMessage = 160
 
 // endWith returns the record that ends a job with a result, less its outcome.
 func (r *Record) endWith(result *jobs.Result) *Record {
-	message := strings.TrimSuffix(result.Message+"; "+result.LastWords(), "; ")
+	message := strings.TrimSuffix(result.Message+"; "+records.LastWords(result), "; ")
 	record := r.end(result.Status, strings.ToValidUTF8(message[:min(len(message), longestMessage)], ""))
 	record.setBill(result.Charges)
 	record.Seconds, record.Limit = result.Usage.ElapsedSeconds, result.Limit

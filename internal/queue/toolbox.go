@@ -7,9 +7,9 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/nats-io/nats.go"
+	"sbx/internal/wire"
 
-	"sbx/jobs"
+	"github.com/nats-io/nats.go"
 )
 
 // ErrNoToolbox means that the program which serves a toolbox is not connected.
@@ -20,7 +20,7 @@ var answerPrefix = AsWorker.inbox() + ".tool."
 func toolSubject(toolbox string) string { return "sbx.tool." + toolbox }
 
 // CallTool sends a call to the program that serves a toolbox, once, and waits for its answer.
-func (q *Queue) CallTool(ctx context.Context, toolbox string, call jobs.ToolCall) (answer jobs.ToolAnswer, _ error) {
+func (q *Queue) CallTool(ctx context.Context, toolbox string, call wire.ToolCall) (answer wire.ToolAnswer, _ error) {
 	data, err := plainJSON(call)
 	if err != nil {
 		return answer, err
@@ -55,7 +55,7 @@ func plainJSON(value any) ([]byte, error) {
 
 // ServeToolbox passes on the calls for a toolbox until ctx ends or pass fails. Of
 // several that serve one toolbox, each call goes to one. ready is called once calls arrive.
-func (q *Queue) ServeToolbox(ctx context.Context, toolbox string, ready func() error, pass func(jobs.ToolCall) error) error {
+func (q *Queue) ServeToolbox(ctx context.Context, toolbox string, ready func() error, pass func(wire.ToolCall) error) error {
 	sub, err := q.nc.QueueSubscribeSync(toolSubject(toolbox), "serving")
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func (q *Queue) ServeToolbox(ctx context.Context, toolbox string, ready func() e
 	}
 	for err == nil {
 		var msg *nats.Msg
-		var call jobs.ToolCall
+		var call wire.ToolCall
 		if msg, err = sub.NextMsgWithContext(ctx); err == nil && json.Unmarshal(msg.Data, &call) == nil {
 			call.ID = strings.TrimPrefix(msg.Reply, answerPrefix)
 			err = pass(call)
@@ -76,7 +76,7 @@ func (q *Queue) ServeToolbox(ctx context.Context, toolbox string, ready func() e
 }
 
 // AnswerTool answers a call, or returns ErrNotFound for an id that no call can have.
-func (q *Queue) AnswerTool(call string, answer jobs.ToolAnswer) error {
+func (q *Queue) AnswerTool(call string, answer wire.ToolAnswer) error {
 	if !token().MatchString(call) {
 		return ErrNotFound
 	}

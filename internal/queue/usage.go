@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"sbx/internal/telemetry"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -47,7 +48,7 @@ func (q *Queue) NewReporter(id string) Reporter { return Reporter{q, id, id} }
 // all that the broker had received until then has been heard, unless it is away.
 func (r Reporter) HearUsage(hear func(report []byte) (reply []byte)) (stop func(), _ error) {
 	nc := r.q.nc
-	sub, err := nc.Subscribe(jobs.UsageSubject(r.id), func(msg *nats.Msg) {
+	sub, err := nc.Subscribe(wire.UsageSubject(r.id), func(msg *nats.Msg) {
 		if msg.Header.Get(headerAttempt) != "" {
 			return
 		}
@@ -71,5 +72,5 @@ func (r Reporter) HearUsage(hear func(report []byte) (reply []byte)) (stop func(
 // PublishUsage tells whoever listens on the job's usage subject. Nothing is counted by it.
 func (r Reporter) PublishUsage(ctx context.Context, event []byte) {
 	header := nats.Header{headerAttempt: {r.nonce}, telemetry.Header: {telemetry.TraceParent(ctx)}}
-	_ = r.q.nc.PublishMsg(&nats.Msg{Subject: jobs.UsageSubject(r.id), Header: header, Data: event})
+	_ = r.q.nc.PublishMsg(&nats.Msg{Subject: wire.UsageSubject(r.id), Header: header, Data: event})
 }

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/net/html"
 
+	"sbx/internal/records"
 	"sbx/jobs"
 )
 
@@ -73,7 +74,7 @@ func TestJUnitListsTheResultsThatWereCounted(t *testing.T) {
 	batch.results = all // one more has ended meanwhile
 	equal(t, "suite", suiteOf(t, r), "{6 1 2 1 [{t0 []} {t0 sample 1 [{{ failure}}]} {t2 [{{ error}}]} {t3 [{{ skipped}}]} {t4 []} {(jobs with no result yet) [{{ error}}]}]}")
 
-	all[3].Decide(jobs.Completed, "")
+	records.Decide(all[3], jobs.Completed, "")
 	if err := r.Write(io.Discard, JUnit); err == nil || !strings.Contains(err.Error(), "was retried") {
 		t.Errorf("after a retry: got %v", err)
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"sbx/internal/input"
+	"sbx/internal/records"
 	"sbx/jobs"
 )
 
@@ -39,8 +40,8 @@ func runOf(id, words string) *run {
 	for i, word := range strings.Fields(words) {
 		for sample, letter := range word {
 			name, n := fmt.Sprint("t", i), len(r.results)
-			result := jobs.NewResult(id, fmt.Sprint(id, "-", n), &jobs.Job{ID: name, Task: name, Sample: sample}).Decide(statuses[letter], "")
-			result.Charge(jobs.Bill{{Source: jobs.Metered, Model: "m", Calls: 1, Spend: jobs.Spend{CostUSD: jobs.Dollars(0.01), Tokens: 100}}})
+			result := records.Decide(records.NewResult(id, fmt.Sprint(id, "-", n), &jobs.Job{ID: name, Task: name, Sample: sample}), statuses[letter], "")
+			records.Charge(result, jobs.Bill{{Source: jobs.Metered, Model: "m", Calls: 1, Spend: jobs.Spend{CostUSD: jobs.Dollars(0.01), Tokens: 100}}})
 			if result.DurationMS = float64(1000 * (n + 1)); letter == 'k' {
 				result.Limit = jobs.LimitMemory
 			}

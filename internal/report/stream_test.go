@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/internal/records"
 	"sbx/jobs"
 )
 
@@ -22,7 +23,7 @@ func TestAReportKeepsLittleOfEachResult(t *testing.T) {
 	r, err := single(Source{Batch: &jobs.Batch{Total: total}, Results: func(visit func(*jobs.Result) error) error {
 		for i := range total {
 			result := &jobs.Result{Task: fmt.Sprint("task/", i), Stdout: strings.Repeat("x", 4096)}
-			if err := visit(result.Decide(jobs.Failed, "exited with code 1")); err != nil {
+			if err := visit(records.Decide(result, jobs.Failed, "exited with code 1")); err != nil {
 				return err
 			}
 		}

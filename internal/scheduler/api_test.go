@@ -19,6 +19,7 @@ import (
 	"sbx/client"
 	"sbx/internal/queue"
 	"sbx/internal/queuetest"
+	"sbx/internal/records"
 	"sbx/internal/scheduler"
 	"sbx/jobs"
 )
@@ -243,7 +244,7 @@ func TestJobsAreSkippedWhenTheBudgetIsSpentAndRetriedUnderALargerOne(t *testing.
 			status = jobs.Completed
 		}
 		result := &jobs.Result{Status: status}
-		result.Charge(jobs.Bill{{Source: jobs.Metered, Spend: jobs.Spend{CostUSD: jobs.Dollars(0.07)}}})
+		records.Charge(result, jobs.Bill{{Source: jobs.Metered, Spend: jobs.Spend{CostUSD: jobs.Dollars(0.07)}}})
 		return result
 	}
 	batch = c.finish(batch, decide)

@@ -14,6 +14,7 @@ import (
 
 	"sbx/internal/api"
 	"sbx/internal/queue"
+	"sbx/internal/records"
 	"sbx/jobs"
 )
 
@@ -28,7 +29,7 @@ const (
 func (s *Scheduler) audit(ctx context.Context, e jobs.Event) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestCatchUp)
 	defer cancel()
-	if err := s.Queue.PutEvents(ctx, e.Stamped()); err != nil {
+	if err := s.Queue.PutEvents(ctx, records.Stamp(e)); err != nil {
 		s.Log.Warn("cannot write the audit log", "action", e.Action, "error", err)
 	}
 }

@@ -14,12 +14,13 @@ import (
 	"sbx/capability"
 	"sbx/internal/api"
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/internal/queue"
 	"sbx/jobs"
 )
 
 func (s *Scheduler) findSaved(ctx context.Context, name string) (*queue.Saved, error) {
-	if err := jobs.CheckName("checkpoint", name); err != nil {
+	if err := jobspec.CheckName("checkpoint", name); err != nil {
 		return nil, invalid("%w", err)
 	}
 	saved, err := s.Queue.Saved(ctx, name)
@@ -80,7 +81,7 @@ func (s *Scheduler) saveCheckpoint(w *response, r *http.Request) error {
 	if err := readRequest(r.Body, &request); err != nil {
 		return err
 	}
-	if err := jobs.CheckName("checkpoint", name); err != nil {
+	if err := jobspec.CheckName("checkpoint", name); err != nil {
 		return invalid("%w", err)
 	}
 	taken := fail(http.StatusConflict, "choose another name, or replace that one with --force", "a checkpoint has the name %q", name)

@@ -7,7 +7,9 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/decide"
+	"sbx/internal/jobspec"
 	"sbx/internal/queue"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -27,7 +29,7 @@ func FuzzJob(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, line string) {
 		var job, again jobs.Job
-		if decodeStrictly(strings.NewReader(line), jobs.MaxJobBytes, &job) != nil {
+		if decodeStrictly(strings.NewReader(line), wire.MaxJobBytes, &job) != nil {
 			return
 		}
 		job.From = "" // which only a store can check
@@ -43,10 +45,10 @@ func FuzzJob(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if most := job.Cap(); most.CostUSD < 0 || most.Tokens < 0 || batch.Classes[0].MemoryMB<<20 <= 0 {
+		if most := jobspec.Cap(&job); most.CostUSD < 0 || most.Tokens < 0 || batch.Classes[0].MemoryMB<<20 <= 0 {
 			t.Errorf("it may spend %+v, and needs %+v", most, batch.Classes[0])
 		}
-		if err := decodeStrictly(strings.NewReader(string(text)), jobs.MaxJobBytes, &again); err != nil {
+		if err := decodeStrictly(strings.NewReader(string(text)), wire.MaxJobBytes, &again); err != nil {
 			t.Fatal(err)
 		}
 		if _, same, err := check(&again); err != nil || string(same) != string(text) {

@@ -19,8 +19,11 @@ import (
 	"sbx/capability"
 	"sbx/internal/api"
 	"sbx/internal/decide"
+	"sbx/internal/fit"
+	"sbx/internal/jobspec"
 	"sbx/internal/match"
 	"sbx/internal/queue"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -86,7 +89,7 @@ func (in *intake) store(parts *multipart.Reader) error {
 
 func (in *intake) storeJobs() error {
 	lines := bufio.NewScanner(in.part)
-	lines.Buffer(nil, jobs.MaxJobBytes+1)
+	lines.Buffer(nil, wire.MaxJobBytes+1)
 	lines.Split(scanLongLines(bufio.ScanLines))
 	return in.draft.PutManifest(in.ctx, func() (line []byte, class int, err error) {
 		more := lines.Scan()
@@ -94,7 +97,7 @@ func (in *intake) storeJobs() error {
 		case in.part.noRoom != nil:
 			return nil, 0, in.part.noRoom
 		case errors.Is(lines.Err(), bufio.ErrTooLong):
-			return nil, 0, fail(http.StatusBadRequest, "send large files as uploads", "job %d: it is larger than %d MiB", in.batch.Total+1, jobs.MaxJobBytes>>20)
+			return nil, 0, fail(http.StatusBadRequest, "send large files as uploads", "job %d: it is larger than %d MiB", in.batch.Total+1, wire.MaxJobBytes>>20)
 		case lines.Err() != nil:
 			return nil, 0, invalid("job %d: %s", in.batch.Total+1, lines.Err().Error())
 		case !more && in.batch.Total == 0:
@@ -116,16 +119,16 @@ func (in *intake) storeJobs() error {
 // check returns the class of a valid job.
 func (in *intake) check(line []byte) (int, error) {
 	job := &jobs.Job{}
-	if err := decodeStrictly(bytes.NewReader(line), jobs.MaxJobBytes, job); err != nil {
+	if err := decodeStrictly(bytes.NewReader(line), wire.MaxJobBytes, job); err != nil {
 		return 0, err
 	}
-	if err := job.Validate(); err != nil {
+	if err := jobspec.Validate(job); err != nil {
 		return 0, err
 	}
 	if err := in.order.add(job, in.batch.Total); err != nil {
 		return 0, err
 	}
-	for _, step := range job.Steps() {
+	for _, step := range jobspec.Steps(job) {
 		if err := decide.Refusal(step.Capability); err != nil {
 			return 0, err
 		}
@@ -138,13 +141,13 @@ func (in *intake) check(line []byte) (int, error) {
 	if err := in.checkStart(job); err != nil {
 		return 0, err
 	}
-	if !in.batch.Settings.Budget.Covers(job.Cap()) {
+	if !in.batch.Settings.Budget.Covers(jobspec.Cap(job)) {
 		return 0, errors.New("its max_cost_usd or max_tokens is above the batch's budget")
 	}
 	if c := job.Capability; match.ImagePath(c.Image) || match.ImageDigest(c.Image) && !in.uploads[strings.TrimPrefix(c.Image, "sha256:")] {
 		return 0, fmt.Errorf("the image %s was not sent", c.Image)
 	}
-	needs := in.batch.Toolbox.Less(job.Needs())
+	needs := fit.WithoutTools(in.batch.Toolbox, fit.Needs(job))
 	if needs.Tier == capability.TierAuto {
 		needs.Tier = in.strongestTier(job.Capability)
 	}

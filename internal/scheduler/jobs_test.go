@@ -10,6 +10,7 @@ import (
 
 	"sbx/client"
 	"sbx/internal/api"
+	"sbx/internal/records"
 	"sbx/jobs"
 )
 
@@ -45,7 +46,7 @@ func TestJobsAreFilteredSortedAndPaged(t *testing.T) {
 	batch, _, err := c.Submit(t.Context(), s)
 	must(t, err)
 	c.finish(batch, func(index int) *jobs.Result {
-		result := new(jobs.Result).Decide([]jobs.Status{jobs.Completed, jobs.Error, jobs.Killed, jobs.Failed, jobs.Timeout}[index], fmt.Sprint("message ", index))
+		result := records.Decide(new(jobs.Result), []jobs.Status{jobs.Completed, jobs.Error, jobs.Killed, jobs.Failed, jobs.Timeout}[index], fmt.Sprint("message ", index))
 		result.Usage.ElapsedSeconds = float64(index % 3)
 		if index == 2 { // too large for its record
 			result.Limit, result.Grader, result.Score, result.Stdout = jobs.LimitMemory, &jobs.Grading{}, new(2.0), strings.Repeat("x", 1<<20)
@@ -86,7 +87,7 @@ func TestTheListOfJobsFollowsBudgetsRetriesAndCancellations(t *testing.T) {
 	check("queued queued queued queued")
 	batch = c.finish(batch, func(index int) *jobs.Result {
 		result := &jobs.Result{Status: []jobs.Status{jobs.Failed, jobs.Error}[index]}
-		result.Charge(jobs.Bill{{Source: jobs.Metered, Spend: jobs.Spend{CostUSD: jobs.Dollars(0.07)}}})
+		records.Charge(result, jobs.Bill{{Source: jobs.Metered, Spend: jobs.Spend{CostUSD: jobs.Dollars(0.07)}}})
 		return result
 	})
 	check("failed error skipped skipped")

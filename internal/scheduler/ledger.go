@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"sbx/internal/jobspec"
 	"sbx/internal/queue"
 	"sbx/jobs"
 )
@@ -93,14 +94,14 @@ func (l ledger) admit(m manifest, windows []int) (offers []queue.Offer, _ error)
 		if err != nil {
 			return nil, err
 		}
-		if committed = committed.Plus(job.Cap()); !settings.Budget.Covers(committed) {
+		if committed = committed.Plus(jobspec.Cap(job)); !settings.Budget.Covers(committed) {
 			if len(l.Outstanding) == 0 { // nothing is left to settle below its cap
 				l.closeRest(jobs.Skipped)
 			}
 			break
 		}
 		offers = append(offers, queue.NewOffer(cursor.Next, class, line))
-		l.Outstanding[cursor.Next] = &queue.Admitted{Class: class, Reserved: job.Cap()}
+		l.Outstanding[cursor.Next] = &queue.Admitted{Class: class, Reserved: jobspec.Cap(job)}
 		cursor.Next, cursor.Left, room[class] = cursor.Next+1, cursor.Left-1, room[class]-1
 	}
 	return offers, nil

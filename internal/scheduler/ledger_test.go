@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"sbx/capability"
+	"sbx/internal/jobspec"
 	"sbx/internal/queue"
 	"sbx/jobs"
 )
@@ -63,7 +64,7 @@ func TestTheLedgerKeepsItsPromises(t *testing.T) {
 				}
 				offered[offer.Index] = true
 			}
-			worstCase := l.Spent.Plus(jobs.Spend{CostUSD: job.Cap().CostUSD * jobs.USD(len(l.Outstanding))})
+			worstCase := l.Spent.Plus(jobs.Spend{CostUSD: jobspec.Cap(&job).CostUSD * jobs.USD(len(l.Outstanding))})
 			if !settings.Budget.Covers(worstCase) || settings.MaxRunning > 0 && len(l.Outstanding) > settings.MaxRunning {
 				fail("%d jobs are outstanding after %v, under %+v", len(l.Outstanding), l.Spent, settings)
 			}
@@ -97,7 +98,7 @@ func TestTheLedgerKeepsItsPromises(t *testing.T) {
 			fail("%d jobs, %d ended, counts %v", l.batch.Total, len(ended), l.Counts)
 		}
 		if l.Counts[jobs.Skipped] > 0 {
-			if sawSkipped = true; settings.Budget.Covers(l.Spent.Plus(job.Cap())) {
+			if sawSkipped = true; settings.Budget.Covers(l.Spent.Plus(jobspec.Cap(&job))) {
 				fail("skipped jobs after spending %v of %v", l.Spent, settings.Budget)
 			}
 		}

@@ -16,7 +16,7 @@ import (
 	"sbx/internal/access"
 	"sbx/internal/api"
 	"sbx/internal/scheduler"
-	"sbx/jobs"
+	"sbx/internal/wire"
 )
 
 // A stoppedAPI has a clock that only its test moves.
@@ -141,7 +141,7 @@ func TestWhatIsTooLargeOrDeepIsRefusedInLittleMemory(t *testing.T) {
 		{"/v1/calls/0", `{"result": "`, "x", 64 << 20, 8, "larger than 513 KiB"},
 		{batch, submission + `{"context": {"a": `, "[", 1 << 20, 16, "job 1: it is nested more than 200 deep"},
 		{batch, submission + `{"context": {"a": [`, "{},", 6 << 20, 48, "job 1: it has more than 1000000 values"},
-		{batch, submission + `{"stdin": "`, "x", jobs.MaxJobBytes, 256, "job 1: it is larger than 64 MiB"},
+		{batch, submission + `{"stdin": "`, "x", wire.MaxJobBytes, 256, "job 1: it is larger than 64 MiB"},
 	} {
 		filler := &endless{text: strings.Repeat(c.repeated, 4096)}
 		body := io.MultiReader(strings.NewReader(c.start), io.LimitReader(filler, c.size), strings.NewReader("\n\r\n--part--\r\n"))

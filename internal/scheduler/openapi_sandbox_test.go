@@ -18,6 +18,7 @@ import (
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/host"
 	"sbx/internal/tiers/seccomp"
+	"sbx/internal/wire"
 	"sbx/internal/worker"
 	"sbx/jobs"
 )
@@ -279,7 +280,7 @@ func (a *checkedAPI) callTool(token string) {
 	for answer, want := range map[string]string{a.example("ToolAnswer"): `{"sum":3}` + "\n200", `{"error": "no"}`: `{"error":"no"}` + "\n422"} {
 		e := jobs.Exec{Shell: `echo calling; curl -sS -w '%{http_code}' -d '[1, 2]' "$SBX_TOOLS_URL/add" > answer`}
 		caller := a.open(http1, token, 200, "POST"+sandbox+"/exec?stream=true", toJSON(t, e))
-		call := next[jobs.ToolCall](calls)
+		call := next[wire.ToolCall](calls)
 		if call.Tool != "add" || call.Sandbox != id || string(call.Arguments) != "[1,2]" {
 			t.Errorf("the call is %+v", call)
 		}

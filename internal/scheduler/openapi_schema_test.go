@@ -19,6 +19,7 @@ import (
 	"sbx/internal/access"
 	"sbx/internal/api"
 	"sbx/internal/report"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -26,12 +27,12 @@ func TestOpenAPISchemasMatchTheGoTypes(t *testing.T) {
 	// The types that handlers read and write. Those within them are found by reflection.
 	requests := []any{
 		api.Submission{}, jobs.Job{}, api.Retry{}, api.TokenRequest{},
-		api.Creation{}, jobs.Exec{}, jobs.Window{}, api.Saving{}, api.Restoring{}, jobs.ToolAnswer{},
+		api.Creation{}, jobs.Exec{}, jobs.Window{}, api.Saving{}, api.Restoring{}, wire.ToolAnswer{},
 	}
 	responses := []any{
 		api.Problem{}, jobs.Batch{}, api.Cancellation{}, api.Sample{}, jobs.Result{}, api.LogPage{}, api.JobPage{}, api.JobDetail{},
 		jobs.Worker{}, access.Grant{}, api.IssuedToken{}, api.Revocation{},
-		jobs.Sandbox{}, api.ExecLine{}, jobs.Checkpoint{}, jobs.ToolCall{}, jobs.Event{}, api.Clearance{}, api.Empty{},
+		jobs.Sandbox{}, api.ExecLine{}, jobs.Checkpoint{}, wire.ToolCall{}, jobs.Event{}, api.Clearance{}, api.Empty{},
 		report.Report{}, report.Comparison{},
 	}
 	schemas, seen := loadOpenAPI(t).Components.Schemas, map[*openapi3.Schema]bool{}

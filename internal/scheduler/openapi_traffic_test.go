@@ -19,6 +19,7 @@ import (
 	"sbx/capability"
 	"sbx/internal/access"
 	"sbx/internal/api"
+	"sbx/internal/records"
 	"sbx/internal/scheduler"
 	"sbx/internal/telemetry"
 	"sbx/jobs"
@@ -72,12 +73,12 @@ func TestOpenAPIDescribesRealTraffic(t *testing.T) {
 	a.call(user, 200, "POST"+batch+"/cancel?job=1")
 
 	a.finish(submitted, func(int) *jobs.Result {
-		result := jobs.NewResult(id, id+"-0", fromJSON[*jobs.Job](t, example("Job"))).Decide(jobs.Killed, "out of memory")
+		result := records.Decide(records.NewResult(id, id+"-0", fromJSON[*jobs.Job](t, example("Job"))), jobs.Killed, "out of memory")
 		result.Limit, result.ExitCode, result.Stdout = jobs.LimitMemory, new(137), "not UTF-8: \xff"
 		result.Scores, result.Grader = map[string]float64{"style": 0}, &jobs.Grading{Status: jobs.Timeout}
 		result.Labels = map[string]string{"suite": "smoke"}
 		result.Artifacts = []jobs.Artifact{{Name: "out", Size: 8, SHA256: digest("artifact")}}
-		result.Charge(jobs.Bill{{Source: jobs.Metered, Model: "m", Spend: jobs.Spend{CostUSD: 5, Tokens: 7}}})
+		records.Charge(result, jobs.Bill{{Source: jobs.Metered, Model: "m", Spend: jobs.Spend{CostUSD: 5, Tokens: 7}}})
 		result.Refusals = []jobs.Decision{{Kind: jobs.OnEgress, Target: "example.com", Reason: "no rule", Count: 1}}
 		return result
 	})

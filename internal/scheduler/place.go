@@ -16,6 +16,8 @@ import (
 	"sbx/capability"
 	"sbx/internal/api"
 	"sbx/internal/decide"
+	"sbx/internal/fit"
+	"sbx/internal/jobspec"
 	"sbx/internal/match"
 	"sbx/internal/queue"
 	"sbx/jobs"
@@ -67,7 +69,7 @@ func (s *Scheduler) createSandbox(w *response, r *http.Request) error {
 
 // placementOf checks a request, and fills in what its checkpoint gives.
 func (s *Scheduler) placementOf(ctx context.Context, request *api.Creation) (*api.Placement, error) {
-	spec := &api.Placement{SandboxSpec: request.SandboxSpec, CallerEnv: request.CallerEnv, Toolbox: request.Toolbox}
+	spec := &api.Placement{Sandbox: request.Sandbox, CallerEnv: request.CallerEnv, Toolbox: request.Toolbox}
 	spec.Capability = capability.Default()
 	var saved *queue.Saved
 	if spec.From != "" {
@@ -82,7 +84,7 @@ func (s *Scheduler) placementOf(ctx context.Context, request *api.Creation) (*ap
 		return nil, invalid("capability: %w", err)
 	}
 	c := spec.Capability
-	if err := cmp.Or(spec.Validate(), spec.Toolbox.Validate(), checkEnv(spec.CallerEnv), sameImage(saved, c)); err != nil {
+	if err := cmp.Or(spec.Validate(), jobspec.ValidateToolbox(spec.Toolbox), checkEnv(spec.CallerEnv), sameImage(saved, c)); err != nil {
 		return nil, invalid("%w", err)
 	}
 	if err := decide.Refusal(c); err != nil {
@@ -156,8 +158,8 @@ func (s *Scheduler) place(ctx context.Context, id string, spec *api.Placement, h
 		if auto {
 			spec.Capability.Tier = strongest(spec.Capability, offered(workers))
 		}
-		needs := spec.Toolbox.Less(spec.Job().Needs())
-		fitting := slices.DeleteFunc(slices.Clone(workers), func(w jobs.Worker) bool { return !w.Meets(needs) })
+		needs := fit.WithoutTools(spec.Toolbox, fit.Needs(spec.Job()))
+		fitting := slices.DeleteFunc(slices.Clone(workers), func(w jobs.Worker) bool { return !fit.Meets(w.Offer, needs) })
 		rand.Shuffle(len(fitting), func(i, j int) { fitting[i], fitting[j] = fitting[j], fitting[i] })
 		slices.SortStableFunc(fitting, func(a, b jobs.Worker) int { return cmp.Compare(b.MemoryMB-b.ReservedMB, a.MemoryMB-a.ReservedMB) })
 		var failure error

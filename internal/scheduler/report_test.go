@@ -11,6 +11,7 @@ import (
 
 	"sbx/client"
 	"sbx/internal/input"
+	"sbx/internal/records"
 	"sbx/internal/report"
 	"sbx/jobs"
 )
@@ -34,7 +35,7 @@ func TestTheReportRoute(t *testing.T) {
 		}
 		r.finish(batch, func(i int) *jobs.Result {
 			job := &jobs.Job{ID: fmt.Sprint(i), Task: fmt.Sprint(i / 2), Labels: map[string]string{"set": "all"}}
-			return jobs.NewResult(batch.ID, fmt.Sprint(batch.ID, "-", i), job).Decide(map[bool]jobs.Status{true: jobs.Completed, false: jobs.Failed}[i < passes], "")
+			return records.Decide(records.NewResult(batch.ID, fmt.Sprint(batch.ID, "-", i), job), map[bool]jobs.Status{true: jobs.Completed, false: jobs.Failed}[i < passes], "")
 		})
 	}
 

@@ -11,7 +11,9 @@ import (
 
 	"sbx/internal/api"
 	"sbx/internal/queue"
+	"sbx/internal/records"
 	"sbx/internal/telemetry"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -162,9 +164,9 @@ func (s *Scheduler) resultOf(ctx context.Context, job storedJob, record *queue.R
 	if result, err := s.Queue.Result(ctx, ref, record); result != nil || err != nil {
 		return result, err
 	}
-	result := jobs.NewResult(ref.Batch, ref.String(), job.Job).Decide(record.Status, record.Message)
+	result := records.Decide(records.NewResult(ref.Batch, ref.String(), job.Job), record.Status, record.Message)
 	result.Limit, result.Score = record.Limit, cmp.Or(record.Score, result.Score)
-	if result.Charge(record.Bill); record.OutcomeStored {
+	if records.Charge(result, record.Bill); record.OutcomeStored {
 		result.Warnings = []string{"the verdict survived a crash of the machine, but its output and figures did not"}
 	}
 	result.Worker, result.Attempts, result.TraceID = record.Worker, record.Attempts, telemetry.TraceID(ref.String())
@@ -220,7 +222,7 @@ func (s *Scheduler) logs(w *response, r *http.Request) error {
 		}
 	}
 	if result != nil {
-		page.Chunks = []jobs.LogChunk{{Stream: jobs.Stdout, Data: []byte(result.Stdout)}, {Stream: jobs.Stderr, Data: []byte(result.Stderr)}}
+		page.Chunks = []wire.LogChunk{{Stream: wire.Stdout, Data: []byte(result.Stdout)}, {Stream: wire.Stderr, Data: []byte(result.Stderr)}}
 		return w.json(page)
 	}
 	if page.Chunks, page.Cursor, err = s.Queue.ReadLiveLog(r.Context(), ref, record, page.Cursor, chunksPerPage); err != nil {

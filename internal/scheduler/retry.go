@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"sbx/internal/api"
+	"sbx/internal/jobspec"
 	"sbx/internal/queue"
 	"sbx/jobs"
 )
@@ -61,7 +62,7 @@ func (s *Scheduler) beginRound(ctx context.Context, l ledger, request api.Retry)
 		return nil
 	}
 	batch.Settings.Budget = budget
-	if err := batch.Settings.Validate(); err != nil {
+	if err := jobspec.ValidateSettings(batch.Settings); err != nil {
 		return invalid("%w", err)
 	}
 	round, planned, err := s.plan(ctx, l)
@@ -73,10 +74,10 @@ func (s *Scheduler) beginRound(ctx context.Context, l ledger, request api.Retry)
 	if err != nil {
 		return err
 	}
-	if !budget.Covers(l.Spent.Plus(job.Cap())) {
+	if !budget.Covers(l.Spent.Plus(jobspec.Cap(job))) {
 		return fail(http.StatusConflict, "give the batch a larger one with --max-cost-usd or --max-tokens",
 			"the budget leaves no room for a job: $%.4f and %d tokens are spent, and the next may take $%.4f and %d",
-			l.Spent.CostUSD.Float(), l.Spent.Tokens, job.Cap().CostUSD.Float(), job.Cap().Tokens)
+			l.Spent.CostUSD.Float(), l.Spent.Tokens, jobspec.Cap(job).CostUSD.Float(), jobspec.Cap(job).Tokens)
 	}
 	if err := cmp.Or(s.room(ctx), s.roomForQueues(ctx, batch)); err != nil {
 		return err

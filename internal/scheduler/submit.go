@@ -15,6 +15,7 @@ import (
 
 	"sbx/internal/api"
 	"sbx/internal/decide"
+	"sbx/internal/jobspec"
 	"sbx/internal/lazy"
 	"sbx/internal/queue"
 	"sbx/internal/telemetry"
@@ -114,10 +115,10 @@ func readSubmission(parts *multipart.Reader) (*api.Submission, error) {
 		return nil, invalid("the key must be a SHA-256 in hexadecimal")
 	}
 	submission.Local = submission.Local || submission.Home != ""
-	if err := cmp.Or(checkEnv(submission.Env), submission.Toolbox.Validate()); err != nil {
+	if err := cmp.Or(checkEnv(submission.Env), jobspec.ValidateToolbox(submission.Toolbox)); err != nil {
 		return nil, invalid("%w", err)
 	}
-	if err := submission.Settings.Validate(); err != nil {
+	if err := jobspec.ValidateSettings(submission.Settings); err != nil {
 		return nil, invalid("%w", err)
 	}
 	return submission, nil

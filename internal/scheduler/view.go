@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/fit"
 	"sbx/internal/queue"
 	"sbx/jobs"
 )
@@ -32,7 +33,7 @@ func windows(batch *queue.Batch, workers []jobs.Worker) []int {
 	for class, needs := range batch.Classes {
 		slots := 0
 		for _, w := range workers {
-			if w.Meets(needs) {
+			if fit.Meets(w.Offer, needs) {
 				slots += w.Slots
 			}
 		}
@@ -93,7 +94,7 @@ func (l ledger) waiting(offered []int, workers []jobs.Worker) (waits []jobs.Wait
 			continue
 		}
 		wait := l.heldBack(offered[class] > 0)
-		if !slices.ContainsFunc(ready, func(w jobs.Worker) bool { return w.Meets(needs) }) {
+		if !slices.ContainsFunc(ready, func(w jobs.Worker) bool { return fit.Meets(w.Offer, needs) }) {
 			wait = l.noWorker(needs, ready)
 		}
 		if i := slices.IndexFunc(waits, func(w jobs.Wait) bool { return w.Reason == wait.Reason }); i >= 0 {
@@ -129,21 +130,21 @@ func (l ledger) noWorker(needs jobs.Needs, workers []jobs.Worker) jobs.Wait {
 func noWorker(needs jobs.Needs, workers []jobs.Worker) jobs.Wait {
 	wait := jobs.Wait{NoWorker: true}
 	if len(workers) == 0 {
-		wait.Reason = "no worker is taking jobs; they need " + describe(jobs.Offer{MemoryMB: needs.MemoryMB}.Lacks(needs))
+		wait.Reason = "no worker is taking jobs; they need " + describe(fit.Lacks(jobs.Offer{MemoryMB: needs.MemoryMB}, needs))
 		wait.Hint = "start one with sbx worker; sbx workers lists those there are"
 		return wait
 	}
 	// What nobody has or, failing that, all that somebody lacks.
-	var order []jobs.Lack
-	count := map[jobs.Lack]int{}
+	var order []fit.Lack
+	count := map[fit.Lack]int{}
 	for _, w := range workers {
-		for _, lack := range w.Lacks(needs) {
+		for _, lack := range fit.Lacks(w.Offer, needs) {
 			if count[lack]++; count[lack] == 1 {
 				order = append(order, lack)
 			}
 		}
 	}
-	if absent := slices.DeleteFunc(slices.Clone(order), func(lack jobs.Lack) bool { return count[lack] < len(workers) }); len(absent) > 0 {
+	if absent := slices.DeleteFunc(slices.Clone(order), func(lack fit.Lack) bool { return count[lack] < len(workers) }); len(absent) > 0 {
 		wait.Reason, wait.Hint = "no worker offers "+describe(absent), absent[0].Hint
 	} else {
 		wait.Reason, wait.Hint = "no one worker offers "+describe(order), "sbx workers lists what each offers"
@@ -151,7 +152,7 @@ func noWorker(needs jobs.Needs, workers []jobs.Worker) jobs.Wait {
 	return wait
 }
 
-func describe(lacks []jobs.Lack) string {
+func describe(lacks []fit.Lack) string {
 	parts := make([]string, len(lacks))
 	for i, lack := range lacks {
 		parts[i] = lack.What

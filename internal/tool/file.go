@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/jobs"
 )
 
@@ -69,7 +70,7 @@ func (t *Tool) set(v *input.Value, env map[string]string) (err error) {
 	}
 	switch text = strings.TrimSpace(text); v.Key {
 	case "name":
-		if field := (*jobs.FieldError)(nil); errors.As(jobs.CheckName("name", text), &field) {
+		if field := (*jobs.FieldError)(nil); errors.As(jobspec.CheckName("name", text), &field) {
 			return v.Errorf(field.Hint, "%s", field.Msg)
 		}
 		t.Name = text

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -48,10 +49,10 @@ func (t *Tool) Call(ctx context.Context, sandbox string, arguments []byte) (json
 	if t.url == "" {
 		call = t.run
 	}
-	out := &bounded{room: jobs.MaxToolBytes}
+	out := &bounded{room: wire.MaxToolBytes}
 	switch err := call(ctx, sandbox, arguments, out); {
 	case out.over:
-		return nil, fmt.Errorf("its result is larger than %d KiB", jobs.MaxToolBytes>>10)
+		return nil, fmt.Errorf("its result is larger than %d KiB", wire.MaxToolBytes>>10)
 	case err != nil:
 		return nil, err
 	case json.Valid(out.data):

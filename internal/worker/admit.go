@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"sbx/internal/decide"
+	"sbx/internal/jobspec"
 	"sbx/internal/snippet"
 	"sbx/internal/tiers"
 	"sbx/internal/worker/internal/audit"
@@ -23,7 +24,7 @@ type admission struct {
 
 // admit returns a *tiers.Refusal, or else warnings. It drops from the job the variables that it may not set.
 func (a admission) admit(job *jobs.Job) (warnings []string, _ error) {
-	c, program := job.Capability, job.Argv()[0]
+	c, program := job.Capability, jobspec.Argv(job)[0]
 	note := func(e jobs.Event) {
 		if e.User = a.user; !e.Allowed {
 			e.Level = jobs.LevelWarning
@@ -32,8 +33,8 @@ func (a admission) admit(job *jobs.Job) (warnings []string, _ error) {
 	}
 	language, _ := snippet.ParseLanguage(job.Language)
 	if decide.HasRules(c) {
-		ruling := decide.Rules(c, decide.ExecFacts(a.agent, job.Text(), program, string(language), job.Context))
-		e := jobs.Event{Category: jobs.AboutPolicy, Action: ruling.Action, Target: job.Text(), Allowed: ruling.Allowed}
+		ruling := decide.Rules(c, decide.ExecFacts(a.agent, jobspec.Text(job), program, string(language), job.Context))
+		e := jobs.Event{Category: jobs.AboutPolicy, Action: ruling.Action, Target: jobspec.Text(job), Allowed: ruling.Allowed}
 		if e.Details = map[string]any{"rule": ruling.Rule, "reason": ruling.Reason}; ruling.Rule == "" {
 			e.Level = jobs.LevelDebug
 		}

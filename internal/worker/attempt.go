@@ -11,7 +11,9 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/queue"
+	"sbx/internal/records"
 	"sbx/internal/tiers"
+	"sbx/internal/wire"
 	"sbx/internal/worker/internal/gateway"
 	"sbx/jobs"
 )
@@ -92,15 +94,15 @@ func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier, removals 
 	job, err := attempt.Job()
 	if err != nil {
 		e.Job = &jobs.Job{}
-		result := e.newResult().Decide(jobs.Error, "cannot read the job: "+err.Error())
-		result.Charge(attempt.Earlier())
+		result := records.Decide(e.newResult(), jobs.Error, "cannot read the job: "+err.Error())
+		records.Charge(result, attempt.Earlier())
 		return result, err
 	}
 	if job.Capability.Tier == capability.TierAuto {
 		job.Capability.Tier = tier
 	}
 	e.Job, e.Tier, e.CallerEnv, e.AllowedPaths = job, w.tier(job.Capability.Tier), attempt.Batch().Env, w.AllowedPaths
-	e.LiveStdout, e.LiveStderr = attempt.LiveLog(jobs.Stdout), attempt.LiveLog(jobs.Stderr)
+	e.LiveStdout, e.LiveStderr = attempt.LiveLog(wire.Stdout), attempt.LiveLog(wire.Stderr)
 	e.OpenUpload, e.SaveArtifact, e.Images, e.Pin = attempt.OpenUpload, attempt.PutArtifact, w.Images, attempt.Pin
 	e.Audit, e.Submitter, e.Setups, e.toolbox = w.auditor.Add, attempt.Batch().Submitter, attempt, w.toolbox(attempt.Batch().Toolbox)
 	e.stock, e.waiting = w.stock, attempt.Behind()
@@ -118,7 +120,7 @@ func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier, removals 
 }
 
 func (w *worker) toolbox(box *jobs.Toolbox) gateway.Toolbox {
-	return gateway.Toolbox{Toolbox: box, Call: func(ctx context.Context, call jobs.ToolCall) (jobs.ToolAnswer, error) {
+	return gateway.Toolbox{Toolbox: box, Call: func(ctx context.Context, call wire.ToolCall) (wire.ToolAnswer, error) {
 		return w.Queue.CallTool(ctx, box.ID, call)
 	}}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"sbx/internal/api"
+	"sbx/internal/fit"
 	"sbx/internal/queue"
 	"sbx/internal/telemetry"
 	"sbx/internal/tiers"
@@ -218,7 +219,7 @@ func (b *box) finish(status jobs.SandboxStatus, message, user string) {
 	}
 	b.base.trail.Close()
 	b.base.trail.Note(e)
-	b.w.lend(-b.base.Job.Needs().MemoryMB)
+	b.w.lend(-fit.Needs(b.base.Job).MemoryMB)
 	b.w.announcer.Now()
 }
 

@@ -16,6 +16,8 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
+	"sbx/internal/records"
 	"sbx/internal/telemetry"
 	"sbx/internal/tiers"
 	"sbx/jobs"
@@ -48,7 +50,7 @@ func (b *box) exec(ctx context.Context, y *body, o order) (*jobs.Result, error) 
 
 	var err error
 	if result.Warnings, err = (admission{trail: e.trail, agent: b.agent(), user: o.user, scan: "deny"}).admit(e.Job); err != nil {
-		result.Decide(jobs.Denied, err.Error()).Hint = input.HintOf(err)
+		records.Decide(result, jobs.Denied, err.Error()).Hint = input.HintOf(err)
 		return result, nil
 	}
 	decisions := e.trail.Watch()
@@ -62,18 +64,18 @@ func (b *box) exec(ctx context.Context, y *body, o order) (*jobs.Result, error) 
 		e.noteEgress(ctx, y.sandbox)
 	}
 	result.Allowed, result.Refusals = decisions()
-	result.Charge(y.gateway.Purse.Bill())
+	records.Charge(result, y.gateway.Purse.Bill())
 	var start *tiers.StartError
 	switch {
 	case errors.As(err, new(*tiers.Refusal)):
-		result.Decide(jobs.Denied, err.Error()).Hint, err = input.HintOf(err), nil
+		records.Decide(result, jobs.Denied, err.Error()).Hint, err = input.HintOf(err), nil
 	case errors.As(err, &start):
-		result.Decide(jobs.Failed, start.Error())
+		records.Decide(result, jobs.Failed, start.Error())
 		result.ExitCode, result.Hint, err = new(start.ExitCode()), e.startHint(start), nil
 	case err != nil && cmp.Or(ctx.Err(), y.ctx.Err()) != nil:
-		result.Decide(jobs.Cancelled, cmp.Or(context.Cause(y.ctx), context.Cause(ctx)).Error())
+		records.Decide(result, jobs.Cancelled, cmp.Or(context.Cause(y.ctx), context.Cause(ctx)).Error())
 	case err != nil:
-		result.Decide(jobs.Error, err.Error())
+		records.Decide(result, jobs.Error, err.Error())
 	}
 	e.trail.Note(endEvent(e.Job, result, o.user, map[string]any{"exec": e.Job.ID}))
 	return result, err
@@ -94,12 +96,12 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 	stdout, stderr := newCapture(limits.MaxOutputBytes, o.stdout), newCapture(limits.MaxOutputBytes, o.stderr)
 	_, ownHome := e.Job.Env["HOME"]
 	spec := tiers.Exec{Dir: o.Dir, User: o.User, UsersHome: !ownHome, Terminal: (*tiers.Window)(o.Terminal)}
-	spec.Command = tiers.Command{Args: e.Job.Argv(), Snippet: snippetOf(e.Job), Env: e.environment(info, y.served), Stdin: o.stdin, Stdout: stdout, Stderr: stderr}
+	spec.Command = tiers.Command{Args: jobspec.Argv(e.Job), Snippet: snippetOf(e.Job), Env: e.environment(info, y.served), Stdin: o.stdin, Stdout: stdout, Stderr: stderr}
 	// The default cap is on what is kept. In a stream it would only cut data short.
 	if o.stdout != nil && (o.Terminal != nil || o.MaxOutputBytes == 0 && limits.MaxOutputBytes == capability.Default().Limits.MaxOutputBytes) {
 		spec.Stdout, spec.Stderr = o.stdout, o.stderr
 	}
-	if name := e.Job.CodeFile(); name != "" {
+	if name := jobspec.CodeFile(e.Job); name != "" {
 		if err := y.sandbox.WriteFile(ctx, name, 0o644, strings.NewReader(e.Job.Code)); err != nil {
 			return fmt.Errorf("write the snippet: %w", err)
 		}

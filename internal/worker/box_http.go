@@ -15,7 +15,9 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/api"
+	"sbx/internal/jobspec"
 	"sbx/internal/tiers"
+	"sbx/internal/wire"
 	"sbx/internal/worker/internal/httpconn"
 	"sbx/jobs"
 )
@@ -169,15 +171,15 @@ func badRequest(err error) error { return api.FaultOf(err, http.StatusBadRequest
 
 // readOrder reads a command as JSON. What follows the end of its line is more of its stdin.
 func (c *call) readOrder() (o order, err error) {
-	head := &io.LimitedReader{R: c.r.Body, N: jobs.MaxJobBytes}
-	decoder := json.NewDecoder(api.BoundJSON(head, jobs.MaxJobBytes))
+	head := &io.LimitedReader{R: c.r.Body, N: wire.MaxJobBytes}
+	decoder := json.NewDecoder(api.BoundJSON(head, wire.MaxJobBytes))
 	decoder.DisallowUnknownFields()
 	decoder.UseNumber()
 	o = order{Exec: &jobs.Exec{}, user: c.user, started: func(string) {}}
 	if err := decoder.Decode(o.Exec); err != nil {
-		return o, fmt.Errorf("the request, of at most %d MiB: %w", jobs.MaxJobBytes>>20, err)
+		return o, fmt.Errorf("the request, of at most %d MiB: %w", wire.MaxJobBytes>>20, err)
 	}
-	if o.job, err = o.Job(c.box.spec.Capability); err != nil {
+	if o.job, err = jobspec.ExecJob(o.Exec, c.box.spec.Capability); err != nil {
 		return o, err
 	}
 	// With nothing to read, a command gets no pipe, which some would wait on or prefer to their arguments.
@@ -228,13 +230,13 @@ func (c *call) exec() error {
 	}
 	begun, begin := context.WithCancel(c.ctx)
 	defer begin()
-	stream := func(name jobs.Stream) io.Writer {
+	stream := func(name wire.Stream) io.Writer {
 		return writerFunc(func(p []byte) (int, error) {
 			<-begun.Done() // the id goes first
 			return len(p), send(api.ExecLine{Stream: name, Data: p}, true)
 		})
 	}
-	o.stdout, o.stderr = stream(jobs.Stdout), stream(jobs.Stderr)
+	o.stdout, o.stderr = stream(wire.Stdout), stream(wire.Stderr)
 	o.started = func(id string) {
 		_ = send(api.ExecLine{ID: id}, o.Terminal != nil) // a client that has gone ends the context
 		begin()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"sbx/internal/api"
+	"sbx/internal/fit"
 	"sbx/jobs"
 )
 
@@ -64,7 +65,7 @@ func (s *boxes) count() (live, known int) {
 
 // createBox makes one, or returns the one that an earlier request has made.
 func (w *worker) createBox(ctx context.Context, id, creator string, spec api.Placement) (*box, error) {
-	b, needs := w.newBox(id, creator, spec), spec.Toolbox.Less(spec.Job().Needs())
+	b, needs := w.newBox(id, creator, spec), fit.WithoutTools(spec.Toolbox, fit.Needs(spec.Job()))
 	b.changing.Lock()
 	defer b.changing.Unlock()
 	w.boxes.mu.Lock()
@@ -82,7 +83,7 @@ func (w *worker) createBox(ctx context.Context, id, creator string, spec api.Pla
 		}
 		return w.createBox(ctx, id, creator, spec)
 	}
-	if closing || w.draining() || !w.offer().Meets(needs) || !w.lend(needs.MemoryMB) {
+	if closing || w.draining() || !fit.Meets(w.offer(), needs) || !w.lend(needs.MemoryMB) {
 		w.boxes.forget(b)
 		return nil, api.NewFault(http.StatusTooManyRequests, api.CodeNoRoom, fmt.Sprintf("%s has no room for %d MB", w.name, needs.MemoryMB), "")
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"sbx/internal/jobspec"
 	"sbx/internal/tiers"
 	"sbx/jobs"
 )
@@ -29,7 +30,7 @@ func (e *Execution) deliver(ctx context.Context, sandbox tiers.Sandbox) error {
 		}
 		e.trail.Fold(fileEvent("upload", upload.To, e.Submitter, archive.bytes))
 	}
-	if name := e.Job.CodeFile(); name != "" {
+	if name := jobspec.CodeFile(e.Job); name != "" {
 		if err := sandbox.WriteFile(ctx, name, 0o644, strings.NewReader(e.Job.Code)); err != nil {
 			return classify(fmt.Errorf("write the snippet: %w", err))
 		}

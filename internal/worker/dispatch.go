@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"sbx/internal/fit"
 	"sbx/internal/queue"
 	"sbx/jobs"
 )
@@ -254,7 +255,7 @@ func (d *dispatcher) refeed() {
 	d.feeds = nil
 	for _, source := range d.board.Sources() {
 		batch, f := source.Batch(), known[source]
-		if !batch.RunsOn(&jobs.Worker{Batch: d.Batch, Home: d.Home}) || !offer.Meets(source.Needs) {
+		if !batch.RunsOn(&jobs.Worker{Batch: d.Batch, Home: d.Home}) || !fit.Meets(offer, source.Needs) {
 			continue
 		}
 		if accounts[batch.ID] == nil {

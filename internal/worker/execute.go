@@ -18,6 +18,8 @@ import (
 	"sbx/capability"
 	"sbx/internal/decide"
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
+	"sbx/internal/records"
 	"sbx/internal/snippet"
 	"sbx/internal/telemetry"
 	"sbx/internal/tiers"
@@ -118,7 +120,7 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 	}
 	var err error
 	if result.Warnings, err = gate.admit(e.Job); err != nil {
-		result.Decide(jobs.Denied, err.Error()).Hint = input.HintOf(err)
+		records.Decide(result, jobs.Denied, err.Error()).Hint = input.HintOf(err)
 		return result, nil
 	}
 	g, err := e.openGateway(ctx, gate.agent)
@@ -130,7 +132,7 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 		itemize(g, result, e.graderSpent)
 		end := *result
 		if end.Status == jobs.Error && ctx.Err() != nil {
-			end.Decide(jobs.Cancelled, context.Cause(ctx).Error())
+			records.Decide(&end, jobs.Cancelled, context.Cause(ctx).Error())
 		}
 		e.trail.Close()
 		e.trail.Note(endEvent(e.Job, &end, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt}))
@@ -142,21 +144,21 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 	switch {
 	case err == nil:
 	case errors.As(err, &lasting):
-		result.Decide(jobs.Error, err.Error()).Hint = input.HintOf(lasting.error)
+		records.Decide(result, jobs.Error, err.Error()).Hint = input.HintOf(lasting.error)
 	case errors.Is(err, tiers.ErrBadCheckpoint):
-		result.Decide(jobs.Error, err.Error()).Hint = input.HintOf(err)
+		records.Decide(result, jobs.Error, err.Error()).Hint = input.HintOf(err)
 	case errors.As(err, &refusal):
-		result.Decide(jobs.Denied, refusal.Reason)
+		records.Decide(result, jobs.Denied, refusal.Reason)
 		result.Hint = refusal.Hint
 	case errors.As(err, &start):
-		result.Decide(jobs.Error, start.Error())
+		records.Decide(result, jobs.Error, start.Error())
 		result.ExitCode, result.Hint = new(start.ExitCode()), e.startHint(start)
 	case errors.As(err, &pull):
-		if result.Decide(jobs.Error, pull.Error()).Hint = pull.Hint; !pull.Lasting {
+		if records.Decide(result, jobs.Error, pull.Error()).Hint = pull.Hint; !pull.Lasting {
 			return result, err
 		}
 	default:
-		return result.Decide(jobs.Error, err.Error()), err
+		return records.Decide(result, jobs.Error, err.Error()), err
 	}
 	return result, nil
 }
@@ -171,7 +173,7 @@ func (e *Execution) openGateway(ctx context.Context, agent string) (*gateway.Gat
 }
 
 func (e *Execution) newResult() *jobs.Result {
-	result := jobs.NewResult(e.Batch, e.JobID, e.Job)
+	result := records.NewResult(e.Batch, e.JobID, e.Job)
 	result.Worker, result.Attempts, result.TraceID = e.Worker, e.Attempt, telemetry.TraceID(e.JobID)
 	return result
 }
@@ -258,7 +260,7 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	stdout, stderr := newCapture(limits.MaxOutputBytes, e.LiveStdout), newCapture(limits.MaxOutputBytes, e.LiveStderr)
 	expected := newMatcher(e.Job.ExpectStdout)
 	command := tiers.Command{
-		Args: e.Job.Argv(), Snippet: snippetOf(e.Job), Env: e.environment(sandbox.Info(), served),
+		Args: jobspec.Argv(e.Job), Snippet: snippetOf(e.Job), Env: e.environment(sandbox.Info(), served),
 		Stdin: e.Stdin, Stdout: io.MultiWriter(expected, stdout), Stderr: stderr,
 	}
 	if e.Uncapped {
@@ -268,7 +270,7 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 		command.Stdin = strings.NewReader(e.Job.Stdin)
 	}
 
-	if name := e.Job.CodeFile(); name != "" { // a local command does not start in the workspace
+	if name := jobspec.CodeFile(e.Job); name != "" { // a local command does not start in the workspace
 		command.Args[len(command.Args)-1] = path.Join(sandbox.Info().Workspace, name)
 	}
 	e.trail.Note(startEvent(e.Job, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt}))
@@ -280,7 +282,7 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	result.Truncated = stdout.omitted() > 0 || stderr.omitted() > 0
 	if start := (*tiers.StartError)(nil); errors.As(err, &start) && e.ownsProgram(sandbox) {
 		// A file of the job's that cannot run is a wrong answer, not a missing tool.
-		result.Decide(jobs.Failed, start.Error())
+		records.Decide(result, jobs.Failed, start.Error())
 		if result.ExitCode, result.Hint = new(start.ExitCode()), e.startHint(start); start.NotFound() {
 			result.Message = fmt.Sprintf("cannot run %q: its interpreter was not found", start.Program)
 			result.Hint = "check its #! line, and that it has no Windows line ends"
@@ -292,7 +294,7 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	}
 	end.report(result, limits)
 	if result.Status == jobs.Completed && !expected.found {
-		result.Decide(jobs.Failed, fmt.Sprintf("exited with code 0, but stdout does not contain %q", e.Job.ExpectStdout))
+		records.Decide(result, jobs.Failed, fmt.Sprintf("exited with code 0, but stdout does not contain %q", e.Job.ExpectStdout))
 	}
 	if result.Status == jobs.Failed {
 		result.Hint = imageHint(e.Job.Capability, result.Stderr)
@@ -318,7 +320,7 @@ func snippetOf(job *jobs.Job) *tiers.Snippet {
 
 // ownsProgram reports whether a submitted job's program is one of its own files.
 func (e *Execution) ownsProgram(sandbox tiers.Sandbox) bool {
-	program := e.Job.Argv()[0]
+	program := jobspec.Argv(e.Job)[0]
 	files, err := sandbox.Files()
 	if err != nil || e.Caller != nil || e.handover != nil || !strings.Contains(program, "/") {
 		return false

@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
+	"sbx/internal/records"
 	"sbx/internal/telemetry"
 	"sbx/internal/tiers"
 	"sbx/internal/worker/internal/gateway"
@@ -46,7 +48,7 @@ func (e *Execution) grade(ctx context.Context, left tiers.Sandbox, remove func()
 	ctx, span := telemetry.Start(ctx, "grade")
 	defer func() { telemetry.End(span, err) }()
 	r := &grading{Execution: *e, job: result, kept: left.Info().Kept, sameSandbox: e.Job.Grader.SameSandbox}
-	r.Job, r.step, r.LiveStdout, r.LiveStderr = e.Job.GraderJob(), "grader", nil, nil
+	r.Job, r.step, r.LiveStdout, r.LiveStderr = jobspec.GraderJob(e.Job), "grader", nil, nil
 	r.Job.Capability.Tier, r.own = e.Job.Capability.Tier, r.newResult()
 	if r.handover = (&tiers.Handover{From: left, Folders: r.kept}); r.sameSandbox {
 		r.handover.Folders = []string{"/"}
@@ -71,9 +73,9 @@ func (e *Execution) grade(ctx context.Context, left tiers.Sandbox, remove func()
 	r.gateway.Close()
 	itemize(r.gateway, r.own, nil)
 	if err != nil && ctx.Err() != nil {
-		r.own.Decide(jobs.Cancelled, context.Cause(ctx).Error())
+		records.Decide(r.own, jobs.Cancelled, context.Cause(ctx).Error())
 	} else if err != nil && r.own.Status == "" {
-		r.own.Decide(jobs.Error, err.Error())
+		records.Decide(r.own, jobs.Error, err.Error())
 	}
 	r.trail.Close()
 	r.trail.Note(endEvent(r.Job, r.own, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt}))
@@ -105,7 +107,7 @@ func (r *grading) run(ctx context.Context, removeJobs func()) error {
 			return without
 		}
 	}
-	r.own.Decide(jobs.Failed, "it cannot start on what the job left: "+err.Error())
+	records.Decide(r.own, jobs.Failed, "it cannot start on what the job left: "+err.Error())
 	r.score(0, nil, "the grader cannot start on what the job left: "+err.Error())
 	return nil
 }
@@ -138,7 +140,7 @@ func (r *grading) placed(info tiers.Info) *jobs.Job {
 	job, at := *r.Job, func(name string) string { return filepath.Join(info.Grader, name) }
 	job.Command, job.Env = slices.Clone(job.Command), map[string]string{}
 	for i, arg := range job.Command {
-		if name, ok := strings.CutPrefix(arg, jobs.GraderFolder+"/"); ok && info.Grader != jobs.GraderFolder {
+		if name, ok := strings.CutPrefix(arg, jobspec.GraderFolder+"/"); ok && info.Grader != jobspec.GraderFolder {
 			job.Command[i] = at(name)
 		}
 	}
@@ -177,7 +179,7 @@ func (r *grading) runsJobsFile(err error) bool {
 func (r *grading) tryAlone(ctx context.Context) error {
 	r.handover = &tiers.Handover{}
 	return r.inSandbox(ctx, func(sandbox tiers.Sandbox) error {
-		_, err := sandbox.Start(ctx, tiers.Command{Args: r.Job.Argv(), Env: r.environment(sandbox.Info(), nil), Stdout: io.Discard, Stderr: io.Discard})
+		_, err := sandbox.Start(ctx, tiers.Command{Args: jobspec.Argv(r.Job), Env: r.environment(sandbox.Info(), nil), Stdout: io.Discard, Stderr: io.Discard})
 		return err
 	})
 }
@@ -201,7 +203,7 @@ func (r *grading) judge(sandbox tiers.Sandbox) (err error) {
 	end := *r.own
 	if !r.job.Passed() || err != nil { // also if it has made a 0 of its provider's fault
 		if end.Status == jobs.Completed {
-			end.Decide(jobs.Failed, "its grader gave no pass")
+			records.Decide(&end, jobs.Failed, "its grader gave no pass")
 		}
 		_ = excuse(r.gateway, &end) // the job is not run again for that, since it costs money
 	}

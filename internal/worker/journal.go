@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	"sbx/internal/jobspec"
 	"sbx/internal/worker/internal/audit"
 	"sbx/jobs"
 )
@@ -13,7 +14,7 @@ func startEvent(job *jobs.Job, user string, details map[string]any) jobs.Event {
 	if details["tier"] = job.Capability.Tier; job.Code != "" {
 		details["language"], details["code_length"] = job.Language, len(job.Code)
 	}
-	text := job.Text()
+	text := jobspec.Text(job)
 	if len(text) > audit.LongestCommand {
 		details["sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 	}
@@ -22,7 +23,7 @@ func startEvent(job *jobs.Job, user string, details map[string]any) jobs.Event {
 
 // endEvent is that of a result. A kill counts as a refusal, and so is always kept.
 func endEvent(job *jobs.Job, r *jobs.Result, user string, details map[string]any) jobs.Event {
-	e := jobs.Event{Category: jobs.AboutExecution, Action: string(r.Status), Level: jobs.LevelError, Target: job.Text(), User: user, Allowed: true, Details: details}
+	e := jobs.Event{Category: jobs.AboutExecution, Action: string(r.Status), Level: jobs.LevelError, Target: jobspec.Text(job), User: user, Allowed: true, Details: details}
 	if details["error"], details["limit"] = r.Message, string(r.Limit); r.ExitCode != nil {
 		details["exit_code"], details["execution_time"] = *r.ExitCode, r.Usage.ElapsedSeconds
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sbx/capability"
+	"sbx/internal/records"
 	"sbx/internal/tiers"
 	"sbx/jobs"
 )
@@ -179,17 +180,17 @@ func (e *ending) report(result *jobs.Result, limits capability.Limits) {
 	code := e.exit.Code
 	switch {
 	case e.breach != nil && e.breach.limit == "":
-		result.Decide(jobs.Timeout, e.breach.message)
+		records.Decide(result, jobs.Timeout, e.breach.message)
 		code = exitTimeout
 	case e.breach != nil:
-		result.Decide(jobs.Killed, e.breach.message)
+		records.Decide(result, jobs.Killed, e.breach.message)
 		result.Limit, code = e.breach.limit, exitKilled
 	case e.exit.Signal != 0:
-		result.Decide(jobs.Failed, fmt.Sprintf("ended by signal %d", e.exit.Signal))
+		records.Decide(result, jobs.Failed, fmt.Sprintf("ended by signal %d", e.exit.Signal))
 	case code != 0:
-		result.Decide(jobs.Failed, fmt.Sprintf("exited with code %d", code))
+		records.Decide(result, jobs.Failed, fmt.Sprintf("exited with code %d", code))
 	default:
-		result.Decide(jobs.Completed, "")
+		records.Decide(result, jobs.Completed, "")
 	}
 	result.ExitCode = &code
 	if e.usage.TasksRefused {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/internal/queue"
 	"sbx/internal/tiers"
 	"sbx/jobs"
@@ -19,7 +20,7 @@ const lastOutput = 600
 // setUp returns the files that the job's set-up leaves, and runs that if no other job has.
 func (e *Execution) setUp(ctx context.Context) (*tiers.Checkpoint, error) {
 	step := *e
-	step.Job, step.Account, step.LiveStdout, step.LiveStderr = e.Job.SetupJob(), nil, nil, nil
+	step.Job, step.Account, step.LiveStdout, step.LiveStderr = jobspec.SetupJob(e.Job), nil, nil, nil
 	step.Job.Capability.Tier, step.step, step.removals, step.stock = e.Job.Capability.Tier, "setup", nil, nil
 	made, err := e.Setups.Once(step.Job.ID, func(archive io.Writer) (*queue.Made, error) {
 		step.archive = archive

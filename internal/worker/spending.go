@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"sbx/internal/records"
 	"sbx/internal/worker/internal/gateway"
 	"sbx/jobs"
 )
@@ -38,10 +39,10 @@ func doomed(g *gateway.Gateway, stop <-chan struct{}) <-chan struct{} {
 func judgeCaps(g *gateway.Gateway, result *jobs.Result) {
 	switch breach := g.Purse.Breach(); {
 	case breach != nil && breach.Starved:
-		result.Decide(jobs.Error, "earlier attempts or broken calls left too little of its cap: "+breach.Message)
+		records.Decide(result, jobs.Error, "earlier attempts or broken calls left too little of its cap: "+breach.Message)
 		result.Limit, result.Hint = "", starvedHint
 	case breach != nil:
-		result.Decide(jobs.Killed, breach.Message)
+		records.Decide(result, jobs.Killed, breach.Message)
 		result.Limit, result.ExitCode = breach.Limit, new(exitKilled)
 		result.Hint = "the limit is resource_limits." + map[jobs.Limit]string{jobs.LimitCost: "max_cost_usd", jobs.LimitTokens: "max_tokens"}[breach.Limit]
 	}
@@ -57,14 +58,14 @@ func excuse(g *gateway.Gateway, result *jobs.Result) error {
 	lost := (result.Status == jobs.Failed || result.Status == jobs.Timeout) && !result.Passed()
 	switch {
 	case lost && findings.Trouble != nil:
-		result.Decide(jobs.Error, findings.Trouble.Message+", and then the job failed: "+result.Message)
+		records.Decide(result, jobs.Error, findings.Trouble.Message+", and then the job failed: "+result.Message)
 		if result.Hint = findings.Trouble.Hint; findings.Trouble.Passing {
 			return providerError{result.Message}
 		}
 	case lost && findings.Hindered != "":
-		return providerError{result.Decide(jobs.Error, findings.Hindered+", and then the job failed: "+result.Message).Message}
+		return providerError{records.Decide(result, jobs.Error, findings.Hindered+", and then the job failed: "+result.Message).Message}
 	case lost && findings.Starved:
-		result.Decide(jobs.Error, "earlier attempts or broken calls left too little of its cap for a whole reply, and then the job failed: "+result.Message)
+		records.Decide(result, jobs.Error, "earlier attempts or broken calls left too little of its cap for a whole reply, and then the job failed: "+result.Message)
 		result.Hint = starvedHint
 	}
 	return nil
@@ -77,7 +78,7 @@ func (e providerError) Error() string { return e.message }
 
 // itemize puts what a closed gateway has counted into a result, with any charges of the job's grader.
 func itemize(g *gateway.Gateway, result *jobs.Result, graders jobs.Bill) {
-	result.Charge(g.Purse.Bill().Plus(graders...))
+	records.Charge(result, g.Purse.Bill().Plus(graders...))
 	result.Allowed, result.Refusals = g.Trail.Decisions()
 	for _, refusal := range result.Refusals {
 		if result.Hint == "" && result.Status != jobs.Completed {

@@ -13,6 +13,7 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/internal/lazy"
 	"sbx/jobs"
 )
@@ -73,7 +74,7 @@ func Command(argv []string, o Options) (*Bundle, error) {
 		return nil, &input.Error{Msg: "command must not be empty", Hint: "put the command after --, as in `sbx submit -- python3 -V`"}
 	}
 	return build(o, ".", func(l *loader) error {
-		if name := filepath.Base(argv[0]); (jobs.Settings{Name: name}).Validate() == nil {
+		if name := filepath.Base(argv[0]); jobspec.ValidateSettings((jobs.Settings{Name: name})) == nil {
 			l.settings.Name = name
 		}
 		if err := l.begin(nil); err != nil {
@@ -84,7 +85,7 @@ func Command(argv []string, o Options) (*Bundle, error) {
 			return err
 		}
 		job := &jobs.Job{ID: "1", Task: "1", Command: argv, Capability: c}
-		if err := job.Validate(); err != nil {
+		if err := jobspec.Validate(job); err != nil {
 			return err
 		}
 		l.warnUnusedSet(nil)

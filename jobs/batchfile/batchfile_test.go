@@ -16,7 +16,9 @@ import (
 	"unicode/utf16"
 
 	"sbx/capability"
+	"sbx/internal/fit"
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/jobs"
 )
 
@@ -54,7 +56,7 @@ func jobsOf(t *testing.T, b *Bundle) (all []jobs.Job) {
 	for line := range strings.Lines(string(text)) {
 		var job jobs.Job
 		must(t, json.Unmarshal([]byte(line), &job))
-		must(t, job.Validate())
+		must(t, jobspec.Validate(&job))
 		all = append(all, job)
 	}
 	if len(all) != b.Count {
@@ -180,7 +182,7 @@ func TestPlainJobsHaveNoTemplates(t *testing.T) {
 	for _, name := range []string{"b.yaml", "b.json", "b.jsonl"} {
 		b := load(t, name, Options{})
 		equal(t, b.Settings.Name, "b")
-		equal(t, each(t, b, func(j jobs.Job) string { return fmt.Sprint(j.ID, " ", j.Task, j.Argv()) }), "1 1[sh -c echo {{.x}}] | 1.0 1.0[{{.y}}]")
+		equal(t, each(t, b, func(j jobs.Job) string { return fmt.Sprint(j.ID, " ", j.Task, jobspec.Argv(&j)) }), "1 1[sh -c echo {{.x}}] | 1.0 1.0[{{.y}}]")
 		equal(t, load(t, name, Options{Limit: 1}).Count, 1)
 	}
 }
@@ -291,6 +293,6 @@ jobs:
 - {shell: a, requires: [gpu = a100, ssd]}
 - {shell: a, requires: {zone: 007}}
 `})
-	got := each(t, load(t, "b.yaml", Options{}), func(job jobs.Job) string { return fmt.Sprint(job.Needs().Labels) })
+	got := each(t, load(t, "b.yaml", Options{}), func(job jobs.Job) string { return fmt.Sprint(fit.Needs(&job).Labels) })
 	equal(t, got, "map[gpu:] | map[gpu:a100 ssd:] | map[zone:007]")
 }

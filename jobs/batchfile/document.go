@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/jobs"
 )
 
@@ -142,7 +143,7 @@ func (l *loader) readSettings(doc *input.Value) (err error) {
 			return err
 		}
 	}
-	if err := settings.Validate(); err != nil {
+	if err := jobspec.ValidateSettings(settings); err != nil {
 		return atField(doc, err)
 	}
 	if settings.Name = strings.TrimSpace(settings.Name); settings.Name == "" {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"sbx/internal/input"
-	"sbx/jobs"
+	"sbx/internal/wire"
 )
 
 // The functions that instrument adds to a template.
@@ -21,10 +21,10 @@ const (
 	stepFunc = "_step"
 )
 
-// Bounds on what the templates of one job may do, besides jobs.MaxJobBytes.
+// Bounds on what the templates of one job may do, besides wire.MaxJobBytes.
 const (
 	maxSteps      = 1_000_000
-	maxBuiltBytes = 2 * jobs.MaxJobBytes
+	maxBuiltBytes = 2 * wire.MaxJobBytes
 	// maxLoopTime stops loops whose rounds are few but costly, as when each sorts a large mapping.
 	maxLoopTime = 20 * time.Second
 	// maxDigits bounds a whole number, which takes quadratic time to read.
@@ -52,7 +52,7 @@ func (e *expansion) funcs() template.FuncMap {
 }
 
 func (e *expansion) Write(p []byte) (int, error) {
-	if e.written += len(p); e.written > jobs.MaxJobBytes {
+	if e.written += len(p); e.written > wire.MaxJobBytes {
 		return 0, errJobTooLarge()
 	}
 	return e.out.Write(p)

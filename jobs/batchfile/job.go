@@ -8,6 +8,7 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/jobs"
 )
 
@@ -60,7 +61,7 @@ func (l *loader) readJob(v *input.Value, defaultID string) (*jobs.Job, error) {
 		l.warnIfShown(job)
 	}
 	job.Task = cmp.Or(job.Task, job.ID)
-	return job, atField(v, job.Validate())
+	return job, atField(v, jobspec.Validate(job))
 }
 
 // readKeys reads a mapping into a job whose files go to a folder.
@@ -206,7 +207,7 @@ func workdirOf(c *capability.Capability) workdir {
 }
 
 // relative returns the clean path of name within the folder. A name that is
-// empty, climbs or lies elsewhere comes back as it is, for Job.Validate to refuse.
+// empty, climbs or lies elsewhere comes back as it is, for jobspec.Validate to refuse.
 func (w workdir) relative(name string) string {
 	if name == "" || climbs(name) || w == "" && path.IsAbs(name) {
 		return name

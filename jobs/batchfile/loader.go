@@ -17,7 +17,9 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/internal/spool"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -83,7 +85,7 @@ func newLoader(o Options, dir string) (*loader, error) {
 // gives unless that is nil. It comes before the first job.
 func (l *loader) begin(batchCapability *input.Value) (err error) {
 	l.settings.Name = cmp.Or(l.options.Name, l.settings.Name)
-	if err := l.settings.Validate(); err != nil {
+	if err := jobspec.ValidateSettings(l.settings); err != nil {
 		return err
 	}
 	l.capabilities, err = newCapabilities(l, batchCapability)
@@ -145,7 +147,7 @@ func (l *loader) add(v *input.Value, at position) error {
 
 // checkBudget refuses a job that could never start. One with no ID stands for all.
 func (l *loader) checkBudget(job *jobs.Job) error {
-	budget, most := l.settings.Budget, job.Cap()
+	budget, most := l.settings.Budget, jobspec.Cap(job)
 	if budget.Covers(most) {
 		return nil
 	}
@@ -181,7 +183,7 @@ func (l *loader) write(job *jobs.Job) error {
 		if err := encoder.Encode(job); err != nil {
 			return err
 		}
-		if l.line.Len() > jobs.MaxJobBytes {
+		if l.line.Len() > wire.MaxJobBytes {
 			return errJobTooLarge()
 		}
 		size := int64(l.line.Len())
@@ -202,14 +204,14 @@ func (l *loader) write(job *jobs.Job) error {
 // checkJobSize refuses a mapping that is sure to make too large a job, before
 // what its aliases share is copied.
 func checkJobSize(v *input.Value) error {
-	if _, size := v.Size(); size > jobs.MaxJobBytes {
+	if _, size := v.Size(); size > wire.MaxJobBytes {
 		return placed(v, errJobTooLarge())
 	}
 	return nil
 }
 
 func errJobTooLarge() error {
-	return &input.Error{Msg: fmt.Sprintf("the job is larger than the limit of %d MiB", jobs.MaxJobBytes>>20), Hint: "keep large data in files named by `upload`"}
+	return &input.Error{Msg: fmt.Sprintf("the job is larger than the limit of %d MiB", wire.MaxJobBytes>>20), Hint: "keep large data in files named by `upload`"}
 }
 
 // finish completes the Bundle after the last job.

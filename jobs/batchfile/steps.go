@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/jobs"
 )
 
@@ -24,7 +25,7 @@ func (l *loader) readStep(v, own *input.Value, of part, example string, more ...
 		return nil, placed(v, err)
 	}
 	if of == theGrader {
-		return step, l.readKeys(step, v, jobs.GraderFolder)
+		return step, l.readKeys(step, v, jobspec.GraderFolder)
 	}
 	return step, l.readKeys(step, v, workdirOf(step.Capability))
 }

@@ -14,6 +14,7 @@ import (
 	"sbx/capability"
 	"sbx/client"
 	"sbx/internal/decide"
+	"sbx/internal/jobspec"
 	"sbx/jobs"
 )
 
@@ -82,7 +83,7 @@ func (c *creation) options(ctx context.Context) (o client.SandboxOptions, err er
 	o.Env, badEnv = pairs("--env", c.env, environment())
 	o.Context, badContext = contextOf(c.context)
 	if o.Capability, err = c.over(o.Capability); err == nil {
-		err = cmp.Or(badEnv, badContext, decide.Refusal(o.Capability), (&jobs.SandboxSpec{Name: o.Name, Env: o.Env, Requires: o.Requires, Capability: o.Capability}).Validate())
+		err = cmp.Or(badEnv, badContext, decide.Refusal(o.Capability), (&jobspec.Sandbox{Name: o.Name, Env: o.Env, Requires: o.Requires, Capability: o.Capability}).Validate())
 	}
 	if c.idle == 0 {
 		err = cmp.Or(err, errors.New("--idle is 0, so the sandbox would end at once"))

@@ -14,6 +14,7 @@ import (
 	"sbx/capability"
 	"sbx/client"
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/jobs"
 )
 
@@ -92,7 +93,7 @@ func (f *execFlags) exec() (e jobs.Exec, err error) {
 		e.Terminal, e.TimeoutSeconds = new(windowSize()), cmp.Or(e.TimeoutSeconds, terminalTimeout)
 		e.Env["TERM"] = cmp.Or(e.Env["TERM"], os.Getenv("TERM"), "xterm")
 	}
-	_, err = e.Job(capability.Default())
+	_, err = jobspec.ExecJob(&e, capability.Default())
 	return e, err
 }
 

@@ -16,7 +16,9 @@ import (
 
 	"sbx/capability"
 	"sbx/cmd/internal/machine"
+	"sbx/internal/fit"
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/internal/match"
 	"sbx/internal/provider"
 	"sbx/internal/tool"
@@ -104,7 +106,7 @@ func (f *operatorFlags) outfit() (*outfit, error) {
 		return nil, err
 	}
 	for key, value := range o.Labels {
-		if err := jobs.CheckLabel(key, value); err != nil {
+		if err := jobspec.CheckLabel(key, value); err != nil {
 			return nil, fmt.Errorf("--label: %w", err)
 		}
 	}
@@ -196,7 +198,7 @@ func (o *outfit) allowPath(path string) error {
 func (o *outfit) check(m *machine.Machine, needs jobs.Needs) error {
 	offer := o.Offer
 	offer.Tiers = slices.Collect(maps.Keys(m.Tiers))
-	if lacks := offer.Lacks(needs); len(lacks) > 0 {
+	if lacks := fit.Lacks(offer, needs); len(lacks) > 0 {
 		return input.WithHint(fmt.Errorf("this command's worker does not have %s", lacks[0].What), strings.Replace(lacks[0].Hint, "a worker", "the worker", 1))
 	}
 	return nil

@@ -22,6 +22,8 @@ import (
 	"sbx/internal/decide"
 	"sbx/internal/display"
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
+	"sbx/internal/records"
 	"sbx/internal/telemetry"
 	"sbx/internal/tiers"
 	"sbx/internal/worker"
@@ -105,7 +107,7 @@ func (f *runFlags) job(args []string) (*jobs.Job, error) {
 	if len(args) > 0 {
 		named.Command = []string{strings.ToValidUTF8(args[0], "?")}
 	}
-	return job, cmp.Or(badEnv, badContext, named.CheckCommand(), decide.Refusal(c))
+	return job, cmp.Or(badEnv, badContext, jobspec.CheckCommand(&named), decide.Refusal(c))
 }
 
 // run completes an execution that has its job, and carries it out.
@@ -134,7 +136,7 @@ func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.E
 	}
 	e.Created = func() {
 		say("[sandbox] created  id=%s  tier=%s", e.JobID, job.Capability.Tier)
-		say("[sandbox] running  $ %s", plain(clip(strings.Join(job.Argv(), " "), 2000)))
+		say("[sandbox] running  $ %s", plain(clip(strings.Join(jobspec.Argv(job), " "), 2000)))
 	}
 	if !asJSON {
 		// The default cap is on what is stored. Here it would only cut a pipe's data short.
@@ -148,7 +150,7 @@ func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.E
 		return err
 	}
 	if ctx.Err() != nil {
-		result.Decide(jobs.Cancelled, context.Cause(ctx).Error())
+		records.Decide(result, jobs.Cancelled, context.Cause(ctx).Error())
 	}
 	if asJSON {
 		err = jsonLines(os.Stdout).Encode(result)
@@ -213,7 +215,7 @@ func (a *app) caller(m *machine.Machine, job *jobs.Job, env map[string]string) *
 	} else {
 		a.warn(fmt.Sprintf("the command starts in an empty workspace: %v", err))
 	}
-	if program, err := exec.LookPath(job.Argv()[0]); err == nil && job.Capability.Image == "" {
+	if program, err := exec.LookPath(jobspec.Argv(job)[0]); err == nil && job.Capability.Image == "" {
 		caller.Program, _ = filepath.Abs(program)
 	}
 	return caller

@@ -16,6 +16,7 @@ import (
 	"sbx/capability"
 	"sbx/client"
 	"sbx/internal/decide"
+	"sbx/internal/fit"
 	"sbx/internal/input"
 	"sbx/internal/telemetry"
 	"sbx/jobs"
@@ -113,7 +114,7 @@ func (s *submission) load(ctx context.Context, args []string, isCommand bool) (*
 		return s.admit(ctx, c)
 	}
 	if s.local() {
-		options.Check = func(job *jobs.Job) error { return s.outfit.check(s.machine, job.Needs()) }
+		options.Check = func(job *jobs.Job) error { return s.outfit.check(s.machine, fit.Needs(job)) }
 	}
 	if isCommand {
 		return batchfile.Command(args, options)

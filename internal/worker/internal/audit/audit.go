@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"sbx/internal/records"
 	"sbx/jobs"
 )
 
@@ -121,7 +122,7 @@ func (t *Trail) complete(e jobs.Event) (_ jobs.Event, kept bool) {
 			e.Details[key] = clip(text)
 		}
 	}
-	return e.Stamped(), true
+	return records.Stamp(e), true
 }
 
 // Close emits the counts that are pending.

@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"sbx/capability"
+	"sbx/internal/jobspec"
 	"sbx/internal/price"
+	"sbx/internal/wire"
 	"sbx/internal/worker/internal/audit"
 	"sbx/internal/worker/internal/meter"
 	"sbx/internal/worker/internal/purse"
@@ -74,10 +76,10 @@ type Gateway struct {
 // Close the gateway, even if there is an error.
 func (s *Shared) Open(ctx context.Context, job Job) (g *Gateway, err error) {
 	g = &Gateway{shared: s, job: job, ctx: ctx, endCalls: func() {}, stopHearing: func() {}}
-	g.Purse = purse.New(ctx, job.OwnCap(), job.Account)
+	g.Purse = purse.New(ctx, jobspec.OwnCap(job.Job), job.Account)
 	g.Trail = job.Trail
 	g.desk = &report.Desk{
-		Subject: jobs.UsageSubject(job.ID), Purse: g.Purse, Trail: g.Trail,
+		Subject: wire.UsageSubject(job.ID), Purse: g.Purse, Trail: g.Trail,
 		Price:   func(model string) (*price.Model, bool) { return s.priceOf(model, g.upstreams) },
 		Counted: func(line purse.Line) { g.publish(ctx, line) },
 	}

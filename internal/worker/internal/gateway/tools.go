@@ -15,7 +15,9 @@ import (
 	"sbx/internal/api"
 	"sbx/internal/decide"
 	"sbx/internal/input"
+	"sbx/internal/jobspec"
 	"sbx/internal/tool"
+	"sbx/internal/wire"
 	"sbx/jobs"
 )
 
@@ -29,7 +31,7 @@ const (
 type Toolbox struct {
 	*jobs.Toolbox
 	// Call returns an error only if no answer came.
-	Call func(context.Context, jobs.ToolCall) (jobs.ToolAnswer, error)
+	Call func(context.Context, wire.ToolCall) (wire.ToolAnswer, error)
 }
 
 // A workbench serves the tools of a job's allowlist. No answer tells whether there are others.
@@ -46,7 +48,7 @@ type workbench struct {
 func newWorkbench(g *Gateway) (*workbench, error) {
 	b := &workbench{Gateway: g, offered: []jobs.Tool{}, turns: make(chan struct{}, mostToolCalls)}
 	for _, name := range g.job.Capability.ToolAllowlist {
-		about, known := g.job.Toolbox.Find(name)
+		about, known := jobspec.FindTool(g.job.Toolbox.Toolbox, name)
 		if own := g.shared.tools[name]; !known && own == nil {
 			return b, fmt.Errorf("this worker does not have the tool %s", name)
 		} else if !known {
@@ -84,14 +86,14 @@ func (b *workbench) serve(w http.ResponseWriter, r *http.Request, name string) {
 	case <-r.Context().Done():
 		return
 	}
-	arguments, err := io.ReadAll(http.MaxBytesReader(w, r.Body, jobs.MaxToolBytes))
+	arguments, err := io.ReadAll(http.MaxBytesReader(w, r.Body, wire.MaxToolBytes))
 	if strings.TrimSpace(string(arguments)) == "" {
 		arguments = []byte("{}")
 	}
 	// Written anew they can be three times as long, and too long to deliver.
 	switch arguments, err = unambiguous(arguments, err); {
-	case errors.As(err, new(*http.MaxBytesError)), len(arguments) > jobs.MaxToolBytes+len("\n"):
-		refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the arguments are larger than %d KiB", jobs.MaxToolBytes>>10), "")
+	case errors.As(err, new(*http.MaxBytesError)), len(arguments) > wire.MaxToolBytes+len("\n"):
+		refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the arguments are larger than %d KiB", wire.MaxToolBytes>>10), "")
 		return
 	case input.HintOf(err) != "":
 		refuse(http.StatusBadRequest, "the JSON of the arguments is refused: "+err.Error(), input.HintOf(err))
@@ -121,7 +123,7 @@ func (b *workbench) serve(w http.ResponseWriter, r *http.Request, name string) {
 // unambiguous writes JSON anew, so that a tool reads in it what the rules did.
 func unambiguous(text []byte, err error) ([]byte, error) {
 	var value any
-	decoder, out := json.NewDecoder(api.BoundJSON(bytes.NewReader(text), jobs.MaxToolBytes)), &strings.Builder{}
+	decoder, out := json.NewDecoder(api.BoundJSON(bytes.NewReader(text), wire.MaxToolBytes)), &strings.Builder{}
 	if decoder.UseNumber(); err != nil || !json.Valid(text) {
 		return nil, errors.Join(err, errors.ErrUnsupported)
 	} else if err := decoder.Decode(&value); err != nil {
@@ -135,15 +137,15 @@ func unambiguous(text []byte, err error) ([]byte, error) {
 
 func (b *workbench) call(ctx context.Context, name string, arguments []byte) (result json.RawMessage, status int, err error) {
 	timeout, own := tool.DefaultTimeout, b.shared.tools[name]
-	_, theirs := b.job.Toolbox.Find(name)
+	_, theirs := jobspec.FindTool(b.job.Toolbox.Toolbox, name)
 	if !theirs {
 		timeout = own.Timeout
 	}
 	calling, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if theirs {
-		var answer jobs.ToolAnswer
-		if answer, err = b.job.Toolbox.Call(calling, jobs.ToolCall{Tool: name, Sandbox: b.job.ID, Arguments: arguments}); err != nil {
+		var answer wire.ToolAnswer
+		if answer, err = b.job.Toolbox.Call(calling, wire.ToolCall{Tool: name, Sandbox: b.job.ID, Arguments: arguments}); err != nil {
 			err = tool.Unavailable{Reason: err.Error()}
 		} else if result = answer.Result; answer.Error != "" {
 			err = errors.New(answer.Error)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"sbx/capability"
+	"sbx/internal/wire"
 	"sbx/internal/worker/internal/audit"
 	"sbx/jobs"
 )
@@ -21,9 +22,9 @@ func callEcho(t *testing.T, arguments string) (reply *httptest.ResponseRecorder,
 	g := &Gateway{shared: &Shared{}, Trail: audit.New(t.Context(), audit.Config{Log: slog.New(slog.DiscardHandler)})}
 	g.job = Job{Job: &jobs.Job{Capability: c}, Toolbox: Toolbox{
 		Toolbox: &jobs.Toolbox{Tools: []jobs.Tool{{Name: "echo"}}},
-		Call: func(_ context.Context, call jobs.ToolCall) (jobs.ToolAnswer, error) {
+		Call: func(_ context.Context, call wire.ToolCall) (wire.ToolAnswer, error) {
 			got = call.Arguments
-			return jobs.ToolAnswer{Result: call.Arguments}, nil
+			return wire.ToolAnswer{Result: call.Arguments}, nil
 		},
 	}}
 	bench, err := newWorkbench(g)

@@ -1,4 +1,4 @@
-package jobs
+package jobspec
 
 import (
 	"crypto/sha256"
@@ -9,27 +9,28 @@ import (
 	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/internal/snippet"
+	"sbx/jobs"
 )
 
 // maxArgBytes is the longest argument or NAME=value that Linux gives a program.
 const maxArgBytes = 128<<10 - 1
 
 // Argv returns the program and arguments that run a valid job.
-func (j *Job) Argv() []string {
+func Argv(j *jobs.Job) []string {
 	switch language, _ := snippet.ParseLanguage(j.Language); {
 	case j.Shell != "":
 		return []string{"sh", "-c", j.Shell}
 	case j.Code == "":
 		return j.Command
-	case j.CodeFile() != "":
-		return language.FromFile(j.CodeFile())
+	case CodeFile(j) != "":
+		return language.FromFile(CodeFile(j))
 	default:
 		return language.Inline(j.Code)
 	}
 }
 
 // CodeFile returns the name in the working folder of a snippet that no argument can hold, or "".
-func (j *Job) CodeFile() string {
+func CodeFile(j *jobs.Job) string {
 	const longestOption = 16
 	if len(j.Code) < maxArgBytes-longestOption && argProblem(j.Code) == "" {
 		return ""
@@ -40,10 +41,10 @@ func (j *Job) CodeFile() string {
 }
 
 // Text returns what the job runs, as rules see it.
-func (j *Job) Text() string { return j.Code + j.Shell + strings.Join(j.Command, " ") }
+func Text(j *jobs.Job) string { return j.Code + j.Shell + strings.Join(j.Command, " ") }
 
 // CheckCommand returns the fault in what the job runs, if there is one.
-func (j *Job) CheckCommand() error {
+func CheckCommand(j *jobs.Job) error {
 	const hint = "give one of `command: [program, argument]`, `shell: TEXT`, or `code: TEXT` with `language`"
 	key := "command"
 	switch {
@@ -73,7 +74,7 @@ func (j *Job) CheckCommand() error {
 	if j.Capability != nil && j.Capability.Tier == capability.TierHyperlight {
 		return fault(key, "give `code` with its `language` (--code and --language), or use another tier", "the hyperlight tier runs only snippets")
 	}
-	for _, arg := range j.Argv() {
+	for _, arg := range Argv(j) {
 		if problem := argProblem(arg); problem != "" {
 			return fault(key, argHint, "an argument %s", problem)
 		}

@@ -1,4 +1,6 @@
-package jobs
+// Package jobspec checks what users ask for, and derives from a job what runs:
+// its arguments, its set-up and its grader, and the most that those may spend.
+package jobspec
 
 import (
 	"fmt"
@@ -15,6 +17,7 @@ import (
 	"sbx/internal/decide"
 	"sbx/internal/input"
 	"sbx/internal/lazy"
+	"sbx/jobs"
 )
 
 const (
@@ -28,29 +31,16 @@ const (
 	maxBudgetTokens = 1_000_000_000_000_000
 )
 
-// FieldError is a fault in one key of a job or of a batch's settings.
-type FieldError struct {
-	Key  string // as a batch file spells it, such as "env" or "budget.max_tokens"
-	Msg  string
-	Hint string
-}
-
-// Error names the key and the fault.
-func (e *FieldError) Error() string { return e.Key + ": " + e.Msg }
-
-// ErrorHint returns what the user can do about the fault.
-func (e *FieldError) ErrorHint() string { return e.Hint }
-
 func fault(key, hint, format string, args ...any) error {
-	return &FieldError{Key: key, Msg: fmt.Sprintf(format, args...), Hint: hint}
+	return &jobs.FieldError{Key: key, Msg: fmt.Sprintf(format, args...), Hint: hint}
 }
 
 // Validate returns the first fault in a job from any source: a *FieldError, or
 // the error of its capability. Every path of a valid job is lexically inside
 // the working folder. It does not ask whether the capability can be enforced.
-func (j *Job) Validate() error {
-	for _, check := range []func() error{j.checkNames, j.CheckCommand, j.checkEnv, j.checkFiles, j.checkUploads, j.checkArtifacts, j.checkRequires} {
-		if err := check(); err != nil {
+func Validate(j *jobs.Job) error {
+	for _, check := range []func(*jobs.Job) error{checkNames, CheckCommand, checkEnv, checkFiles, checkUploads, checkArtifacts, checkRequires} {
+		if err := check(j); err != nil {
 			return err
 		}
 	}
@@ -60,13 +50,13 @@ func (j *Job) Validate() error {
 	if err := j.Capability.Validate(); err != nil {
 		return err
 	}
-	if err := j.checkStart(); err != nil {
+	if err := checkStart(j); err != nil {
 		return err
 	}
-	return j.checkGrader()
+	return checkGrader(j)
 }
 
-func (j *Job) checkNames() error {
+func checkNames(j *jobs.Job) error {
 	switch {
 	case strings.TrimSpace(j.ID) == "":
 		return fault("id", "give each job an id of its own, or leave the key out to number them", "must not be blank")
@@ -80,7 +70,7 @@ func (j *Job) checkNames() error {
 	return nil
 }
 
-func (j *Job) checkEnv() error {
+func checkEnv(j *jobs.Job) error {
 	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
 		if !decide.ValidEnvName(name) {
 			return fault("env", "write each variable as `NAME: value`", "%s is not a variable's name", input.Quote(name))
@@ -92,7 +82,7 @@ func (j *Job) checkEnv() error {
 	return nil
 }
 
-func (j *Job) checkFiles() error {
+func checkFiles(j *jobs.Job) error {
 	for _, name := range slices.Sorted(maps.Keys(j.Files)) {
 		if name == "." {
 			return fault("files", "give the file a name, such as main.py", `"." is the working folder, not a file`)
@@ -115,7 +105,7 @@ var (
 	climbs = lazy.Regexp(`(^|[/{,])\.\.($|[/},])|^\{([^}]*,)?/`)
 )
 
-func (j *Job) checkUploads() error {
+func checkUploads(j *jobs.Job) error {
 	for _, upload := range j.Uploads {
 		if err := checkPath("upload", upload.To); err != nil {
 			return err
@@ -127,7 +117,7 @@ func (j *Job) checkUploads() error {
 	return nil
 }
 
-func (j *Job) checkArtifacts() error {
+func checkArtifacts(j *jobs.Job) error {
 	for _, glob := range j.Artifacts {
 		if err := checkPath("artifacts", glob); err != nil {
 			return err
@@ -142,7 +132,7 @@ func (j *Job) checkArtifacts() error {
 	return nil
 }
 
-func (j *Job) checkRequires() error {
+func checkRequires(j *jobs.Job) error {
 	for _, key := range slices.Sorted(maps.Keys(j.Requires)) {
 		if err := CheckLabel(key, j.Requires[key]); err != nil {
 			return fault("requires", input.HintOf(err), "%v", err)
@@ -186,14 +176,14 @@ func outside(key, name string) error {
 	return fault(key, "write a path relative to the job's working folder, with no .. in it; with an image, an absolute one needs workdir", "%s"+isOutside, input.Quote(name))
 }
 
-// Validate returns the first fault in the settings as a *FieldError. A batch
+// ValidateSettings returns the first fault in the settings as a *FieldError. A batch
 // may have no name.
-func (s Settings) Validate() error {
+func ValidateSettings(s jobs.Settings) error {
 	const noCap = "leave the key out for no cap"
 	switch {
 	case len(s.Name) > maxNameBytes || !utf8.ValidString(s.Name) || strings.ContainsFunc(s.Name, unicode.IsControl):
 		return fault("name", "choose a short name, such as humaneval", "must be one line of at most %d bytes", maxNameBytes)
-	case s.Budget.MaxCostUSD < 0 || s.Budget.MaxCostUSD > Dollars(maxBudgetUSD):
+	case s.Budget.MaxCostUSD < 0 || s.Budget.MaxCostUSD > jobs.Dollars(maxBudgetUSD):
 		return fault("budget.max_cost_usd", noCap, "must be from 0 to %d", maxBudgetUSD)
 	case s.Budget.MaxTokens < 0 || s.Budget.MaxTokens > maxBudgetTokens:
 		return fault("budget.max_tokens", noCap, "must be from 0 to %d", int64(maxBudgetTokens))

@@ -1,4 +1,4 @@
-package jobs
+package jobspec
 
 import (
 	"encoding/json"
@@ -8,6 +8,7 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/jobs"
 )
 
 func wantFault(t *testing.T, given string, err error, want string) {
@@ -44,11 +45,11 @@ func TestJobValidate(t *testing.T) {
 		{`"capability": null`, "capability: is required"},
 		{`"capability": {"resource_limits": {"max_pids": 0}}`, "capability validation error: resource_limits.max_pids: must be at least 1, got 0"},
 	} {
-		job := Job{ID: "1", Command: []string{"ls"}, Capability: capability.Default()}
+		job := jobs.Job{ID: "1", Command: []string{"ls"}, Capability: capability.Default()}
 		if err := json.Unmarshal([]byte("{"+c[0]+"}"), &job); err != nil {
 			t.Fatal(err)
 		}
-		wantFault(t, c[0], job.Validate(), c[1])
+		wantFault(t, c[0], Validate(&job), c[1])
 	}
 }
 
@@ -61,19 +62,19 @@ func TestSettingsValidate(t *testing.T) {
 		{`"priority": 1000001`, "priority: must be from -1000000 to 1000000"},
 		{`"max_running": -1`, "max_running: must be from 0 to 1000000"},
 	} {
-		var s Settings
+		var s jobs.Settings
 		if err := json.Unmarshal([]byte("{"+c[0]+"}"), &s); err != nil {
 			t.Fatal(err)
 		}
-		wantFault(t, c[0], s.Validate(), c[1])
+		wantFault(t, c[0], ValidateSettings(s), c[1])
 	}
 }
 
 func TestArgv(t *testing.T) {
-	if got := (&Job{Shell: "a | b"}).Argv(); !slices.Equal(got, []string{"sh", "-c", "a | b"}) {
+	if got := Argv((&jobs.Job{Shell: "a | b"})); !slices.Equal(got, []string{"sh", "-c", "a | b"}) {
 		t.Errorf("got %q", got)
 	}
-	if got := (&Job{Command: []string{"a", "|"}}).Argv(); !slices.Equal(got, []string{"a", "|"}) {
+	if got := Argv((&jobs.Job{Command: []string{"a", "|"}})); !slices.Equal(got, []string{"a", "|"}) {
 		t.Errorf("got %q", got)
 	}
 }
