@@ -9,11 +9,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"sbx/capability"
 	"sbx/internal/input"
 	"sbx/internal/telemetry"
 )
@@ -91,76 +89,4 @@ func defaultDataDir() string {
 		return ""
 	}
 	return filepath.Join(state, "sbx")
-}
-
-// capabilityFlags choose the capability of a command's jobs.
-type capabilityFlags struct{ config, tier, image string }
-
-func (f *capabilityFlags) register(command *cobra.Command) {
-	command.Flags().StringVar(&f.config, "config", "", "capability `file`")
-	command.Flags().StringVar(&f.tier, "tier", "", "isolation `tier`, over any that a file names: firecracker, gvisor, container, seccomp, landlock, process, hyperlight, azure or auto")
-	command.Flags().StringVar(&f.image, "image", "", "OCI `image`, over any that a file names: a registry's reference, or the path of a layout or docker save archive")
-}
-
-// flagError says which flag an error is about.
-func flagError(flag string, err error) error {
-	if err != nil {
-		return fmt.Errorf("%s: %w", flag, err)
-	}
-	return nil
-}
-
-// parseTier returns the tier that --tier names, if any.
-func (f *capabilityFlags) parseTier() (capability.Tier, error) {
-	if f.tier == "" {
-		return "", nil
-	}
-	tier, err := capability.ParseTier(f.tier)
-	return tier, flagError("--tier", err)
-}
-
-// over returns a capability with the file and the flags laid over it.
-func (f *capabilityFlags) over(c *capability.Capability) (*capability.Capability, error) {
-	tier, err := f.parseTier()
-	if err == nil && f.config != "" {
-		c, err = c.MergeFile(f.config)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if tier != "" {
-		c = c.WithTier(tier)
-	}
-	if f.image != "" {
-		c, err = c.WithImage(f.image)
-	}
-	return c, flagError("--image", err)
-}
-
-// pairs reads a list of NAME=value. A bare name takes its value from fallback.
-func pairs(flag string, list []string, fallback map[string]string) (map[string]string, error) {
-	values := map[string]string{}
-	for _, item := range list {
-		name, value, ok := strings.Cut(item, "=")
-		if !ok {
-			value, ok = fallback[name]
-		}
-		if !ok && fallback != nil && name != "" {
-			return nil, input.WithHint(fmt.Errorf("%s %q: no such variable is set here", flag, item), "write "+flag+" NAME=value")
-		} else if !ok || name == "" {
-			return nil, input.WithHint(fmt.Errorf("%s %q has no name or no value", flag, item), "write "+flag+" NAME=value")
-		}
-		values[name] = value
-	}
-	return values, nil
-}
-
-func environment() map[string]string {
-	env := map[string]string{}
-	for _, item := range os.Environ() {
-		if name, value, ok := strings.Cut(item, "="); ok {
-			env[name] = value
-		}
-	}
-	return env
 }

@@ -25,8 +25,6 @@ var questions = []struct{ flag, usage string }{
 	{"tool", "may it call the tool of this `name`?"},
 }
 
-const contextUsage = "a fact for the rules, as `KEY=VALUE`; a value that is JSON counts as that; may be repeated"
-
 // An answer is what check prints.
 type answer struct {
 	Allowed bool   `json:"allowed"`
@@ -63,8 +61,6 @@ The exit code is 0 if it is allowed, 1 if it is denied, and 2 for bad input.`,
 				return errors.New("give exactly one of --url, --read, --write, --command, --env and --tool")
 			case asked[0].Target == "":
 				return fmt.Errorf("--%s is empty", asked[0].Kind)
-			case changed("config") && f.config == "": // an unset shell variable must not mean the defaults
-				return errors.New("--config is empty")
 			case changed("context") && !changed("command") && !changed("tool"):
 				return errors.New("--context is only for --command and --tool, to which rules apply")
 			case changed("args") && (!changed("tool") || !json.Valid([]byte(f.args))):
@@ -159,20 +155,4 @@ func (q *answer) follow(ruling decide.Ruling) {
 		reason = q.Reason + "; " + reason
 	}
 	q.Allowed, q.Reason, q.Action, q.Rule = ruling.Allowed, reason, ruling.Action, ruling.Rule
-}
-
-// contextOf reads a list of KEY=VALUE, in which a value that parses as JSON is that JSON.
-func contextOf(list []string) (map[string]any, error) {
-	texts, err := pairs("--context", list, nil)
-	context := map[string]any{}
-	for key, text := range texts {
-		var value any = text
-		if json.Valid([]byte(text)) {
-			decoder := json.NewDecoder(strings.NewReader(text))
-			decoder.UseNumber()
-			err = cmp.Or(err, decoder.Decode(&value))
-		}
-		context[key] = value
-	}
-	return context, err
 }

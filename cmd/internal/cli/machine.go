@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/spf13/pflag"
 
@@ -49,18 +48,6 @@ func (f *machineFlags) checkCache() error {
 	return nil
 }
 
-func bootTimeout() (time.Duration, error) {
-	text := os.Getenv("SBX_BOOT_TIMEOUT")
-	if text == "" {
-		return firecracker.DefaultBootTimeout, nil
-	}
-	seconds, err := input.ParseSeconds(text)
-	if err != nil {
-		return 0, fmt.Errorf("SBX_BOOT_TIMEOUT: %w", err)
-	}
-	return time.Duration(seconds * float64(time.Second)), nil
-}
-
 // withMachine opens this machine's tiers for the length of a call.
 func (a *app) withMachine(f machineFlags, use func(*machine.Machine) error) error {
 	dir, err := a.dataDirectory()
@@ -71,7 +58,7 @@ func (a *app) withMachine(f machineFlags, use func(*machine.Machine) error) erro
 	config := machine.Config{Runtime: f.runtime, Hyperlight: f.hyperlight, Azure: f.azure, Warn: a.warn, Log: a.log}
 	config.Azure.Subscription = cmp.Or(f.azure.Subscription, os.Getenv("AZURE_SUBSCRIPTION_ID"))
 	config.Config = host.Config{DataDir: dir, Hidden: []string{defaultDataDir()}, Path: os.Getenv("PATH"), Home: home, CacheMB: f.cacheMB}
-	if config.BootTimeout, err = bootTimeout(); err != nil {
+	if config.BootTimeout, err = spanOfEnv("SBX_BOOT_TIMEOUT", firecracker.DefaultBootTimeout); err != nil {
 		return err
 	}
 	stayAwake()

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/otel/trace"
 
@@ -20,7 +20,6 @@ import (
 	"sbx/cmd/internal/inbox"
 	"sbx/cmd/internal/machine"
 	"sbx/internal/decide"
-	"sbx/internal/display"
 	"sbx/internal/input"
 	"sbx/internal/jobspec"
 	"sbx/internal/records"
@@ -122,7 +121,7 @@ func (a *app) run(ctx context.Context, m *machine.Machine, o *outfit, e worker.E
 		a.warn(warning)
 	}
 	stdout, stderr := &tally{w: os.Stdout}, &tally{w: os.Stderr}
-	e.Log, e.JobID, e.Worker, e.Attempt = a.log, newUUID(), worker.NewName(), 1
+	e.Log, e.JobID, e.Worker, e.Attempt = a.log, uuid.NewString(), worker.NewName(), 1
 	e.Network, e.CallerEnv, e.Stdin, o.ownJobs = o.network, environment(), os.Stdin, true
 	e.Images = o.images(m, func(reference string, bytes int64) { say("[sandbox] %s", describePull(reference, bytes)) })
 	e.Audit = func(event jobs.Event) {
@@ -219,62 +218,4 @@ func (a *app) caller(m *machine.Machine, job *jobs.Job, env map[string]string) *
 		caller.Program, _ = filepath.Abs(program)
 	}
 	return caller
-}
-
-// explain prints what sbx has to say on a command's end.
-func explain(result *jobs.Result) {
-	for _, warning := range result.Warnings {
-		report("[sandbox] warning: ", warning, "")
-	}
-	for _, refusal := range result.Refusals {
-		report("[sandbox] ", display.Refusal(refusal), refusal.Hint)
-	}
-	switch result.Status {
-	case jobs.Timeout, jobs.Killed, jobs.Cancelled:
-		report("[sandbox] killed: ", result.Message, "")
-	case jobs.Error, jobs.Denied:
-		report("[sandbox] error: ", result.Message, result.Hint)
-	}
-}
-
-// conclude prints how the command ended, and returns the exit code.
-func conclude(result *jobs.Result) int {
-	if explain(result); result.ExitCode == nil {
-		return exitCannotRun
-	}
-	text := fmt.Sprintf("[sandbox] finished  exit=%d  duration=%.0fms  cpu=%.2fs  mem=%.1fMiB", *result.ExitCode, result.DurationMS, result.Usage.CPUSeconds, result.Usage.PeakMemoryMB)
-	if len(result.Charges) > 0 {
-		text += fmt.Sprintf("  tokens=%d  cost=%s", result.Usage.TokensUsed, result.Usage.CostUSD)
-	}
-	say("%s", paint(os.Stderr, *result.ExitCode == 0, text))
-	return *result.ExitCode
-}
-
-// A tally passes a stream on, and remembers how far it got.
-type tally struct {
-	w       io.Writer
-	written int
-	midLine bool
-	err     error
-}
-
-func (t *tally) Write(p []byte) (n int, err error) {
-	if len(p) > 0 && t.err == nil {
-		n, t.err = t.w.Write(p)
-		t.written, t.midLine = t.written+n, p[len(p)-1] != '\n'
-	}
-	return n, t.err
-}
-
-// finish writes what a capped stream kept beyond its head.
-func (t *tally) finish(kept string) error {
-	_, err := t.Write([]byte(kept[min(t.written, len(kept)):]))
-	return err
-}
-
-func newUUID() string {
-	b := make([]byte, 16)
-	_, _ = rand.Read(b) // it never fails
-	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
-	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 }

@@ -182,11 +182,3 @@ func (s *submission) store(ctx context.Context, c *client.Client, bundle *batchf
 	}
 	return batch, nil
 }
-
-// asBadInput gives the server's refusal of a request its exit code.
-func asBadInput(err error) error {
-	if refusal := (*client.Error)(nil); errors.As(err, &refusal) && refusal.StatusCode < 500 {
-		return exitWith(exitBadInput, err)
-	}
-	return err
-}
