@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-var keepRelease = flag.String("release.keep", "", "write a data directory of this version to testdata/releases/`NAME`")
+var keepRelease = flag.String("release.keep", "", "write the data directory and the names of this version to testdata/releases/`NAME`")
 
 // questions lists what is asked of a kept data directory. Its release's answers are kept beside it.
 var questions = map[string]string{
@@ -82,6 +82,7 @@ func (w *world) keepRelease(folder string) {
 	must(w.T, os.MkdirAll(filepath.Dir(folder), 0o755))
 	must(w.T, os.Mkdir(folder, 0o755))
 	keep := func(name, text string) { must(w.T, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o644)) }
+	keep(namesFile, strings.Join(w.publicNames(), "\n")+"\n")
 	server := w.serve("--no-link")
 	worker := w.join()
 	keep("token", w.token("user", "ada")+"\n")
