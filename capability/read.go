@@ -66,6 +66,11 @@ func (c *Capability) misplacedHint(v *input.Value) string {
 	if v.Get("job") != nil || v.Get("jobs") != nil {
 		return "this looks like a batch file; run it with `sbx submit`"
 	}
+	for key, own := range map[string]string{"providers": "model_providers", "tools": "tool_allowlist"} {
+		if v.Get(key) != nil {
+			return "define those in a file for --" + key + ", and name the ones that a job may call under " + own
+		}
+	}
 	for _, key := range keysOf(c.Limits.fields()) {
 		if v.Get(key) != nil {
 			return "indent " + key + " under resource_limits"

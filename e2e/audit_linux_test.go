@@ -69,7 +69,7 @@ func TestTheAuditLogSaysWhoDidWhatAndOutlivesACrash(t *testing.T) {
 	equal(w, "the summary", ada.ok("audit", "night", "--denied", "--summary", "--json"),
 		`{"total_entries":3,"allowed":0,"denied":3,"by_category":{"execution":1,"network":1,"policy":1},"by_level":{"error":1,"warning":2}}`+"\n")
 
-	ada.expect(ada.sbx("audit", "--denied", "--export", "out.jsonl"), 0, "wrote 3 entries")
+	ada.expect(ada.sbx("audit", "--denied", "--export", "out.jsonl"), 0, "wrote 3 events")
 	ada.ok("audit", "--denied", "--export", "out.json")
 	var array []jobs.Event
 	must(t, json.Unmarshal([]byte(w.read("out.json")), &array))
@@ -78,7 +78,7 @@ func TestTheAuditLogSaysWhoDidWhatAndOutlivesACrash(t *testing.T) {
 	ada.expect(ada.sbx("audit", "--sandbox", ""), 2, "--sandbox is empty")
 
 	w.ok("rm", id)
-	ada.expect(ada.sbx("audit", "--clear", id), 2, "only the operator")
+	ada.expect(ada.sbx("audit", "--clear", id), 1, "only the operator")
 	w.expect(w.sbx("audit", "--clear", id), 0, "cleared 12 events")
 	equal(w, "what is left", actions(w.audit(id))+actions(w.audit("--limit", "1"))+" "+actions(w.audit("--sandbox", "dev", "--category", "execution")),
 		"access:audit_cleared execution:start execution:complete")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -190,4 +191,37 @@ func TestFilesAsPeopleSaveThemGiveTheSameResults(t *testing.T) {
 	} {
 		equal(w, name, run(save), want)
 	}
+}
+
+func TestADryRunShowsABatchThatIsForAnotherMachine(t *testing.T) {
+	w := sandboxed(t)
+	mounts := job{"filesystem_config": job{"mounts": []job{{"host": "/absent", "path": "/data"}}}}
+	file := w.batch("elsewhere", job{"shell": "true", "requires": job{"gpu": "a100"}},
+		job{"shell": "true", "capability": job{"sandbox_tier": "firecracker"}}, job{"shell": "true", "capability": mounts})
+	got := w.expect(w.sbx("submit", file, "--dry-run"), 0, "warning: it would not run here", "gpu=a100", "firecracker", "/absent")
+	equal(w, "jobs", strings.Count(got.stdout, "\n"), 3)
+	w.expect(w.sbx("submit", file), 2, "gpu=a100")
+	w.expect(w.sbx("submit", file, "--dry-run", "--tier", "process"), 2, "cannot mount host paths")
+}
+
+func TestValidateKnowsTheOperatorsFiles(t *testing.T) {
+	w := newWorld(t, 0)
+	for key, entry := range map[string]string{"providers": "{name: a, api: openai, base_url: 'http://127.0.0.1:1'}", "tools": "{name: a, command: [sh]}"} {
+		good := w.write("good.yaml", key+": ["+entry+"]")
+		equal(w, "verdict", w.ok("validate", good, "--output", "json"), `{"valid": true, "for": "--`+key+`"}`+"\n")
+		w.expect(w.sbx("validate", w.write("bad.yaml", key+":\n- {nmae: a}")), 1, "bad.yaml, line 2", "the nearest known key is name")
+		w.expect(w.sbx("run", "--config", good, "true"), 125, "hint: define those in a file for --"+key)
+	}
+}
+
+func TestMessagesSayWhatToDoNext(t *testing.T) {
+	w := sandboxed(t)
+	spends := job{"shell": ask + `post $SBX_USAGE_URL '{"cost_usd": 0.05}'`}
+	line, err := json.Marshal(spends)
+	must(t, err)
+	w.write("b.yaml", fmt.Sprintf("budget: {max_cost_usd: 0.12}\njobs: [%s, %[1]s]", line))
+	w.expect(w.sbx("submit", "b.yaml"), 1, "hint: a job starts only if its whole cap fits", "--max-cost-usd N")
+	w.expect(w.sbx("audit", "--export", "absent/out.json"), 1, "absent/out.json: no such file")
+	w.expect(w.sbx("run", "--server", "127.0.0.1:1", "-e", "A=1", "true"), 0, "warning: sbx run always uses this machine")
+	w.expect(w.sbx("status", "--data-dir", ""), 2, "--data-dir is empty")
 }

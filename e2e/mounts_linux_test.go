@@ -42,7 +42,7 @@ func TestRunHidesTheDataDirectoryInAMount(t *testing.T) {
 func TestRunSaysWhyItCannotMount(t *testing.T) {
 	w := sandboxed(t)
 	for mount, want := range map[string]string{
-		"{host: none, path: /data}":             "project/none cannot be opened on the host: no such file",
+		"{host: none, path: /data}":             "c.yaml, line 1: cannot use the host path",
 		"{host: ~/sets, path: /data}":           "~ is not expanded",
 		"{host: /etc, path: /data}":             "holds too much of the host",
 		"{host: /dev/null, path: /data}":        "neither a folder nor a regular file",

@@ -39,6 +39,14 @@ func Plural[T int | int64](n T, noun string) string {
 	return fmt.Sprint(n, " ", noun, "s")
 }
 
+// Size writes a number of bytes, in the units of 1024 that the limits use.
+func Size(bytes int64) string {
+	if bytes < 1<<20 {
+		return fmt.Sprint((bytes+1023)>>10, " KB")
+	}
+	return fmt.Sprintf("%.1f MB", float64(bytes)/(1<<20))
+}
+
 // Span writes a duration to the precision that is worth reading.
 func Span(d time.Duration) string {
 	switch {

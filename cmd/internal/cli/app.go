@@ -32,12 +32,13 @@ func (a *app) prepare(command *cobra.Command) (err error) {
 	if a.log, err = telemetry.NewLogger(os.Stderr, cmp.Or(os.Getenv("SBX_LOG"), command.Annotations[logLevel])); err != nil {
 		return fmt.Errorf("SBX_LOG: %w", err)
 	}
-	for _, name := range []string{"server", "token", "tier", "image", "runtime", "kernel", "config", "from", "name", "user", "tools"} {
+	for _, name := range []string{"data-dir", "server", "token", "tier", "image", "runtime", "kernel", "config", "from", "name", "user", "tools"} {
 		if flag := command.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" { // an unset shell variable must not mean the default
 			return fmt.Errorf("--%s is empty", name)
 		}
 	}
 	// Not as the flags' defaults, which --help would print.
+	a.dataDir = cmp.Or(a.dataDir, os.Getenv("SBX_DATA_DIR"))
 	a.server, a.token = cmp.Or(a.server, os.Getenv("SBX_SERVER")), cmp.Or(a.token, os.Getenv("SBX_TOKEN"))
 	if role := command.Name(); slices.Contains([]string{"run", "submit", "retry", "serve", "scheduler", "worker", "local"}, role) && command.Parent() == command.Root() {
 		config := telemetry.Config{Role: role, Version: version, Scraped: role == "serve" || role == "scheduler", Log: a.log}

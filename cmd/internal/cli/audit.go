@@ -183,7 +183,7 @@ func (f *auditFlags) write(ctx context.Context, c *client.Client) error {
 		return err
 	})
 	if err == nil {
-		say("wrote %d entries to %s", n, plain(f.export))
+		say("wrote %s to %s", plural(n, "event"), plain(f.export))
 	}
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sbx/client"
+	"sbx/internal/display"
 	"sbx/internal/input"
 )
 
@@ -41,8 +42,6 @@ them, and so can a job, with the key from.`,
 	return command
 }
 
-func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/(1<<20)) }
-
 func (a *app) saveCommand() *cobra.Command {
 	var force bool
 	command := &cobra.Command{
@@ -54,7 +53,7 @@ func (a *app) saveCommand() *cobra.Command {
 		RunE: a.asClient(func(ctx context.Context, c *client.Client, args []string) error {
 			saved, err := c.Sandbox(args[0]).Save(ctx, args[1], force)
 			if err == nil {
-				say("saved the checkpoint %s (%s)", saved.Name, megabytes(saved.Size))
+				say("saved the checkpoint %s (%s)", saved.Name, display.Size(saved.Size))
 			}
 			return err
 		}),
@@ -125,7 +124,7 @@ func (a *app) checkpointsCommand() *cobra.Command {
 			t := newTable(os.Stdout)
 			t.row("CHECKPOINT", "SIZE", "SAVED", "SANDBOX", "TIER", "IMAGE", "CREATOR")
 			for _, saved := range list {
-				t.row(saved.Name, megabytes(saved.Size), clock(saved.CreatedAt), saved.Sandbox, string(saved.Capability.Tier), cmp.Or(saved.Capability.Image, "-"), cmp.Or(saved.Creator, "-"))
+				t.row(saved.Name, display.Size(saved.Size), clock(saved.CreatedAt), saved.Sandbox, string(saved.Capability.Tier), cmp.Or(saved.Capability.Image, "-"), cmp.Or(saved.Creator, "-"))
 			}
 			return t.flush()
 		}),

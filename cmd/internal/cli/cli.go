@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -72,7 +71,7 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return a.prepare(command) },
 	}
-	root.PersistentFlags().StringVar(&a.dataDir, "data-dir", os.Getenv("SBX_DATA_DIR"),
+	root.PersistentFlags().StringVar(&a.dataDir, "data-dir", "",
 		"`folder` for batches, results and scratch space (SBX_DATA_DIR; default: the user's state directory)")
 	root.PersistentFlags().StringVar(&a.server, "server", "", "the server's `address`, in place of the token's own (SBX_SERVER)")
 	root.PersistentFlags().StringVar(&a.token, "token", "", "user `token` for a server, from sbx token user (SBX_TOKEN)")

@@ -12,6 +12,7 @@ import (
 
 	"sbx/capability"
 	"sbx/cmd/internal/machine"
+	"sbx/internal/display"
 	"sbx/internal/imagefile"
 	"sbx/internal/input"
 	"sbx/internal/match"
@@ -40,7 +41,7 @@ func describePull(reference string, bytes int64) string {
 	if strings.HasPrefix(reference, "sha256:") {
 		verb = "unpacking"
 	}
-	return fmt.Sprintf("%s %s (%.1f MB)", verb, plain(reference), float64(bytes)/(1<<20))
+	return fmt.Sprintf("%s %s (%s)", verb, plain(reference), display.Size(bytes))
 }
 
 // withLocalImage names c's image by its digest, if it is one on disk, and lends its parts to a call.

@@ -51,6 +51,16 @@ func (o *outfit) allowPath(path string) error {
 	return nil
 }
 
+// allowMounts is allowPath for those of a capability whose author is the operator.
+func (o *outfit) allowMounts(c *capability.Capability) error {
+	for _, mount := range c.Filesystem.Mounts {
+		if err := o.allowPath(mount.Host); err != nil {
+			return c.Locate("filesystem_config.mounts", input.WithHint(err, input.HintOf(err)+"; a relative path starts at the folder of the file that states it"))
+		}
+	}
+	return nil
+}
+
 // check refuses a job that the command's own worker could never start.
 func (o *outfit) check(m *machine.Machine, needs jobs.Needs) error {
 	offer := o.Offer

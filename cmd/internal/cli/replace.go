@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -15,6 +16,9 @@ func createBeside(path string) (f *os.File, target string, err error) {
 		target = path
 	}
 	f, err = os.OpenFile(filepath.Join(filepath.Dir(target), ".sbx-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if failed := (*fs.PathError)(nil); errors.As(err, &failed) {
+		failed.Path = path // the user knows no other
+	}
 	return f, target, err
 }
 

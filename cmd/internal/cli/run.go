@@ -56,10 +56,13 @@ limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is 
 			return f.checkArgs(args, "for example: sbx run -- echo hello")
 		},
 		RunE: func(command *cobra.Command, args []string) error {
+			if flags := command.Flags(); flags.Changed("server") || flags.Changed("token") {
+				a.warn("sbx run always uses this machine; for a server, use sbx submit -- COMMAND")
+			}
 			o, badFlags := f.operator.outfit()
 			job, err := f.job(args)
 			if err = cmp.Or(badFlags, err); err == nil {
-				err = o.checkOffer(job.Capability)
+				err = cmp.Or(o.checkOffer(job.Capability), o.allowMounts(job.Capability))
 			}
 			if err == nil {
 				err = a.withMachine(o.machineFlags, func(m *machine.Machine) error {
@@ -77,7 +80,7 @@ limit, 125 if sbx failed or refused, 126 if it cannot be executed, 127 if it is 
 	flags := command.Flags()
 	flags.SetInterspersed(false)
 	flags.StringVar(&f.timeout, "timeout", "", "wall-clock limit, in `seconds` or as 5m (default: the capability's, 60)")
-	flags.StringArrayVar(&f.env, "env", nil, "set `NAME=value`, or pass on NAME; may be repeated")
+	flags.StringArrayVarP(&f.env, "env", "e", nil, "set `NAME=value`, or pass on NAME; may be repeated")
 	flags.StringArrayVar(&f.context, "context", nil, contextUsage)
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON in place of the command's output")
 	// Accepted like any operator's flag, but there is one job, and its caller may have anything.

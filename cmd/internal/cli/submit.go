@@ -61,7 +61,7 @@ was submitted), and 3 if sbx failed or some job ended as an error.`,
 	}
 	s.runner.register(command)
 	s.registerBatchFlags(command)
-	command.Flags().BoolVar(&s.dryRun, "dry-run", false, "check everything, print the jobs as JSON lines, and submit nothing")
+	command.Flags().BoolVar(&s.dryRun, "dry-run", false, "check the batch, print its jobs as JSON lines, and submit nothing")
 	return command
 }
 
@@ -114,7 +114,7 @@ func (s *submission) load(ctx context.Context, args []string, isCommand bool) (*
 		return s.admit(ctx, c)
 	}
 	if s.local() {
-		options.Check = func(job *jobs.Job) error { return s.outfit.check(s.machine, fit.Needs(job)) }
+		options.Check = func(job *jobs.Job) error { return s.lacking(s.outfit.check(s.machine, fit.Needs(job))) }
 	}
 	if isCommand {
 		return batchfile.Command(args, options)
@@ -126,15 +126,23 @@ func (s *submission) load(ctx context.Context, args []string, isCommand bool) (*
 // operator, unless the jobs go to a fleet.
 func (s *submission) admit(ctx context.Context, c *capability.Capability) error {
 	s.noteDefaults(c)
-	if !s.local() {
-		return decide.Refusal(c)
+	if err := decide.Refusal(c); err != nil || !s.local() {
+		return err
 	}
-	for _, mount := range c.Filesystem.Mounts {
-		if err := s.outfit.allowPath(mount.Host); err != nil {
-			return c.Locate("filesystem_config.mounts", err)
-		}
+	if err := s.outfit.allowMounts(c); err != nil {
+		return s.lacking(err)
 	}
-	return s.machine.Admit(ctx, c, s.outfit.allowedPaths)
+	return s.lacking(s.machine.Admit(ctx, c, s.outfit.allowedPaths))
+}
+
+// lacking passes on an error that is about this machine. A dry run only warns of one,
+// as its batch may be meant for another.
+func (s *submission) lacking(err error) error {
+	if err != nil && s.dryRun {
+		s.warn("it would not run here: " + err.Error())
+		return nil
+	}
+	return err
 }
 
 // noteDefaults says which limits of a job that calls a model were left as they are. They are low for that.
@@ -159,6 +167,8 @@ func (s *submission) store(ctx context.Context, c *client.Client, bundle *batchf
 	where := ", for the fleet"
 	if s.local() {
 		request.Path, where = s.machine.View.Path, ""
+	} else if c.Home() != "" {
+		where = ", for the worker in the background"
 	}
 	namesake, err := c.Batch(ctx, bundle.Settings.Name)
 	if err != nil && !errors.As(err, new(*client.Error)) { // there need not be one

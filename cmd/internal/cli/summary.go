@@ -50,6 +50,13 @@ func (a *app) summarize(ctx context.Context, c *client.Client, batch *jobs.Batch
 	if _, err := out.WriteString(text); err != nil {
 		return err
 	}
+	if batch.Counts[jobs.Skipped] > 0 {
+		flag := "--max-cost-usd"
+		if batch.Budget.MaxCostUSD == 0 {
+			flag = "--max-tokens"
+		}
+		say("hint: a job starts only if its whole cap fits in what is left of the budget; to raise that: %s", a.again("retry", batch.ID, flag, "N"))
+	}
 	for _, r := range listed {
 		if r.Hint != "" {
 			say("hint: %s", plain(r.Hint))

@@ -24,8 +24,8 @@ func (a *app) validateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "validate [--config] FILE",
 		Short: "Check a capability, policy or batch file, or scan code",
-		Long: `Check a capability, policy or batch file, and run nothing. Given code, scan that under the
-capability of --config. The exit code is 0 if it is valid and 1 if not.`,
+		Long: `Check a capability, policy, batch, providers or tools file, and run nothing. Given code, scan
+that under the capability of --config. The exit code is 0 if it is valid and 1 if not.`,
 		Example: `  sbx validate batch.yaml
   sbx validate --config capability.yaml agent.py
   sbx validate --language python --code 'import socket'`,
@@ -76,6 +76,9 @@ func reportInvalid(err error, asJSON bool) error {
 func (a *app) validateCapability(path string, asJSON bool) (string, error) {
 	c, err := capability.Load(path)
 	if err != nil {
+		if key, found := operatorsList(path); found {
+			return validateList(path, key, asJSON)
+		}
 		return "", err
 	}
 	for _, warning := range c.Warnings() {
@@ -87,6 +90,35 @@ func (a *app) validateCapability(path string, asJSON bool) (string, error) {
 	}
 	text, err := describe.Report(c)
 	return string(text), err
+}
+
+// operatorsList returns the key of a file that is for --providers or --tools.
+func operatorsList(path string) (key string, found bool) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // a pipe was drained
+		return "", false
+	}
+	for _, key := range []string{"providers", "tools"} {
+		if _, err := input.ReadList(key+" file", path, key); err == nil {
+			return key, true
+		}
+	}
+	return "", false
+}
+
+// validateList checks such a file as a worker would, with this command's variables.
+func validateList(path, key string, asJSON bool) (string, error) {
+	var flags operatorFlags
+	if key == "tools" {
+		flags.tools = path
+	} else {
+		flags.providers = path
+	}
+	if _, err := flags.network(); err != nil {
+		return "", err
+	} else if asJSON {
+		return fmt.Sprintf("{\"valid\": true, \"for\": \"--%s\"}\n", key), nil
+	}
+	return fmt.Sprintf("VALID\n  for                : --%s\n", key), nil
 }
 
 // warnIfRefused tells of a capability that is well formed but cannot be enforced.
