@@ -1,8 +1,9 @@
 # An agent with a shell tool answers questions about a file. It never sees the answers or the key.
 #
-# With the stand-in, which is a script and no model, so its scores say nothing of one:
+# Run these in this folder, with no sbx serve running. The stand-in is a script, so its scores say nothing of any model:
 #   python3 standin.py &
 #   sbx submit batch.yaml --providers standin.yaml
+# The stand-in gets one question wrong and never ends another, so sbx submit exits with 1.
 # With a real model, for at most the budget below:
 #   OPENAI_API_KEY=... sbx submit batch.yaml --set provider=openai --set model=gpt-4o-mini
 name: agent

@@ -1,7 +1,8 @@
 # A code benchmark: five answers to each of six problems, checked against hidden cases.
 #   sbx submit batch.yaml
 #   sbx report codebench --k 1,3 --by level
-# The answers in samples.jsonl were written for this example, some wrong on purpose. Put your model's there.
+# The answers in samples.jsonl were written for this example, some wrong on purpose, so sbx submit exits with 1.
+# Put your model's answers there.
 name: codebench
 dataset: samples.jsonl
 join: {file: problems.jsonl, on: task}
