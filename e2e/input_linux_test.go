@@ -223,5 +223,14 @@ func TestMessagesSayWhatToDoNext(t *testing.T) {
 	w.expect(w.sbx("submit", "b.yaml"), 1, "hint: a job starts only if its whole cap fits", "--max-cost-usd N")
 	w.expect(w.sbx("audit", "--export", "absent/out.json"), 1, "absent/out.json: no such file")
 	w.expect(w.sbx("run", "--server", "127.0.0.1:1", "-e", "A=1", "true"), 0, "warning: sbx run always uses this machine")
-	w.expect(w.sbx("status", "--data-dir", ""), 2, "--data-dir is empty")
+}
+
+func TestAnUnsetVariableInAFlagIsAnError(t *testing.T) {
+	w := newWorld(t, 0)
+	for _, line := range []string{
+		"status --data-dir", "submit b.yaml --results", "submit b.yaml --providers", "artifacts b --to", "audit --clear --batch", "report b --by", "check --env A --config",
+	} {
+		words := strings.Fields(line)
+		w.expect(w.sbx(append(words, "")...), 2, words[len(words)-1]+" is empty")
+	}
 }

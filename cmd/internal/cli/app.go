@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"sbx/internal/input"
 	"sbx/internal/telemetry"
@@ -32,10 +33,13 @@ func (a *app) prepare(command *cobra.Command) (err error) {
 	if a.log, err = telemetry.NewLogger(os.Stderr, cmp.Or(os.Getenv("SBX_LOG"), command.Annotations[logLevel])); err != nil {
 		return fmt.Errorf("SBX_LOG: %w", err)
 	}
-	for _, name := range []string{"data-dir", "server", "token", "tier", "image", "runtime", "kernel", "config", "from", "name", "user", "tools"} {
-		if flag := command.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" { // an unset shell variable must not mean the default
-			return fmt.Errorf("--%s is empty", name)
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && flag.Value.Type() == "string" && flag.Value.String() == "" { // an unset shell variable must not mean the default
+			err = fmt.Errorf("--%s is empty", flag.Name)
 		}
+	})
+	if err != nil {
+		return err
 	}
 	// Not as the flags' defaults, which --help would print.
 	a.dataDir = cmp.Or(a.dataDir, os.Getenv("SBX_DATA_DIR"))

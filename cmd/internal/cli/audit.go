@@ -61,9 +61,7 @@ func (a *app) auditCommand() *cobra.Command {
 func (f *auditFlags) check(command *cobra.Command, args []string) (err error) {
 	flags := command.Flags()
 	command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && flag.Value.String() == "" { // an unset shell variable must not mean "all"
-			err = fmt.Errorf("--%s is empty", flag.Name)
-		} else if flag.Changed && f.remove && !slices.Contains([]string{"clear", "batch", "sandbox"}, flag.Name) {
+		if flag.Changed && f.remove && !slices.Contains([]string{"clear", "batch", "sandbox"}, flag.Name) {
 			err = fmt.Errorf("--clear takes a batch or a sandbox, and not --%s", flag.Name)
 		}
 	})

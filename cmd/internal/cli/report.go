@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -51,11 +50,6 @@ func (a *app) reportCommand() *cobra.Command {
 func (f *reportFlags) check(command *cobra.Command, args []string) (err error) {
 	if err := arguments(1, 2)(command, args); err != nil {
 		return err
-	}
-	for _, name := range []string{"k", "by", "format"} {
-		if flag := command.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
 	}
 	format := reports.Text
 	if f.json {
