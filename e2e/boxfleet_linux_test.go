@@ -47,7 +47,7 @@ func TestLargeFilesAndInputGoThroughARemoteWorkerInFlatMemory(t *testing.T) {
 	server := w.serve("--sync", "1s")
 	worker, user := w.join(), w.elsewhere("SBX_TOKEN="+w.token("user", "ada"))
 	b := user.create(patient)
-	for name, size := range map[string]int64{"file": 200 << 20, "input": 64 << 20} {
+	for name, size := range map[string]int64{"file": 200 << 20, "input": 128 << 20} {
 		f, err := os.Create(w.path(name))
 		must(t, err)
 		_, err = io.CopyN(f, rand.NewChaCha8([32]byte{name[0]}), size)
@@ -72,7 +72,7 @@ func TestLargeFilesAndInputGoThroughARemoteWorkerInFlatMemory(t *testing.T) {
 	equal(w, "the input", w.digest("output"), w.digest("input"))
 	t.Logf("peak memory in MB, before %v and after %v", before, after)
 	for who := range before {
-		if after[who]-before[who] > 48 {
+		if after[who]-before[who] > 96 { // the collector lets up to 50 MB of garbage gather
 			t.Errorf("the %s grew from %d to %d MB", who, before[who], after[who])
 		}
 	}

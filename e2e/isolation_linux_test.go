@@ -104,7 +104,7 @@ func TestAJobCannotSeeOrSignalHostProcesses(t *testing.T) {
 		pid := bystander.cmd.Process.Pid
 		w.shutOut(tier, []probe{
 			{"signal", fmt.Sprint("kill -CONT ", pid)},
-			{"signal its group", fmt.Sprint("/bin/kill -CONT -- -", pid)},
+			{"signal its group", fmt.Sprint("perl -e 'kill(q(-CONT), ", pid, ") or exit 1'")},
 			{"see", "cat /proc/[0-9]*/cmdline 2>/dev/null | grep -a '8641[3]'"},
 			{"environment", fmt.Sprintf("cat /proc/%d/environ", pid)},
 		})
@@ -115,8 +115,8 @@ func TestAJobCannotSeeOrSignalHostProcesses(t *testing.T) {
 // Jobs in quick succession get sandboxes that were made ahead of them.
 func TestNoJobFindsWhatAnotherLeft(t *testing.T) {
 	w := sandboxed(t)
-	const script = `for d in . ~ /tmp /var/tmp /dev/shm; do ls -A $d | grep left; done; cat /proc/[0-9]*/comm /proc/sysvipc/shm | grep -E 'sleep|4321'
-		for d in . ~ /tmp /var/tmp /dev/shm; do echo x >$d/left || exit 1; done; ipcmk -M 4321 >/dev/null || exit 1; sleep 86413 >/dev/null 2>&1 &`
+	const script = `for d in . ~ /tmp /var/tmp /dev/shm; do ls -A $d | grep left; done; cat /proc/[0-9]*/comm /proc/sysvipc/shm | grep -E 'sleep| 3987 '
+		for d in . ~ /tmp /var/tmp /dev/shm; do echo x >$d/left || exit 1; done; ipcmk -M 3987 >/dev/null || exit 1; sleep 86413 >/dev/null 2>&1 &`
 	results := w.submit(0, w.batch("many", slices.Repeat([]job{{"shell": script}}, 40)...))
 	equal(w, "results", len(results), 40)
 	for _, r := range results {
