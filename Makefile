@@ -42,7 +42,7 @@ SOAK ?= 20m
 soak:
 	go test -tags soak -count=1 -timeout 0 -v ./e2e -run '^TestSoak$$' -soak $(SOAK)
 
-# Runs tests on cgroup v2, and on Firecracker if that is on PATH. See docs/architecture.md.
+# Runs tests on cgroup v2, and on Firecracker if that is on PATH. See docs/testing.md.
 USERS ?= root user
 RUN ?= TestConformance/(host|crun)
 PACKAGES ?= ./internal/tiers/seccomp ./internal/tiers/container ./internal/tiers/gvisor

@@ -38,7 +38,7 @@ func TestNoNameOfAReleaseIsGone(t *testing.T) {
 // publicNames returns a line for each command and flag, and for each exported name of the Go library.
 func (w *world) publicNames() []string {
 	names := w.commandNames(nil)
-	for _, dir := range []string{"capability", "client", "jobs", "jobs/batchfile"} {
+	for _, dir := range []string{"capability", "capability/check", "client", "jobs", "jobs/batchfile"} {
 		files, _ := filepath.Glob("../" + dir + "/*.go")
 		for _, path := range slices.DeleteFunc(files, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
 			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)

@@ -6,12 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"sbx/capability"
-	"sbx/internal/decide"
+	"sbx/capability/check"
 	"sbx/internal/input"
 )
 
@@ -25,15 +24,8 @@ var questions = []struct{ flag, usage string }{
 	{"tool", "may it call the tool of this `name`?"},
 }
 
-// An answer is what check prints.
-type answer struct {
-	Allowed bool   `json:"allowed"`
-	Kind    string `json:"kind"`
-	Target  string `json:"target"`
-	Reason  string `json:"reason"`
-	Action  string `json:"action,omitempty"` // if the rules were asked
-	Rule    string `json:"rule,omitempty"`
-}
+// A question is one of those flags, with its value.
+type question struct{ kind, target string }
 
 type checkFlags struct {
 	config, args string
@@ -43,7 +35,7 @@ type checkFlags struct {
 
 func (a *app) checkCommand() *cobra.Command {
 	var f checkFlags
-	var asked []answer
+	var asked []question
 	command := &cobra.Command{
 		Use:   "check [--config FILE] (--url | --read | --write | --command | --env | --tool) VALUE",
 		Short: "Say whether a job would be allowed something, and why",
@@ -59,8 +51,8 @@ The exit code is 0 if it is allowed, 1 if it is denied, and 2 for bad input.`,
 			switch {
 			case len(asked) != 1:
 				return errors.New("give exactly one of --url, --read, --write, --command, --env and --tool")
-			case asked[0].Target == "":
-				return fmt.Errorf("--%s is empty", asked[0].Kind)
+			case asked[0].target == "":
+				return fmt.Errorf("--%s is empty", asked[0].kind)
 			case changed("context") && !changed("command") && !changed("tool"):
 				return errors.New("--context is only for --command and --tool, to which rules apply")
 			case changed("args") && (!changed("tool") || !json.Valid([]byte(f.args))):
@@ -77,7 +69,7 @@ The exit code is 0 if it is allowed, 1 if it is denied, and 2 for bad input.`,
 	flags.StringVar(&f.config, "config", "", "capability or policy `file` (default: the defaults)")
 	for _, q := range questions {
 		flags.Func(q.flag, q.usage, func(target string) error {
-			asked = append(asked, answer{Kind: q.flag, Target: target})
+			asked = append(asked, question{q.flag, target})
 			return nil
 		})
 	}
@@ -87,72 +79,47 @@ The exit code is 0 if it is allowed, 1 if it is denied, and 2 for bad input.`,
 	return command
 }
 
-func (a *app) check(f checkFlags, q answer) error {
+func (a *app) check(f checkFlags, q question) error {
 	c := capability.Default()
 	context, err := contextOf(f.context)
 	if err == nil && f.config != "" {
 		c, err = capability.Load(f.config)
 	}
-	if err == nil {
-		err = q.decide(c, []byte(f.args), context)
-	}
 	if err != nil {
 		return err
+	}
+	answer, err := q.putTo(c, []byte(f.args), context)
+	if err != nil {
+		return flagError("--"+q.kind, err)
 	}
 	for _, warning := range c.Warnings() {
 		a.warn(warning)
 	}
 	word, code := "ALLOWED", 0
-	if !q.Allowed {
+	if !answer.Allowed {
 		word, code = "DENIED", exitFailure
 	}
 	if f.json {
-		err = jsonLines(os.Stdout).Encode(q)
+		err = jsonLines(os.Stdout).Encode(answer)
 	} else {
-		_, err = fmt.Printf("%s: %s\n", paint(os.Stdout, q.Allowed, word), plain(q.Reason))
+		_, err = fmt.Printf("%s: %s\n", paint(os.Stdout, answer.Allowed, word), plain(answer.Reason))
 	}
 	return cmp.Or(err, exitQuietly(code))
 }
 
-// decide completes an answer that has its kind and its target.
-func (q *answer) decide(c *capability.Capability, args []byte, context map[string]any) (err error) {
-	var verdict decide.Verdict
-	var facts map[string]any // nil if rules do not apply
-	switch q.Kind {
+func (q question) putTo(c *capability.Capability, args []byte, context map[string]any) (check.Answer, error) {
+	switch q.kind {
 	case "url":
-		verdict = decide.Reach(c, q.Target)
-	case "read", "write":
-		verdict = decide.Access(c, q.Target, q.Kind == "write")
+		return check.URL(c, q.target), nil
+	case "read":
+		return check.Read(c, q.target), nil
+	case "write":
+		return check.Write(c, q.target), nil
 	case "command":
-		verdict, facts, err = decide.CommandLine(c, q.Target, context)
+		return check.Command(c, q.target, context)
 	case "tool":
-		verdict, facts = decide.Tool(c, q.Target), decide.ToolFacts("", q.Target, args, context)
-	case "env":
-		name, _, sets := strings.Cut(q.Target, "=")
-		if q.Target, verdict = name, decide.Inherits(c, name); sets { // the value may be a secret, so it is not printed
-			verdict = decide.Settable(c, name)
-		}
-		if !decide.ValidEnvName(name) {
-			err = input.WithHint(fmt.Errorf("%q is not a variable's name", name), "write --env NAME or --env NAME=value")
-		}
+		return check.Tool(c, q.target, args, context), nil
+	default:
+		return check.Env(c, q.target)
 	}
-	q.Allowed, q.Reason = verdict.Allowed, verdict.Reason
-	if refusal := decide.Refusal(c); refusal != nil {
-		q.Allowed, q.Reason = false, "no job runs with this file: "+refusal.Error()
-	}
-	if q.Allowed && facts != nil && decide.HasRules(c) {
-		q.follow(decide.Rules(c, facts))
-	}
-	return flagError("--"+q.Kind, err)
-}
-
-func (q *answer) follow(ruling decide.Ruling) {
-	reason := ruling.Reason
-	if !ruling.Failed && ruling.Rule != "" {
-		reason += fmt.Sprintf(" (rule %s: %s)", ruling.Rule, ruling.Action)
-	}
-	if ruling.Allowed {
-		reason = q.Reason + "; " + reason
-	}
-	q.Allowed, q.Reason, q.Action, q.Rule = ruling.Allowed, reason, ruling.Action, ruling.Rule
 }
