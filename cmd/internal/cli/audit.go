@@ -93,7 +93,7 @@ func (f *auditFlags) run(ctx context.Context, c *client.Client) error {
 		if err == nil {
 			say("cleared %s", plural(int(n), "event"))
 		}
-		return err
+		return exitWith(exitFailure, err)
 	case f.summary:
 		return f.summarize(ctx, c)
 	case f.export != "" && f.export != "-":

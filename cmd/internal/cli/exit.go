@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"net/http"
 
 	"sbx/client"
 )
@@ -50,7 +49,7 @@ func exitQuietly(code int) error {
 
 // asBadInput gives the server's refusal of a request its exit code.
 func asBadInput(err error) error {
-	if refusal := (*client.Error)(nil); errors.As(err, &refusal) && refusal.StatusCode < 500 && refusal.StatusCode != http.StatusForbidden {
+	if refusal := (*client.Error)(nil); errors.As(err, &refusal) && refusal.StatusCode < 500 {
 		return exitWith(exitBadInput, err)
 	}
 	return err
