@@ -11,6 +11,9 @@ import (
 // ErrLost means that a sandbox ended for a reason outside its job.
 var ErrLost = errors.New("sandbox lost")
 
+// ErrEmptyCommand is for a Command that has no Args.
+var ErrEmptyCommand = errors.New("command must not be empty")
+
 // Refusal says that a tier cannot give what a capability asks for. Trying
 // again does not help.
 type Refusal struct {

@@ -11,21 +11,21 @@ import (
 	"sbx/capability"
 )
 
-const probeDeadline = 20 * time.Second
+const probeTimeout = 20 * time.Second
 
 // Probe runs a small program in a fresh sandbox of the tier, and returns the
 // mechanisms that were in force. Nothing less shows that a tier works: a host
 // may create a namespace and then deny every use of it. It has a deadline of its own,
 // unless ctx has one.
 func Probe(ctx context.Context, tier Tier) (enforcement []string, err error) {
-	deadline := probeDeadline
-	if slow, ok := tier.(interface{ BootTimeout() time.Duration }); ok {
-		deadline += slow.BootTimeout()
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(probeTimeout)
+		if slow, ok := tier.(Booter); ok {
+			deadline = deadline.Add(slow.BootTimeout())
+		}
 	}
-	if own, ok := ctx.Deadline(); ok {
-		deadline = time.Until(own)
-	}
-	ctx, cancel := context.WithTimeout(ctx, deadline)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 
 	sandbox, err := tier.Create(ctx, Spec{Capability: capability.Default()})

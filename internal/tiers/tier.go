@@ -7,10 +7,15 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"syscall"
 	"time"
 
 	"sbx/capability"
 )
+
+// SmallestFile is the least that a file, folder or link counts for against any limit
+// on bytes, so that this also limits their number.
+const SmallestFile = 4096
 
 // A Tier makes sandboxes of one kind. It is safe for concurrent use.
 type Tier interface {
@@ -21,6 +26,12 @@ type Tier interface {
 	Create(ctx context.Context, spec Spec) (Sandbox, error)
 	// Close releases what the tier keeps between sandboxes. Close those first.
 	Close() error
+}
+
+// A Booter is a tier whose sandboxes may take long to come up.
+type Booter interface {
+	// BootTimeout is how long. Probe waits that much longer.
+	BootTimeout() time.Duration
 }
 
 // Spec says what a sandbox may do.
@@ -143,6 +154,9 @@ type Exit struct {
 	Code   int // 128+Signal if a signal ended it
 	Signal int // zero if it exited by itself
 }
+
+// Signaled returns the exit of a command that a signal has ended.
+func Signaled(signal syscall.Signal) Exit { return Exit{Code: 128 + int(signal), Signal: int(signal)} }
 
 // Usage is what all processes of a sandbox have used.
 type Usage struct {

@@ -41,7 +41,7 @@ func (b *sandbox) walk(ctx context.Context, folders []string, room int64, visit 
 		if _, known := tarKinds()[e.Kind]; !known || !inside(e.Name) || e.Kind == kindHardLink && !inside(e.Target) {
 			return fmt.Errorf("%w: %.100q is not what was asked for", tiers.ErrUnsavable, e.Name)
 		}
-		cost := max(e.Size, smallestFile)
+		cost := max(e.Size, tiers.SmallestFile)
 		if err := layer.Fits(&tar.Header{Name: string(e.Name[1:])}, cost, room); err != nil {
 			return err
 		}

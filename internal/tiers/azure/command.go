@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"sbx/internal/tiers"
@@ -38,7 +39,7 @@ func (b *sandbox) Start(ctx context.Context, command tiers.Command) (tiers.Proce
 func (b *sandbox) Exec(ctx context.Context, e tiers.Exec) (tiers.Tree, error) {
 	switch {
 	case len(e.Args) == 0:
-		return nil, errors.New("command must not be empty")
+		return nil, tiers.ErrEmptyCommand
 	case e.Terminal != nil:
 		return nil, &tiers.Refusal{Reason: "the azure tier cannot give a command a terminal", Hint: "run it without one, or use the seccomp tier"}
 	}
@@ -149,8 +150,7 @@ func (t *tree) await(began time.Time, faults int64) {
 		return
 	}
 	if t.exit.Code = end.Code & 0xff; end.Code < 0 {
-		t.exit.Signal = -end.Code & 0x7f
-		t.exit.Code = 128 + t.exit.Signal
+		t.exit = tiers.Signaled(syscall.Signal(-end.Code & 0x7f))
 	}
 	switch timeout := duration(b.limits.TimeoutSeconds); {
 	case b.lasting:

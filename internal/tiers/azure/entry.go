@@ -19,9 +19,6 @@ const (
 	kindEnd                                      = "end"     // of a transfer
 )
 
-// smallestFile is the least that an entry counts for.
-const smallestFile = 4096
-
 // An entry is a file on its way to or from the keeper, which thus needs to know no format of archive.
 type entry struct {
 	Name   []byte `json:"name,omitempty"`

@@ -51,7 +51,7 @@ func (b *sandbox) inherit(ctx context.Context, spec tiers.Spec) error {
 // noting keeps account of the entries that a sandbox starts with.
 func (b *sandbox) noting(yield visitor) visitor {
 	return func(e entry, content io.Reader) error {
-		b.inherited += max(e.Size, smallestFile)
+		b.inherited += max(e.Size, tiers.SmallestFile)
 		if rest, ok := strings.CutPrefix(string(e.Name), cmp.Or(b.info.Grader, b.info.Workspace)+"/"); ok {
 			top, _, _ := strings.Cut(rest, "/")
 			b.staged.kinds[top] = ""

@@ -50,7 +50,7 @@ func New(ctx context.Context, h *host.Host, config Config) (tiers.Tier, error) {
 
 func (*tier) Name() capability.Tier { return capability.TierAzure }
 
-// BootTimeout is for tiers.Probe.
+// BootTimeout implements tiers.Booter.
 func (*tier) BootTimeout() time.Duration { return bootTimeout }
 
 func (t *tier) Close() error {

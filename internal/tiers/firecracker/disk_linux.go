@@ -17,6 +17,7 @@ import (
 	"github.com/Microsoft/hcsshim/ext4/tar2ext4"
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/ids"
 	"sbx/internal/tiers/internal/layer"
 )
@@ -26,7 +27,6 @@ const (
 	treeFolder = "tree"
 	// largestDisk only sets how much room the tables of a read-only disk get.
 	largestDisk = 1 << 40
-	smallest    = 4096 // that an entry counts for
 	deepest     = 512
 )
 
@@ -131,7 +131,7 @@ func (p *packer) add(parent int, source, at string, depth int) error {
 	if err != nil {
 		return err
 	}
-	if p.room -= max(header.Size, smallest); p.room < 0 || depth > deepest {
+	if p.room -= max(header.Size, tiers.SmallestFile); p.room < 0 || depth > deepest {
 		return errNoRoom
 	}
 	if err := p.archive.WriteHeader(header); err != nil {
@@ -156,7 +156,7 @@ func (p *packer) add(parent int, source, at string, depth int) error {
 }
 
 func (p *packer) addEmpty(at string, folder bool) error {
-	if p.room -= smallest; p.room < 0 {
+	if p.room -= tiers.SmallestFile; p.room < 0 {
 		return errNoRoom
 	}
 	header := &tar.Header{Name: at, Typeflag: tar.TypeReg, Format: tar.FormatGNU}

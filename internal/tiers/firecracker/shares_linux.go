@@ -76,7 +76,7 @@ func planShares(view *hostview.View, spec tiers.Spec) (*shares, error) {
 // write makes the disk, and returns its size.
 func (s *shares) write(ctx context.Context, at string, hidden []string) (int64, error) {
 	limit := s.spec.Capability.Limits.MaxDiskMB
-	size, err := writeDisk(ctx, at, min(limit<<20, largestDisk/4)+max(s.checkpoint.size, smallest)+max(s.left.size, smallest), hidden, func(disk *packer) error {
+	size, err := writeDisk(ctx, at, min(limit<<20, largestDisk/4)+max(s.checkpoint.size, tiers.SmallestFile)+max(s.left.size, tiers.SmallestFile), hidden, func(disk *packer) error {
 		for name, a := range map[string]archive{archiveFile: s.checkpoint, leftFile: s.left} { // first, so that they take the room that was added for them
 			if a.Entry == nil {
 				continue

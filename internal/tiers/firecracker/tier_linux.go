@@ -85,7 +85,7 @@ func New(ctx context.Context, h *host.Host, bootTimeout time.Duration) (tiers.Ti
 
 func (*tier) Name() capability.Tier { return capability.TierFirecracker }
 
-// BootTimeout is added to the deadline of a probe.
+// BootTimeout implements tiers.Booter.
 func (t *tier) BootTimeout() time.Duration { return t.bootTimeout }
 
 func (*tier) Close() error { return nil }

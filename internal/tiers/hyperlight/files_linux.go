@@ -79,8 +79,7 @@ func (b *sandbox) writeAll(ctx context.Context, archive *tar.Reader) error {
 		if err = nil; !wanted {
 			continue
 		}
-		const least = 4096
-		content := &io.LimitedReader{R: archive, N: max(room-least, 0)}
+		content := &io.LimitedReader{R: archive, N: max(room-tiers.SmallestFile, 0)}
 		switch header.Typeflag {
 		case tar.TypeReg, tar.TypeDir:
 			err = b.WriteFile(ctx, name, header.FileInfo().Mode(), content)

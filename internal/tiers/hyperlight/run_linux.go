@@ -27,10 +27,6 @@ type run struct {
 	used   tiers.TreeUsage
 }
 
-func bySignal(signal syscall.Signal) tiers.Exit {
-	return tiers.Exit{Code: 128 + int(signal), Signal: int(signal)}
-}
-
 // attend runs the snippet to its end.
 func (r *run) attend(cmd tiers.Command) {
 	defer close(r.exited)
@@ -46,7 +42,7 @@ func (r *run) attend(cmd tiers.Command) {
 	r.err = r.bridge.end()
 	switch {
 	case errors.Is(err, errOutputClosed):
-		r.exit = bySignal(syscall.SIGPIPE)
+		r.exit = tiers.Signaled(syscall.SIGPIPE)
 	case err != nil: // by a kill, or by what the job has made the runtime do
 		exit, lost := r.bridge.Wait()
 		if r.exit, r.err = exit, errors.Join(r.err, lost); exit.Signal == 0 {
@@ -56,10 +52,10 @@ func (r *run) attend(cmd tiers.Command) {
 		r.err = fmt.Errorf("%w: %s", tiers.ErrLost, brief(last.Crash))
 	case strings.Contains(last.Crash, "Out of physical memory"):
 		r.sandbox.ranOutOfMemory()
-		r.exit = bySignal(syscall.SIGKILL)
+		r.exit = tiers.Signaled(syscall.SIGKILL)
 	default:
 		_, _ = fmt.Fprintln(cmd.Stderr, "the guest crashed:", brief(last.Crash)) // the exit code tells too
-		r.exit = bySignal(syscall.SIGABRT)
+		r.exit = tiers.Signaled(syscall.SIGABRT)
 	}
 }
 

@@ -66,7 +66,7 @@ func unusable(why error, hint string) error { return &tiers.Refusal{Reason: why.
 
 func (*tier) Name() capability.Tier { return capability.TierHyperlight }
 
-// BootTimeout is added to the deadline of a probe.
+// BootTimeout implements tiers.Booter.
 func (t *tier) BootTimeout() time.Duration { return t.bootTimeout }
 
 // Exiting implements tiers.Interpreter.

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/libp2p/go-yamux/v5"
+
+	"sbx/internal/tiers"
 )
 
 // An entry describes a file. It is its own fs.FileInfo.
@@ -95,9 +97,9 @@ type files struct {
 
 // newFiles returns a view of a workspace that may hold so many bytes.
 func newFiles(c *client, room int64) *files {
-	const smallestFile, ofAnImage = 4096, 1 << 20
+	const ofAnImage = 1 << 20
 	f := &files{client: c}
-	f.entries.Store(room/smallestFile + ofAnImage)
+	f.entries.Store(room/tiers.SmallestFile + ofAnImage)
 	return f
 }
 

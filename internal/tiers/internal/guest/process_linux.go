@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/libp2p/go-yamux/v5"
@@ -14,7 +15,7 @@ import (
 )
 
 // killedExit is that of a command which ended with its whole guest.
-var killedExit = tiers.Exit{Code: 137, Signal: 9}
+var killedExit = tiers.Signaled(syscall.SIGKILL)
 
 // A process is a command in a guest.
 type process struct {
@@ -40,7 +41,7 @@ func (b *Sandbox) Start(ctx context.Context, cmd tiers.Command) (tiers.Process, 
 
 func (b *Sandbox) start(ctx context.Context, cmd tiers.Command, r request) (tiers.Tree, error) {
 	if len(cmd.Args) == 0 {
-		return nil, errors.New("command must not be empty")
+		return nil, tiers.ErrEmptyCommand
 	}
 	b.used.Store(true)
 	killed := b.begin()

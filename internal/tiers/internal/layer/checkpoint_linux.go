@@ -55,11 +55,8 @@ func (t *Tree) Unpack(ctx context.Context, c *tiers.Checkpoint) error {
 
 func (t *Tree) layAll(ctx context.Context, c *tiers.Checkpoint, wanted func(*tar.Header) bool) error {
 	return readCheckpoint(ctx, c, t.Room, io.Discard, func(header *tar.Header, content io.Reader) error {
-		if t.Size += max(min(header.Size, t.Room), smallest); t.Size > t.Room {
-			return ErrNoRoom
-		}
-		if !wanted(header) {
-			return nil
+		if err := t.charge(header); err != nil || !wanted(header) {
+			return err
 		}
 		if err := t.lay(header, content); err != nil {
 			return blame(header, err)
@@ -72,7 +69,7 @@ func (t *Tree) layAll(ctx context.Context, c *tiers.Checkpoint, wanted func(*tar
 // when unpacked. Neither may pass room.
 func Copy(ctx context.Context, to io.Writer, c *tiers.Checkpoint, room int64) (unpacked int64, _ error) {
 	err := readCheckpoint(ctx, c, room, to, func(header *tar.Header, _ io.Reader) error {
-		if unpacked += max(min(header.Size, room), 0) + smallest; unpacked > room {
+		if unpacked += max(min(header.Size, room), 0) + tiers.SmallestFile; unpacked > room {
 			return ErrNoRoom
 		}
 		return nil

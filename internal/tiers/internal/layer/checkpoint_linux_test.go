@@ -112,7 +112,7 @@ func TestAFileThatShrinksLeavesTheArchiveWhole(t *testing.T) {
 	if got := list(t, tree.Root); got != "f=wh\x00\x00\x00" {
 		t.Errorf("got %q", got)
 	}
-	if size, err := Copy(t.Context(), &copied, checkpointOf(archive.Bytes()), 1<<20); err != nil || size != smallest+5 || copied.String() != archive.String() {
+	if size, err := Copy(t.Context(), &copied, checkpointOf(archive.Bytes()), 1<<20); err != nil || size != tiers.SmallestFile+5 || copied.String() != archive.String() {
 		t.Errorf("its copy unpacks to %d bytes: %v", size, err)
 	}
 }

@@ -71,7 +71,7 @@ func FuzzUnpackers(f *testing.F) {
 	}
 	f.Add("5work\n0work/a", uint16(1))
 	f.Fuzz(func(t *testing.T, script string, cut uint16) {
-		const room = 32 * smallest
+		const room = 32 * tiers.SmallestFile
 		base, outside := site(t, ids.One)
 		must(t, unpack(t, base, checkpointOf(bed.Tar(t, bed.Dir("bin"), bed.File("bin/sh", "real")))))
 		dir, archive := filepath.Dir(outside), archiveOf(script, outside)
@@ -103,7 +103,7 @@ func FuzzUnpackers(f *testing.F) {
 				return nil
 			}))
 			const borrowed = 2
-			if entries > room/smallest+borrowed || err == nil && tree.Size > room {
+			if entries > room/tiers.SmallestFile+borrowed || err == nil && tree.Size > room {
 				t.Errorf("%s has %d entries and %d bytes: %v", name, entries, tree.Size, err)
 			}
 		}

@@ -19,16 +19,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/packed"
+	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/ids"
 	"sbx/internal/tiers/internal/scratch"
 )
 
-const (
-	// smallest is the least that an entry counts for.
-	smallest = 4096
-	// mostTimed bounds the memory for folders whose times are still to be set.
-	mostTimed = 32 << 20
-)
+// mostTimed bounds the memory for folders whose times are still to be set.
+const mostTimed = 32 << 20
 
 // A Tree is the root of an image. Nothing else may change it meanwhile.
 type Tree struct {
@@ -76,14 +73,22 @@ func (t *Tree) ApplyFile(ctx context.Context, name string) error {
 		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return malformed(err)
 		}
-		if t.Size += max(min(header.Size, t.Room), smallest); t.Size > t.Room {
-			return ErrNoRoom
+		if err := t.charge(header); err != nil {
+			return err
 		}
 		if err := t.apply(header, archive); err != nil {
 			return cmp.Or(in.stopped(), blame(header, err))
 		}
 	}
 	return ctx.Err()
+}
+
+// charge counts an entry before it is written.
+func (t *Tree) charge(header *tar.Header) error {
+	if t.Size += max(min(header.Size, t.Room), tiers.SmallestFile); t.Size > t.Room {
+		return ErrNoRoom
+	}
+	return nil
 }
 
 // blame words the error of an entry without the host's paths.
@@ -186,14 +191,14 @@ func (t *Tree) folder(at string) error {
 	if at != t.Root {
 		if err := t.folder(path.Dir(at)); err != nil {
 			return err
-		} else if t.Size+smallest > t.Room {
+		} else if t.Size+tiers.SmallestFile > t.Room {
 			return ErrNoRoom
 		}
 	}
 	if err := scratch.MakeDir(at, 0o700); err != nil {
 		return err
 	}
-	t.Size += smallest
+	t.Size += tiers.SmallestFile
 	return t.own(at, Owner{Mode: 0o755}, tar.TypeDir)
 }
 

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/tiers"
 )
 
 // mostLinked bounds the memory for files whose other names are still to come.
@@ -53,7 +55,7 @@ func (w *Writer) Close() error { return errors.Join(w.archive.Close(), w.buffere
 func (w *Writer) Folder(at string, owner Owner, modified time.Time, keep bool, fill func() error) error {
 	h := Header(at, tar.TypeDir, owner, modified)
 	if h.Name += "/"; keep {
-		if err := w.write(h, smallest); err != nil {
+		if err := w.write(h, tiers.SmallestFile); err != nil {
 			return err
 		}
 		return fill()
@@ -66,7 +68,7 @@ func (w *Writer) Folder(at string, owner Owner, modified time.Time, keep bool, f
 
 // Whiteout writes that a path was removed.
 func (w *Writer) Whiteout(at string) error {
-	return w.write(&tar.Header{Name: path.Join(path.Dir(at), whiteout+path.Base(at))[1:], Typeflag: tar.TypeReg}, smallest)
+	return w.write(&tar.Header{Name: path.Join(path.Dir(at), whiteout+path.Base(at))[1:], Typeflag: tar.TypeReg}, tiers.SmallestFile)
 }
 
 // Opaque writes that a folder hides what the layers below have in it.
@@ -83,20 +85,20 @@ func (w *Writer) File(at string, owner Owner, file *os.File, info fs.FileInfo) (
 			return err
 		}
 		h.Typeflag = tar.TypeSymlink
-		return w.write(h, smallest)
+		return w.write(h, tiers.SmallestFile)
 	}
 	st := info.Sys().(*syscall.Stat_t)
 	id := inode{st.Dev, st.Ino, info.Size(), info.ModTime().UnixNano()}
 	if first := w.first[id]; first != "" && first != h.Name {
 		h.Typeflag, h.Linkname = tar.TypeLink, first
-		return w.write(h, smallest)
+		return w.write(h, tiers.SmallestFile)
 	}
 	if st.Nlink > 1 && w.linked < mostLinked {
 		const overhead = 100
 		w.first[id], w.linked = h.Name, w.linked+len(h.Name)+overhead
 	}
 	h.Size = info.Size()
-	err = w.write(h, max(h.Size, smallest))
+	err = w.write(h, max(h.Size, tiers.SmallestFile))
 	for left := h.Size; left > 0 && err == nil; {
 		part := w.buffer[:min(left, int64(len(w.buffer)))]
 		n, failure := io.ReadFull(file, part)

@@ -66,7 +66,7 @@ func (r *Runner) fork() (stub *launch.Stub, kills int, err error) {
 // Exec implements the method of tiers.Lasting.
 func (r *Runner) Exec(ctx context.Context, e tiers.Exec) (_ tiers.Tree, err error) {
 	if len(e.Args) == 0 {
-		return nil, errors.New("command must not be empty")
+		return nil, tiers.ErrEmptyCommand
 	}
 	who, err := r.identify(ctx, e.User)
 	if err != nil {

@@ -2,7 +2,6 @@ package native
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -43,7 +42,7 @@ type Runner struct {
 // Start implements the method of tiers.Sandbox.
 func (r *Runner) Start(ctx context.Context, cmd tiers.Command) (tiers.Process, error) {
 	if len(cmd.Args) == 0 {
-		return nil, errors.New("command must not be empty")
+		return nil, tiers.ErrEmptyCommand
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -208,7 +207,7 @@ func exitOf(exit *launch.Exit) (tiers.Exit, error) {
 	case exit.Lost:
 		return tiers.Exit{}, fmt.Errorf("%w: %w", tiers.ErrLost, launch.ErrGone)
 	case status.Signaled():
-		return tiers.Exit{Code: 128 + int(status.Signal()), Signal: int(status.Signal())}, nil
+		return tiers.Signaled(status.Signal()), nil
 	default:
 		return tiers.Exit{Code: status.ExitStatus()}, nil
 	}

@@ -96,7 +96,6 @@ func (r *Runner) Put(ctx context.Context, to tiers.Place, archive io.Reader, roo
 	if to.Name != "" && (strings.HasSuffix(top, "/") || h.isFolder(top)) {
 		top = strings.TrimSuffix(top, "/") + "/" + to.Name
 	}
-	const smallestFile = 4096
 	for in, made := tar.NewReader(archive), ""; ; {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) {
@@ -110,7 +109,7 @@ func (r *Runner) Put(ctx context.Context, to tiers.Place, archive io.Reader, roo
 		} else if name != "." {
 			at += "/" + name
 		}
-		if room += h.replaced(at, header) - max(header.Size, smallestFile); room < 0 {
+		if room += h.replaced(at, header) - max(header.Size, tiers.SmallestFile); room < 0 {
 			return &fs.PathError{Op: "write", Path: at, Err: unix.EDQUOT}
 		}
 		if parent := path.Dir(strings.TrimSuffix(at, "/")); parent != made {

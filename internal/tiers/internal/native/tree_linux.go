@@ -96,7 +96,7 @@ func (t *tree) Wait() (tiers.Exit, error) {
 	t.streams.finish()
 	if t.exit.Lost {
 		if <-t.keeper.Exit().Done; !t.keeper.Exit().Lost {
-			return tiers.Exit{Code: 128 + int(unix.SIGKILL), Signal: int(unix.SIGKILL)}, nil
+			return tiers.Signaled(unix.SIGKILL), nil
 		}
 	}
 	return exitOf(t.exit)

@@ -177,7 +177,7 @@ type selfInflicted struct{ tiers.Process }
 func (p selfInflicted) Wait() (tiers.Exit, error) {
 	exit, err := p.Process.Wait()
 	if err != nil {
-		return tiers.Exit{Code: 128 + int(unix.SIGKILL), Signal: int(unix.SIGKILL)}, nil
+		return tiers.Signaled(unix.SIGKILL), nil
 	}
 	return exit, nil
 }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"sbx/capability"
@@ -80,7 +81,7 @@ func (*sandbox) Loopback() tiers.Loopback { return HostLoopback{} }
 
 func (b *sandbox) Start(_ context.Context, spec tiers.Command) (tiers.Process, error) {
 	if len(spec.Args) == 0 {
-		return nil, errors.New("command must not be empty")
+		return nil, tiers.ErrEmptyCommand
 	}
 	cmd := &exec.Cmd{
 		Args: spec.Args, Env: append([]string{}, spec.Env...), Dir: b.dir, Stdout: spec.Stdout, Stderr: spec.Stderr,
@@ -194,8 +195,8 @@ func (c *command) Exited() <-chan struct{} { return c.exited }
 
 func (c *command) Wait() (tiers.Exit, error) {
 	<-c.exited
-	if signal := signalOf(c.cmd.ProcessState); signal != 0 {
-		return tiers.Exit{Code: 128 + signal, Signal: signal}, nil
+	if status, ok := c.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() { // never on Windows
+		return tiers.Signaled(status.Signal()), nil
 	}
 	return tiers.Exit{Code: c.cmd.ProcessState.ExitCode()}, nil
 }

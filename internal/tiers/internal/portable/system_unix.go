@@ -3,7 +3,6 @@
 package portable
 
 import (
-	"os"
 	"syscall"
 )
 
@@ -14,11 +13,4 @@ func killRest(group int, descendants []int) {
 	for _, pid := range append(descendants, -group) {
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
-}
-
-func signalOf(state *os.ProcessState) int {
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return int(status.Signal())
-	}
-	return 0
 }

@@ -18,5 +18,3 @@ func killRest(_ int, descendants []int) {
 		}
 	}
 }
-
-func signalOf(*os.ProcessState) int { return 0 }

@@ -27,10 +27,6 @@ const (
 // Grader names the folder that only a grader's sandbox has.
 const Grader = "grader"
 
-// smallest is the least that a file or folder counts for, so that a limit on
-// bytes also limits inodes.
-const smallest = 4096
-
 // Owner is the host user and group of a job that does not run as the worker's.
 type Owner struct{ UID, GID int }
 

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/tiers"
 )
 
 // deepest is more levels than any path can name. A tree that goes deeper cannot
@@ -83,12 +85,12 @@ func (w *walk) entry(parent int, name string, depth int) {
 	if unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
 		return
 	}
-	size := max(st.Blocks*512, smallest)
+	size := max(st.Blocks*512, tiers.SmallestFile)
 	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
 		w.folder(parent, name, permissions(&st), depth+1)
 	} else if st.Nlink > 1 {
 		if w.linked[st.Ino] {
-			size = smallest
+			size = tiers.SmallestFile
 		}
 		w.linked[st.Ino] = true
 	}
