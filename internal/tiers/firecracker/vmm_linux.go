@@ -14,10 +14,10 @@ import (
 	"sbx/internal/tiers/internal/guest"
 	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/ids"
-	"sbx/internal/tiers/internal/jail"
 	"sbx/internal/tiers/internal/launch"
 	"sbx/internal/tiers/internal/native"
 	"sbx/internal/tiers/internal/scratch"
+	"sbx/internal/tiers/internal/steps"
 )
 
 // Names in the root of a VMM. A snapshot remembers them.
@@ -116,12 +116,12 @@ func (v *vmm) run(ctx context.Context) (err error) {
 		if bounds.Apply(s); v.jailer != "" {
 			return s, nil
 		}
-		native.DropBoundingSet(s, 0)
+		steps.DropBoundingSet(s, 0)
 		if v.ids != ids.One {
-			jail.Become(s, jail.User{UID: id, GID: id})
+			steps.Become(s, id, id)
 		}
-		native.DropCapabilities(s, 0)
-		s.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+		steps.DropCapabilities(s, 0)
+		steps.NoNewPrivileges(s)
 		return s, nil
 	}
 	v.Runtime, err = guest.Run(ctx, outer, "firecracker", args, nil)
@@ -139,11 +139,11 @@ func (v *vmm) isolate() (err error) {
 		return fmt.Errorf("create namespaces: %w", err)
 	}
 	s := v.config.Init.Script()
-	if native.Sacrifice(s, "/proc"); v.ids == ids.One {
-		jail.MapSelf(s, "/proc", scratch.Owner{}, scratch.Owner{UID: os.Geteuid(), GID: os.Getegid()})
+	if steps.Sacrifice(s, "/proc"); v.ids == ids.One {
+		steps.MapSelf(s, "/proc", scratch.Owner{}, scratch.Owner{UID: os.Geteuid(), GID: os.Getegid()})
 	}
 	s.Call("make mounts private", unix.SYS_MOUNT, 0, "/", 0, unix.MS_REC|unix.MS_PRIVATE, 0)
-	jail.Bind(s, v.root, v.root, 0)
+	steps.Bind(s, v.root, v.root, 0)
 	if v.ids != ids.One { // the data directory may allow no devices
 		s.Call("mount /dev", unix.SYS_MOUNT, "tmpfs", v.path("dev"), "tmpfs", unix.MS_NOSUID|unix.MS_NOEXEC, "mode=755,size=64k")
 	}
@@ -156,13 +156,13 @@ func (v *vmm) isolate() (err error) {
 		if err := mountPoint(b.source, v.path(b.name)); err != nil {
 			return err
 		}
-		if jail.Bind(s, b.source, v.path(b.name), unix.MS_REC); !b.writable {
-			jail.Seal(s, v.path(b.name))
+		if steps.Bind(s, b.source, v.path(b.name), unix.MS_REC); !b.writable {
+			steps.Seal(s, v.path(b.name))
 		}
 	}
 	if v.jailer == "" {
 		s.Call("enter the new root", unix.SYS_CHDIR, v.root)
-		jail.Pivot(s)
+		steps.Pivot(s)
 	}
 	return v.config.Init.Run(s)
 }

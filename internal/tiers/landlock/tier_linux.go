@@ -15,6 +15,7 @@ import (
 	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/launch"
 	"sbx/internal/tiers/internal/native"
+	"sbx/internal/tiers/internal/steps"
 )
 
 type tier struct {
@@ -120,9 +121,9 @@ func (t *tier) confine(command *launch.Stub, s *launch.Script, g grants, program
 		return nil, err
 	}
 	defer ruleset.Close()
-	native.DropBoundingSet(s, 0)
-	native.DropCapabilities(s, 0)
-	s.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+	steps.DropBoundingSet(s, 0)
+	steps.DropCapabilities(s, 0)
+	steps.NoNewPrivileges(s)
 	s.Call("enter the Landlock domain", unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0)
 	flags := unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
 	if t.abi >= abiRefer { // both came with Linux 5.19

@@ -2,7 +2,6 @@ package jail
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"sync"
 
@@ -14,6 +13,7 @@ import (
 	"sbx/internal/tiers/internal/launch"
 	"sbx/internal/tiers/internal/native"
 	"sbx/internal/tiers/internal/scratch"
+	"sbx/internal/tiers/internal/steps"
 )
 
 // rootKeeps are the capabilities that package managers and servers need. They
@@ -65,7 +65,7 @@ func (c Confinement) Bound(s *launch.Script) {
 	if c.AnyUser {
 		c.UID = 0
 	}
-	native.DropBoundingSet(s, c.keeps())
+	steps.DropBoundingSet(s, c.keeps())
 }
 
 // Users returns the function of native.Runner. onHost says that the runner is
@@ -111,24 +111,13 @@ func (c Confinement) Apply(_ *launch.Stub, s *launch.Script) (*launch.Script, er
 	if c.OneID {
 		tasks++ // for init
 	} else {
-		Become(s, c.User)
+		steps.Become(s, c.UID, c.GID, c.Groups...)
 	}
 	if c.MaxTasks > 0 && c.CapsTasks() {
-		native.Rlimit(s, unix.RLIMIT_NPROC, tasks)
+		steps.Rlimit(s, unix.RLIMIT_NPROC, tasks)
 	}
-	native.DropCapabilities(s, c.keeps())
-	s.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+	steps.DropCapabilities(s, c.keeps())
+	steps.NoNewPrivileges(s)
 	s.Call("load the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, s.FilterArg(program))
 	return s, nil
-}
-
-// Become adds the steps by which a stub changes its user for good.
-func Become(s *launch.Script, u User) {
-	var groups []byte
-	for _, id := range u.Groups {
-		groups = binary.NativeEndian.AppendUint32(groups, uint32(id))
-	}
-	s.Call("set the groups", unix.SYS_SETGROUPS, len(u.Groups), groups)
-	s.Call("set the group", unix.SYS_SETRESGID, u.GID, u.GID, u.GID)
-	s.Call("set the user", unix.SYS_SETRESUID, u.UID, u.UID, u.UID)
 }

@@ -5,6 +5,7 @@ import (
 
 	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/ids"
+	"sbx/internal/tiers/internal/steps"
 )
 
 // KVM is the device of the kernel's hypervisor.
@@ -40,8 +41,8 @@ func (t *template) remakeKVM(id *identity, e *entry, target string) bool {
 	s.Call("make "+KVM, unix.SYS_MKNODAT, unix.AT_FDCWD, stage, unix.S_IFCHR, st.Rdev)
 	s.Call("open up "+KVM, unix.SYS_FCHMODAT, unix.AT_FDCWD, stage, 0o666)
 	s.Call("let the root be bound", unix.SYS_MOUNT, 0, ".", 0, unix.MS_PRIVATE, 0)
-	Bind(s, stage, target, 0)
+	steps.Bind(s, stage, target, 0)
 	s.Call("make the root unbindable", unix.SYS_MOUNT, 0, ".", 0, unix.MS_UNBINDABLE, 0)
-	restrict(s, target, readOnly&^unix.MOUNT_ATTR_NODEV)
+	steps.Restrict(s, target, steps.ReadOnly&^unix.MOUNT_ATTR_NODEV)
 	return t.stub.Run(s) == nil
 }

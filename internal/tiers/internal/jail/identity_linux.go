@@ -11,7 +11,6 @@ import (
 
 	"sbx/internal/tiers/host"
 	"sbx/internal/tiers/internal/ids"
-	"sbx/internal/tiers/internal/launch"
 	"sbx/internal/tiers/internal/scratch"
 )
 
@@ -51,14 +50,6 @@ func writeMaps(pid int, uids, gids string) error {
 		return wrap("write "+name, err)
 	}
 	return cmp.Or(write("uid_map", uids), write("gid_map", gids))
-}
-
-// MapSelf adds the steps by which a stub maps its one user and group in its new
-// user namespace.
-func MapSelf(s *launch.Script, proc string, inside, outside scratch.Owner) {
-	s.TryWriteFile(proc+"/self/setgroups", "deny") // gVisor has none
-	s.WriteFile(proc+"/self/uid_map", fmt.Sprintln(inside.UID, outside.UID, 1))
-	s.WriteFile(proc+"/self/gid_map", fmt.Sprintln(inside.GID, outside.GID, 1))
 }
 
 // shift returns a user namespace for an idmapped mount that shows a job as the

@@ -12,6 +12,7 @@ import (
 	"sbx/internal/tiers/internal/launch"
 	"sbx/internal/tiers/internal/native"
 	"sbx/internal/tiers/internal/scratch"
+	"sbx/internal/tiers/internal/steps"
 )
 
 const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNS |
@@ -24,15 +25,15 @@ func (t *template) startInit(id *identity, dir *scratch.Dir, job Confinement) (*
 		return nil, nil, wrap("create namespaces", err)
 	}
 	s := stub.Script()
-	native.Sacrifice(s, stageHostProc)
+	steps.Sacrifice(s, stageHostProc)
 	switch {
 	case !job.OneID:
 		err = writeMaps(stub.Pid(), id.Text(), id.Text())
-		Become(s, User{})
+		steps.Become(s, 0, 0)
 	case t.runtime != nil:
-		MapSelf(s, stageHostProc, scratch.Owner{}, scratch.Owner{})
+		steps.MapSelf(s, stageHostProc, scratch.Owner{}, scratch.Owner{})
 	default:
-		MapSelf(s, stageHostProc, scratch.Owner{UID: job.UID, GID: job.GID}, scratch.Owner{})
+		steps.MapSelf(s, stageHostProc, scratch.Owner{UID: job.UID, GID: job.GID}, scratch.Owner{})
 	}
 	s.Call("hide from the job", unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0)
 	s.Call("start a session", unix.SYS_SETSID)
@@ -113,7 +114,7 @@ func (l *layout) mountPerJob(s *launch.Script, backings string) (root string) {
 		root = stageRoot
 	} else if l.runtime != nil { // only a mount of its own making can become its root
 		root = stageRoot
-		Bind(s, root, root, unix.MS_REC)
+		steps.Bind(s, root, root, unix.MS_REC)
 	}
 	for i, e := range l.entries {
 		if !e.perJob || !e.kind.isMount() {
@@ -124,7 +125,7 @@ func (l *layout) mountPerJob(s *launch.Script, backings string) (root string) {
 		case inMemory:
 			s.Call("mount "+e.path, unix.SYS_MOUNT, "tmpfs", target, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755,size=64m")
 		case private:
-			Bind(s, backing, target, 0)
+			steps.Bind(s, backing, target, 0)
 		case copied: // volatile, or each would flush the host's disk as it ends
 			s.Call("overlay "+e.path, unix.SYS_MOUNT, "overlay", target, "overlay", unix.MS_NOSUID|unix.MS_NODEV,
 				fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile", e.lowers(i), backing, backing+workSuffix))
@@ -134,13 +135,13 @@ func (l *layout) mountPerJob(s *launch.Script, backings string) (root string) {
 		case blank, pinned:
 			// The template has done the rest, and through an overlay a socket leads nowhere.
 			if e.hostFolder().kind == copied && !e.forSocket {
-				Bind(s, stageBlank, target, 0)
+				steps.Bind(s, stageBlank, target, 0)
 			}
 		default:
-			Bind(s, stageOf(i), target, unix.MS_REC)
+			steps.Bind(s, stageOf(i), target, unix.MS_REC)
 		}
 		if e.sealed {
-			Seal(s, target)
+			steps.Seal(s, target)
 		}
 	}
 	return root
@@ -153,6 +154,6 @@ func enter(s *launch.Script, root string) {
 	s.Call("mount /proc", unix.SYS_MOUNT, "proc", root+"/proc", "proc", inert|unix.MS_NODEV, "hidepid=2")
 	if root != "" {
 		s.Call("enter the private root", unix.SYS_CHDIR, root)
-		Pivot(s)
+		steps.Pivot(s)
 	}
 }

@@ -17,8 +17,8 @@ import (
 	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/launch"
 	"sbx/internal/tiers/internal/layer"
-	"sbx/internal/tiers/internal/native"
 	"sbx/internal/tiers/internal/scratch"
+	"sbx/internal/tiers/internal/steps"
 )
 
 // What lids are made of. Root inside gets past any mode of a file that the worker
@@ -144,7 +144,7 @@ func (t *template) stageLids() error {
 	s.Call("make a lid", unix.SYS_MKNODAT, unix.AT_FDCWD, bare+fileLid, unix.S_IFREG, 0)
 	s.Call("make a lid", unix.SYS_MKDIRAT, unix.AT_FDCWD, bare+folderLid, 0)
 	s.Call("make a lid", unix.SYS_MKDIRAT, unix.AT_FDCWD, bare+startLid, 0o111)
-	native.DropCapabilities(s, 1<<unix.CAP_SYS_ADMIN)
+	steps.DropCapabilities(s, 1<<unix.CAP_SYS_ADMIN)
 	s.Call("overlay the lids", unix.SYS_MOUNT, "overlay", "."+stageLids, "overlay", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC,
 		"lowerdir="+bare+":."+stageBlank)
 	return maker.Run(s)
@@ -156,7 +156,7 @@ func (l *layout) putLids(stub *launch.Stub, root string) error {
 	outer := func(p string) string { return root + l.outer(p) }
 	how := launch.Words(unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0, unix.RESOLVE_NO_SYMLINKS)
 	for lids := slices.Clone(l.lids); len(lids) > 0; {
-		s, some, steps := stub.Script(), lids[:min(atOnce, len(lids))], map[string]int{}
+		s, some, lidOf := stub.Script(), lids[:min(atOnce, len(lids))], map[string]int{}
 		for i, over := range some {
 			step, source := fmt.Sprintf("cover %s (%d)", over.path, i), stageLids+folderLid
 			switch {
@@ -167,7 +167,7 @@ func (l *layout) putLids(stub *launch.Stub, root string) error {
 			case over.path == l.start:
 				source = stageLids + startLid
 			}
-			steps[step] = i
+			lidOf[step] = i
 			target := s.Call(step, unix.SYS_OPENAT2, unix.AT_FDCWD, outer(over.path), how, len(how))
 			from := s.Call("open the lid for "+over.path, unix.SYS_OPENAT2, unix.AT_FDCWD, source, how, len(how))
 			tree := s.Call(step, unix.SYS_OPEN_TREE, from, "", wholeTree|unix.AT_EMPTY_PATH)
@@ -182,7 +182,7 @@ func (l *layout) putLids(stub *launch.Stub, root string) error {
 			continue
 		}
 		_ = errors.As(err, &failed) // else it names no step
-		switch i, ofTarget := steps[failed.Step]; {
+		switch i, ofTarget := lidOf[failed.Step]; {
 		case !ofTarget:
 			return err
 		case failed.Errno == unix.ENOENT, failed.Errno == unix.EACCES && lids[i].shows != "":

@@ -8,25 +8,6 @@ import (
 	"sbx/internal/tiers/internal/launch"
 )
 
-// Mount attributes.
-const (
-	noTricks = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
-	readOnly = noTricks | unix.MOUNT_ATTR_RDONLY
-)
-
-// Bind adds the step that shows a path at another.
-func Bind(s *launch.Script, source, target string, flags int) {
-	s.Call("mount "+target, unix.SYS_MOUNT, source, target, 0, unix.MS_BIND|flags, 0)
-}
-
-// Seal adds the step that makes one mount read-only.
-func Seal(s *launch.Script, target string) { restrict(s, target, readOnly) }
-
-func restrict(s *launch.Script, target string, attributes uint64) {
-	s.Call("restrict "+target, unix.SYS_MOUNT_SETATTR, unix.AT_FDCWD, target, 0,
-		launch.Words(attributes, 0, 0, 0), unix.MOUNT_ATTR_SIZE_VER0)
-}
-
 // openNoLinks has a stub open a path, unless a part of it is a link. A process can
 // use only the mounts of its own namespace, so the worker could not do it instead.
 func openNoLinks(stub *launch.Stub, path string) (*os.File, error) {
@@ -56,11 +37,4 @@ func cloneTree(s *launch.Script, from *os.File, source, target string, attribute
 	s.Call("mount "+source, unix.SYS_MOVE_MOUNT, tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
 	s.Try(unix.SYS_CLOSE, tree)
 	s.Try(unix.SYS_CLOSE, shiftFD)
-}
-
-// Pivot makes the current folder the root, and drops the old one.
-func Pivot(s *launch.Script) {
-	s.Call("change the root", unix.SYS_PIVOT_ROOT, ".", ".")
-	s.Call("drop the old root", unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)
-	s.Call("enter the root", unix.SYS_CHDIR, "/")
 }

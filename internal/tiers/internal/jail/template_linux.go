@@ -17,6 +17,7 @@ import (
 	"sbx/internal/tiers/internal/ids"
 	"sbx/internal/tiers/internal/launch"
 	"sbx/internal/tiers/internal/scratch"
+	"sbx/internal/tiers/internal/steps"
 )
 
 // A template keeps what its sandboxes need for their own mounts under /proc.
@@ -145,7 +146,7 @@ func (t *template) fork(h *host.Host, id *identity) (err error) {
 		return wrap("create a user namespace", err)
 	}
 	s := t.stub.Script()
-	MapSelf(s, "/proc", scratch.Owner{}, scratch.Owner{UID: os.Geteuid(), GID: os.Getegid()})
+	steps.MapSelf(s, "/proc", scratch.Owner{}, scratch.Owner{UID: os.Geteuid(), GID: os.Getegid()})
 	return t.stub.Run(s)
 }
 
@@ -159,13 +160,13 @@ func wrap(step string, err error) error {
 func (t *template) mountAll(h *host.Host, id *identity) error {
 	// Until the pivot, a path in the sandbox is that path after a dot.
 	s := t.stub.Script()
-	Bind(s, "/proc", "."+stageHostProc, unix.MS_REC)
-	Bind(s, h.ScratchRoot(), "."+stageScratch, 0)
-	restrict(s, "."+stageScratch, noTricks)
+	steps.Bind(s, "/proc", "."+stageHostProc, unix.MS_REC)
+	steps.Bind(s, h.ScratchRoot(), "."+stageScratch, 0)
+	steps.Restrict(s, "."+stageScratch, steps.NoTricks)
 	s.Call("mount an empty folder", unix.SYS_MOUNT, "tmpfs", "."+stageBlank, "tmpfs", unix.MS_RDONLY, "mode=755")
 	if t.has(blank) { // each mount adds to what a sandbox must clone
-		Bind(s, "/dev/null", "."+stageNull, 0)
-		restrict(s, "."+stageNull, readOnly&^unix.MOUNT_ATTR_NODEV)
+		steps.Bind(s, "/dev/null", "."+stageNull, 0)
+		steps.Restrict(s, "."+stageNull, steps.ReadOnly&^unix.MOUNT_ATTR_NODEV)
 	}
 	if err := t.stub.Run(s); err != nil {
 		return err
@@ -184,20 +185,20 @@ func (t *template) mountAll(h *host.Host, id *identity) error {
 	}
 	s = t.stub.Script()
 	s.Call("make the root private", unix.SYS_MOUNT, 0, ".", 0, unix.MS_PRIVATE, 0)
-	if Seal(s, "."); t.runtime != nil {
+	if steps.Seal(s, "."); t.runtime != nil {
 		t.stageBareRoot(s)
 	}
-	Pivot(s)
+	steps.Pivot(s)
 	return t.stub.Run(s)
 }
 
 // stageBareRoot adds the steps that copy the root, less its stages, for a jail to
 // move to. A runtime could unmount the /proc that covers them.
 func (t *template) stageBareRoot(s *launch.Script) {
-	Bind(s, ".", "."+stageRoot, 0)
+	steps.Bind(s, ".", "."+stageRoot, 0)
 	for _, e := range t.entries {
 		if e.parent == nil && e.kind.isMount() && !e.perJob {
-			Bind(s, "."+e.path, "."+stageRoot+e.path, unix.MS_REC)
+			steps.Bind(s, "."+e.path, "."+stageRoot+e.path, unix.MS_REC)
 		}
 	}
 }
@@ -238,10 +239,10 @@ func (t *template) mount(h *host.Host, id *identity, index int, e *entry, points
 
 // attach mounts an entry's source, with all that is mounted beneath it.
 func (t *template) attach(h *host.Host, id *identity, e *entry, target string) error {
-	attributes := uint64(readOnly)
+	attributes := uint64(steps.ReadOnly)
 	switch e.kind {
 	case writable:
-		attributes = noTricks
+		attributes = steps.NoTricks
 	case device:
 		attributes &^= unix.MOUNT_ATTR_NODEV
 	}

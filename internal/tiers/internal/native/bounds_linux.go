@@ -1,7 +1,6 @@
 package native
 
 import (
-	"fmt"
 	"math"
 	"os"
 
@@ -9,6 +8,7 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/tiers/internal/launch"
+	"sbx/internal/tiers/internal/steps"
 )
 
 const (
@@ -42,25 +42,16 @@ func (b Bounds) Apply(s *launch.Script) {
 		s.Try(unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, b.Nice)
 	}
 	if b.Limits == nil {
-		Rlimit(s, unix.RLIMIT_NOFILE, math.MaxUint64)
+		steps.Rlimit(s, unix.RLIMIT_NOFILE, math.MaxUint64)
 		return
 	}
-	Rlimit(s, unix.RLIMIT_NOFILE, mostFiles)
-	Rlimit(s, unix.RLIMIT_FSIZE, uint64(b.Limits.MaxDiskMB<<20+fileSlack))
+	steps.Rlimit(s, unix.RLIMIT_NOFILE, mostFiles)
+	steps.Rlimit(s, unix.RLIMIT_FSIZE, uint64(b.Limits.MaxDiskMB<<20+fileSlack))
 	// Backstops, for a monitor that is late or stopped.
-	Rlimit(s, unix.RLIMIT_CPU, min((uint64(b.Limits.MaxCPUSeconds)+2)*max(b.ClockSlack, 1), mostCPUSeconds))
+	steps.Rlimit(s, unix.RLIMIT_CPU, min((uint64(b.Limits.MaxCPUSeconds)+2)*max(b.ClockSlack, 1), mostCPUSeconds))
 	if b.HostTasks > 0 {
-		Rlimit(s, unix.RLIMIT_NPROC, uint64(b.HostTasks))
+		steps.Rlimit(s, unix.RLIMIT_NPROC, uint64(b.HostTasks))
 	}
-}
-
-// Rlimit adds a step that sets a resource limit for good, as near to a value as it can.
-func Rlimit(s *launch.Script, resource int, value uint64) {
-	var current unix.Rlimit
-	if unix.Getrlimit(resource, &current) == nil {
-		value = min(value, current.Max)
-	}
-	s.Call(fmt.Sprint("set resource limit ", resource), unix.SYS_PRLIMIT64, 0, resource, launch.Words(value, value), 0)
 }
 
 // niceness converts a CPU weight, of which 100 is normal. Each step of niceness

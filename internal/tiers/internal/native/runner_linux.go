@@ -13,6 +13,7 @@ import (
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/launch"
 	"sbx/internal/tiers/internal/scratch"
+	"sbx/internal/tiers/internal/steps"
 )
 
 // A Runner runs commands beneath a stub. It is safe for concurrent use.
@@ -27,7 +28,7 @@ type Runner struct {
 	Prepare func(command *launch.Stub, s *launch.Script) (*launch.Script, error)
 	// OneScript says that it never does, and takes a nil stub.
 	OneScript bool
-	// Sacrificed says that init has had Sacrifice, which commands then inherit.
+	// Sacrificed says that init has had steps.Sacrifice, which commands then inherit.
 	Sacrificed bool
 	// Users, unless nil, looks a user up, given the text of /etc/passwd and /etc/group.
 	Users func(name, passwd, group string) (Identity, error)
@@ -104,9 +105,9 @@ func (r *Runner) begin(s *launch.Script, streams *streams) *launch.Script {
 	}
 	s.Call("start a session", unix.SYS_SETSID)
 	if !r.Sacrificed {
-		Sacrifice(s, "/proc")
+		steps.Sacrifice(s, "/proc")
 	}
-	Rlimit(s, unix.RLIMIT_CORE, 0)
+	steps.Rlimit(s, unix.RLIMIT_CORE, 0)
 	if r.enter(s); r.Limit != nil {
 		r.Limit(s)
 	}

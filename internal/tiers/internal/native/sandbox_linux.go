@@ -10,8 +10,6 @@ import (
 	"io/fs"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"sbx/capability"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/host"
@@ -119,29 +117,4 @@ func (b *Sandbox) Close() error {
 		b.config.Release()
 	}
 	return err
-}
-
-// Sacrifice adds the steps that make a stub and its descendants the first to go
-// when the host runs out of memory, before the worker.
-func Sacrifice(s *launch.Script, proc string) {
-	s.TryWriteFile(proc+"/self/oom_score_adj", "1000")
-}
-
-// DropCapabilities adds the step that leaves a stub only the capabilities in the
-// mask keep, which must be among the first 32.
-func DropCapabilities(s *launch.Script, keep uint64) {
-	const header = unix.LINUX_CAPABILITY_VERSION_3 // and pid 0, in the high half
-	s.Call("drop capabilities", unix.SYS_CAPSET, launch.Words(header), launch.Words(keep<<32|keep, 0, 0))
-}
-
-// DropBoundingSet adds the steps that keep a stub's descendants from ever gaining
-// a capability outside the mask keep. It does nothing in a stub that lacks
-// CAP_SETPCAP, or for capabilities that the kernel does not know; no_new_privs
-// holds regardless.
-func DropBoundingSet(s *launch.Script, keep uint64) {
-	for c := 0; c <= unix.CAP_LAST_CAP; c++ {
-		if keep&(1<<c) == 0 {
-			s.Try(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, c)
-		}
-	}
 }

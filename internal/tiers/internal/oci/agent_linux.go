@@ -18,6 +18,7 @@ import (
 	"sbx/internal/tiers/internal/native"
 	"sbx/internal/tiers/internal/proctree"
 	"sbx/internal/tiers/internal/scratch"
+	"sbx/internal/tiers/internal/steps"
 )
 
 const (
@@ -126,7 +127,7 @@ func openInside(message []byte) (guest.Inside, error) {
 	s.Call("mount /proc", unix.SYS_MOUNT, "proc", "/proc", "proc", 0, options)
 	if in.Job.OneID { // the runtime needed that id for its root
 		s.Call("create a user namespace", unix.SYS_UNSHARE, unix.CLONE_NEWUSER)
-		jail.MapSelf(s, "/proc", scratch.Owner{UID: in.Job.UID, GID: in.Job.GID}, scratch.Owner{})
+		steps.MapSelf(s, "/proc", scratch.Owner{UID: in.Job.UID, GID: in.Job.GID}, scratch.Owner{})
 	}
 	s.Call("hide from the job", unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0)
 	in.Job.Bound(s)
