@@ -164,16 +164,18 @@ func faultOf(err error) *fault {
 
 func (f *fault) Error() string { return fmt.Sprintf("%.1000s", f.Message) }
 
-func (f *fault) Unwrap() error {
-	switch {
-	case f.Refusal != nil:
-		return f.Refusal
-	case f.Errno != 0:
-		return f.Errno
-	case f.Kind > 0 && f.Kind < len(kinds):
-		return kinds[f.Kind]
+// Unwrap gives all that the error was: a lost sandbox may also have the errno of a broken pipe.
+func (f *fault) Unwrap() (causes []error) {
+	if f.Refusal != nil {
+		causes = append(causes, f.Refusal)
 	}
-	return nil
+	if f.Errno != 0 {
+		causes = append(causes, f.Errno)
+	}
+	if f.Kind > 0 && f.Kind < len(kinds) {
+		causes = append(causes, kinds[f.Kind])
+	}
+	return causes
 }
 
 // multiplexing returns the settings of an end that takes so many streams.
