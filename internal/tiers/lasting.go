@@ -1,9 +1,15 @@
 package tiers
 
 import (
+	"archive/tar"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"net"
+	"path"
+	"strings"
 	"time"
 )
 
@@ -26,6 +32,30 @@ type Lasting interface {
 	Disk() (int64, error)
 	// Dial connects to a port of the sandbox's own loopback.
 	Dial(ctx context.Context, port uint16) (net.Conn, error)
+}
+
+// EachEntry visits the entries of an archive for Lasting.Put, with their names cleaned.
+// One that is malformed, or has an entry of another kind or outside it, gives fs.ErrInvalid.
+func EachEntry(archive io.Reader, visit func(*tar.Header, io.Reader) error) error {
+	for in := tar.NewReader(archive); ; {
+		header, err := in.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil && !errors.Is(err, tar.ErrInsecurePath):
+			return fmt.Errorf("read the archive: %w: %w", err, fs.ErrInvalid)
+		case header.Typeflag == tar.TypeXGlobalHeader:
+			continue
+		case !fs.ValidPath(strings.ToValidUTF8(path.Clean(header.Name), "?")):
+			return fmt.Errorf("the archive has %q, which lies outside it: %w", header.Name, fs.ErrInvalid)
+		case header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeDir && header.Typeflag != tar.TypeSymlink:
+			return fmt.Errorf("the archive has %q, which is no file, folder or symbolic link: %w", header.Name, fs.ErrInvalid)
+		}
+		header.Name = path.Clean(header.Name)
+		if err := visit(header, in); err != nil {
+			return err
+		}
+	}
 }
 
 // A Warmer is a Lasting sandbox that may have to start something again before its next command.

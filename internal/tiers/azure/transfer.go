@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"path"
-	"strings"
 
 	"sbx/internal/tiers"
 )
@@ -41,25 +38,6 @@ func (b *sandbox) Put(ctx context.Context, to tiers.Place, archive io.Reader, ro
 		return err
 	}
 	return b.push(ctx, request{"op": "put", "path": []byte(to.Path), "name": []byte(to.Name), "room": room}, func(yield visitor) error {
-		for in := tar.NewReader(archive); ; {
-			header, err := in.Next()
-			if errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
-				return fmt.Errorf("read the archive: %w: %w", err, fs.ErrInvalid)
-			}
-			name := path.Clean(header.Name)
-			switch e := entryOf(header, name); {
-			case header.Typeflag == tar.TypeXGlobalHeader:
-			case !fs.ValidPath(strings.ToValidUTF8(name, "?")):
-				return fmt.Errorf("the archive has %q, which lies outside it: %w", header.Name, fs.ErrInvalid)
-			case e.Kind == "" || e.Kind == kindHardLink:
-				return fmt.Errorf("the archive has %q, which is no file, folder or symbolic link: %w", header.Name, fs.ErrInvalid)
-			default:
-				if err := yield(e, in); err != nil {
-					return err
-				}
-			}
-		}
+		return tiers.EachEntry(archive, func(header *tar.Header, content io.Reader) error { return yield(entryOf(header, header.Name), content) })
 	})
 }

@@ -110,7 +110,8 @@ var lasting = cases{
 	"archives go in and come out with the user's rights": func(t *testing.T, s *Suite) {
 		b, large := s.lasting(t, ""), strings.Repeat(rand.Text(), 40_000)
 		far := b.Info().Temp + "/new/deep"
-		must(t, b.put(tiers.Place{Path: far}, 1<<30, testbed.Dir("./"), testbed.File("bin/run", "#!/bin/sh\necho ran").With(0o755, 0),
+		global := testbed.Entry{Header: tar.Header{Typeflag: tar.TypeXGlobalHeader, Name: "/tmp/GlobalHead.1", PAXRecords: map[string]string{"comment": "as GNU tar names it"}}}
+		must(t, b.put(tiers.Place{Path: far}, 1<<30, global, testbed.Dir("./"), testbed.File("bin/run", "#!/bin/sh\necho ran").With(0o755, 0),
 			testbed.File("large", large), testbed.Symlink("link", "bin/run")))
 		b.Want("ran", `cd "$1"; ./link && echo more >> bin/run && mkfifo pipe`, far)
 		got, err := b.get(tiers.Place{Path: far})

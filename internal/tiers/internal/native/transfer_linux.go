@@ -96,18 +96,11 @@ func (r *Runner) Put(ctx context.Context, to tiers.Place, archive io.Reader, roo
 	if to.Name != "" && (strings.HasSuffix(top, "/") || h.isFolder(top)) {
 		top = strings.TrimSuffix(top, "/") + "/" + to.Name
 	}
-	for in, made := tar.NewReader(archive), ""; ; {
-		header, err := in.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
-			return fmt.Errorf("read the archive: %w: %w", err, fs.ErrInvalid)
-		}
-		at, name := top, path.Clean(header.Name)
-		if !fs.ValidPath(strings.ToValidUTF8(name, "?")) {
-			return fmt.Errorf("the archive has %q, which lies outside it: %w", header.Name, fs.ErrInvalid)
-		} else if name != "." {
-			at += "/" + name
+	made := "" // the folder of the last entry
+	return tiers.EachEntry(archive, func(header *tar.Header, content io.Reader) error {
+		at := top
+		if header.Name != "." {
+			at += "/" + header.Name
 		}
 		if room += h.replaced(at, header) - max(header.Size, tiers.SmallestFile); room < 0 {
 			return &fs.PathError{Op: "write", Path: at, Err: unix.EDQUOT}
@@ -118,10 +111,8 @@ func (r *Runner) Put(ctx context.Context, to tiers.Place, archive io.Reader, roo
 			}
 			made = parent
 		}
-		if err := h.unpack(at, header, in); err != nil {
-			return err
-		}
-	}
+		return h.unpack(at, header, content)
+	})
 }
 
 // replaced returns the space of the file that an entry will write over. Small ones are not worth the look.
@@ -138,8 +129,6 @@ func (h *hand) replaced(at string, header *tar.Header) int64 {
 func (h *hand) unpack(at string, header *tar.Header, content io.Reader) error {
 	mode := int(header.FileInfo().Mode().Perm())
 	switch header.Typeflag {
-	case tar.TypeXGlobalHeader:
-		return nil
 	case tar.TypeDir:
 		return h.makeFolders(at, mode|0o700)
 	case tar.TypeSymlink:
@@ -147,13 +136,10 @@ func (h *hand) unpack(at string, header *tar.Header, content io.Reader) error {
 		s.Try(unix.SYS_UNLINKAT, unix.AT_FDCWD, at, 0)
 		s.Call("link", unix.SYS_SYMLINKAT, header.Linkname, unix.AT_FDCWD, at)
 		return h.about(at, h.stub.Run(s))
-	case tar.TypeReg:
-	default:
-		return fmt.Errorf("the archive has %q, which is no file, folder or symbolic link: %w", header.Name, fs.ErrInvalid)
 	}
 	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC
 	file, info, err := h.openPlain(at, flags, mode)
-	if errors.Is(err, unix.EACCES) && path.Clean(header.Name) != "." { // as cp -f does, or no repository could be copied twice
+	if errors.Is(err, unix.EACCES) && header.Name != "." { // as cp -f does, or no repository could be copied twice
 		s := h.stub.Script()
 		if s.Call("remove", unix.SYS_UNLINKAT, unix.AT_FDCWD, at, 0); h.stub.Run(s) == nil {
 			file, info, err = h.openPlain(at, flags, mode)
