@@ -53,7 +53,10 @@ type Cache struct {
 // An Entry is held until it is released.
 type Entry struct {
 	// Dir has the content. An entry that is built again gets another.
-	Dir   string
+	Dir string
+	// Size is what its builder returned.
+	Size int64
+
 	cache *Cache
 	held  *os.File
 	brief bool
@@ -77,8 +80,8 @@ func (c *Cache) Get(ctx context.Context, key string, build func(dir string) (int
 		return nil, err
 	}
 	e := &Entry{cache: c, held: held}
-	if e.Dir, _ = record(at); e.Dir == "" {
-		if e.Dir, err = buildOnce(ctx, at, build); err != nil {
+	if e.Dir, e.Size = record(at); e.Dir == "" {
+		if e.Dir, e.Size, err = buildOnce(ctx, at, build); err != nil {
 			_ = held.Close()
 			c.trim() // which removes what is left of it
 			return nil, err
@@ -162,19 +165,19 @@ func record(at string) (dir string, size int64) {
 	return filepath.Join(at, dir), size
 }
 
-func buildOnce(ctx context.Context, at string, build func(dir string) (int64, error)) (string, error) {
+func buildOnce(ctx context.Context, at string, build func(dir string) (int64, error)) (string, int64, error) {
 	turn, err := os.OpenFile(filepath.Join(at, buildFile), os.O_RDONLY|os.O_CREATE, 0o600)
 	if err != nil {
-		return "", err
+		return "", 0, err
 	}
 	defer turn.Close()
 	for err = lock(turn, unix.LOCK_EX); errors.Is(err, unix.EWOULDBLOCK); err = lock(turn, unix.LOCK_EX) {
 		if err := pause(ctx); err != nil {
-			return "", err
+			return "", 0, err
 		}
 	}
-	if dir, _ := record(at); dir != "" || err != nil {
-		return dir, err
+	if dir, size := record(at); dir != "" || err != nil {
+		return dir, size, err
 	}
 	remains, _ := os.ReadDir(at)
 	for _, entry := range remains {
@@ -185,7 +188,7 @@ func buildOnce(ctx context.Context, at string, build func(dir string) (int64, er
 	name := rand.Text()[:10]
 	dir := filepath.Join(at, name)
 	if err = errors.Join(err, scratch.MakeDir(dir, 0o755)); err != nil {
-		return "", err
+		return "", 0, err
 	}
 	size, err := build(dir)
 	if err == nil { // or a power cut could leave a whole entry with empty files
@@ -194,7 +197,7 @@ func buildOnce(ctx context.Context, at string, build func(dir string) (int64, er
 	if err == nil {
 		err = os.WriteFile(filepath.Join(at, recordFile), fmt.Appendf(nil, "%s %d.", name, size), 0o600)
 	}
-	return dir, err
+	return dir, size, err
 }
 
 // trim evicts entries that are not whole, and then those that were used least

@@ -15,6 +15,8 @@ func get(t *testing.T, c *Cache, key string, size int64) *Entry {
 	e, err := c.Get(t.Context(), key, func(string) (int64, error) { return size, nil })
 	if err != nil {
 		t.Fatal(err)
+	} else if e.Size != size {
+		t.Errorf("%s has the size %d, want %d", key, e.Size, size)
 	}
 	return e
 }

@@ -13,6 +13,9 @@ import (
 // SystemFolders are visible, read-only, where the host has them.
 var SystemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"}
 
+// KernelFolders are filled anew for each sandbox, so no grant or checkpoint has a say in them.
+var KernelFolders = []string{"/proc", "/dev", "/sys"}
+
 // Devices are the device files that every sandbox may use.
 var Devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 

@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -97,6 +98,20 @@ func lookUp(name, passwd, group string, have ids.Map) (User, error) {
 		}
 	}
 	return u, nil
+}
+
+// chooseUser decides who the job is, given whom its capability and its image name.
+func (l *layout) chooseUser(named, images string) (err error) {
+	const imageOrRoot = "image-or-root" // picks whom Docker would
+	otherwise := "nobody"
+	if named == imageOrRoot {
+		named, otherwise = "", "root"
+	}
+	l.user, err = lookUp(cmp.Or(named, images, otherwise), l.image.read("/etc/passwd"), l.image.read("/etc/group"), l.ids)
+	if err != nil && named == "" && l.image.named() {
+		return l.image.unusable("its "+err.Error(), "name another with the key user")
+	}
+	return err
 }
 
 // addAccounts adds the files that say who and where a job is.

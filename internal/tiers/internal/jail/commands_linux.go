@@ -68,7 +68,7 @@ func (p plan) programs(c *capability.Capability, folders []string) (all map[stri
 	for _, folder := range folders {
 		if dir, _, err := p.resolve(folder); path.IsAbs(folder) && err != nil {
 			closed = append(closed, lid{path: dir.path})
-		} else if path.IsAbs(folder) && dir.kind.IsDir() && !isRuntimes(dir.path) {
+		} else if path.IsAbs(folder) && dir.kind.IsDir() && !takesNoLid(dir.path) {
 			spots[dir.path], aliases[dir.path] = dir, append(aliases[dir.path], folder, dir.path)
 		}
 	}

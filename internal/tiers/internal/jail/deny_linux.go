@@ -98,20 +98,21 @@ func denialRefused(reason, hint string) error {
 
 const kernelHint = "remove the pattern: there a sandbox has only its own processes and harmless devices"
 
-// checkKernelPaths refuses a pattern for what a runtime mounts after the lids are on.
+// checkKernelPaths refuses a pattern for what takes no lid.
 func (s *search) checkKernelPaths() error {
 	if s.denial.AimsAt("/proc") {
 		return denialRefused("nothing in /proc can be denied", kernelHint)
 	}
 	for p := range s.planned {
-		if isRuntimes(p) && s.denial.Names(path.Dir(p)) && s.denial.Denies(p, true) || p == "/proc" && s.denial.Denies(p, true) {
+		if takesNoLid(p) && s.denial.Names(path.Dir(p)) && s.denial.Denies(p, true) || p == "/proc" && s.denial.Denies(p, true) {
 			return denialRefused(p+" cannot be denied", kernelHint)
 		}
 	}
 	return nil
 }
 
-func isRuntimes(p string) bool {
+// takesNoLid reports whether a path is in what a runtime mounts after the lids are on.
+func takesNoLid(p string) bool {
 	return hostview.WithinAny([]string{"/proc", "/dev"}, p) && !hostview.Within("/dev/shm", p)
 }
 
@@ -151,7 +152,7 @@ func (s *search) visit(dir spot, shown string, hides bool) {
 			s.found = append(s.found, lid{path: dir.path})
 			return
 		}
-		if !at.exists || isRuntimes(at.path) && at.path != "/dev" {
+		if !at.exists || takesNoLid(at.path) && at.path != "/dev" {
 			continue
 		}
 		if hidden || at.path != "/dev" && s.denial.Denies(as, at.kind.IsDir()) {
@@ -171,7 +172,7 @@ func (s *search) follow(link spot, shown string) {
 	switch to, _, err := s.resolve(link.path); {
 	case err != nil:
 		s.found = append(s.found, lid{path: link.path, isFile: true})
-	case !to.kind.IsDir() || isRuntimes(to.path):
+	case !to.kind.IsDir() || takesNoLid(to.path):
 	case s.denial.Denies(shown, true):
 		s.found = append(s.found, lid{path: to.path, pinned: true})
 	default:

@@ -3,15 +3,12 @@ package jail
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"sbx/capability"
-	"sbx/internal/lazy"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/ids"
@@ -62,7 +59,7 @@ func (l *layout) addPrivateWrites(paths []string) error {
 }
 
 func (l *layout) addPrivateWrite(p string) error {
-	if hostview.WithinAny([]string{"/proc", "/dev", "/sys"}, p) && !hostview.Within("/dev/shm", p) {
+	if hostview.WithinAny(hostview.KernelFolders, p) && !hostview.Within("/dev/shm", p) {
 		return errors.New("belongs to the kernel")
 	}
 	above := l.over(p)
@@ -106,66 +103,44 @@ func isDir(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// hide covers the hidden folders and the host's sockets wherever a shared folder
-// holds one. Connecting to a socket needs no write access to its mount.
-func (l *layout) hide(hidden []string) {
-	bases := []string{l.start}
+// addMounts adds filesystem_config.mounts, after all that they must keep clear of.
+func (l *layout) addMounts(mounts []hostview.Mount) error {
+	for _, m := range mounts {
+		m.Path = l.image.site(m.Path)
+		if obstacle := l.obstacle(m.Path); obstacle != "" {
+			return &tiers.Refusal{
+				Reason: fmt.Sprintf("filesystem_config.mounts: the path %s %s", m.Path, obstacle),
+				Hint:   "choose a path that is not in use, such as /mnt/data or " + l.info.Workspace + "/data",
+			}
+		}
+		e := entry{path: m.Path, kind: snapshot, source: m.Source, isFile: m.IsFile, regular: m.IsFile, own: true}
+		if m.Writable {
+			e.kind = writable
+		} else if m.IsFile {
+			e.kind = shared
+		}
+		l.add(e)
+		if name, ok := strings.CutPrefix(m.Path, l.info.Workspace+"/"); ok {
+			l.inWorkspace = append(l.inWorkspace, name)
+		}
+	}
+	return nil
+}
+
+// obstacle says why nothing can be mounted at a path, or returns "". A mount
+// point must be made in a folder of sbx's own, which no job has touched: in a
+// host folder, a job could turn the way to it into a link.
+func (l *layout) obstacle(p string) string {
+	if isReserved(p) || !l.image.named() && hostview.WithinAny(hostview.SystemFolders, p) {
+		return "belongs to the system"
+	}
 	for _, e := range l.entries {
-		if e.kind == writable || e.kind == snapshot {
-			bases = append(bases, e.source)
+		switch {
+		case hostview.Within(p, e.path):
+			return "would cover the sandbox's " + e.path
+		case hostview.Within(e.path, p) && e.kind != private && e.kind != folder:
+			return "lies in " + e.path + ", which is not a private folder of the sandbox"
 		}
 	}
-	sockets := hostSockets(bases)
-	var pins []entry
-	for _, e := range slices.Clone(l.entries) {
-		if !e.kind.fromHost() || e.inImage || e.source == "" {
-			continue
-		}
-		for _, secret := range slices.Concat(hidden, sockets) {
-			at := e.path + strings.TrimPrefix(secret, e.source)
-			if !hostview.Within(e.source, secret) || l.over(at) != e {
-				continue
-			}
-			isSocket := !slices.Contains(hidden, secret)
-			l.add(entry{path: at, kind: blank, isFile: isSocket, forSocket: isSocket})
-			// A job that renamed a folder on the way would move the secret out from
-			// under the next job's cover, and the data directory from under sbx.
-			for dir := path.Dir(at); e.kind == writable && len(dir) > len(e.path); dir = path.Dir(dir) {
-				pins = append(pins, entry{path: dir, kind: pinned, forSocket: isSocket})
-			}
-		}
-	}
-	for _, pin := range pins {
-		l.add(pin)
-	}
+	return ""
 }
-
-// hostSockets lists the unix sockets that are bound to a path. The kernel keeps
-// a relative one as it was given, so that is looked for in each of bases.
-func hostSockets(bases []string) []string {
-	table, _ := os.ReadFile("/proc/net/unix")
-	names := map[string]bool{}
-	for _, match := range socketLine().FindAllStringSubmatch(string(table), -1) {
-		for _, base := range bases {
-			if path.IsAbs(match[1]) {
-				base = "/"
-			}
-			names[path.Join(base, match[1])] = true
-		}
-	}
-	var sockets []string
-	for name := range names {
-		info, err := os.Stat(name)
-		if errors.Is(err, fs.ErrPermission) { // a job may have closed its folder, for the next to open
-			sockets = append(sockets, name)
-		} else if err == nil && info.Mode()&fs.ModeSocket != 0 {
-			if resolved, err := filepath.EvalSymlinks(name); err == nil {
-				sockets = append(sockets, resolved)
-			}
-		}
-	}
-	return sockets
-}
-
-// socketLine matches seven fields and then a name that is not abstract.
-var socketLine = lazy.Regexp(`(?m)^[0-9a-f]+:(?: +\S+){6} ([^@\n].*)$`)

@@ -24,13 +24,61 @@ func (t *template) startInit(id *identity, dir *scratch.Dir, job Confinement) (*
 	if err != nil {
 		return nil, nil, wrap("create namespaces", err)
 	}
+	if !job.OneID {
+		err = writeMaps(stub.Pid(), id.Text(), id.Text())
+	}
+	var sockets []*os.File
+	if err == nil {
+		sockets, err = t.finish(stub, dir, job)
+	}
+	if err != nil {
+		stub.Close()
+		return nil, nil, err
+	}
+	return stub, native.Loopback(stub, sockets), nil
+}
+
+// finish runs an init's scripts, and returns the sockets that it has opened.
+func (l *layout) finish(stub *launch.Stub, dir *scratch.Dir, job Confinement) (sockets []*os.File, _ error) {
 	s := stub.Script()
+	l.setUpNamespaces(s, job)
+	root := l.mountPerJob(s, path.Join(stageScratch, path.Base(dir.Path)))
+	run := func() ([]*os.File, error) {
+		files, err := stub.FetchAll(s)
+		if err == nil && l.workspace.kind == copied && dir.Overlay == nil { // mountPerJob has opened it
+			dir.Overlay, files = files[0], files[1:]
+		}
+		return files, err
+	}
+	if len(l.lids) > 0 { // which may be too many for one script
+		if _, err := run(); err != nil {
+			return nil, err
+		}
+		if err := l.putLids(stub, root); err != nil {
+			return nil, err
+		}
+		s = stub.Script()
+	}
+	enter(s, root)
+	if l.runtime == nil {
+		job.Bound(s)
+	} else { // runc wants to see cgroups, even if it is to make none
+		s.Call("create a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
+		s.Call("mount "+cgroupFolder, unix.SYS_MOUNT, "cgroup2", cgroupFolder, "cgroup2", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, 0)
+	}
+	if l.runtime == nil || !l.runtime.Proxies { // or else the job has a network of the runtime's
+		native.OpenSockets(s)
+	}
+	return run()
+}
+
+// setUpNamespaces adds an init's first steps: its user, its host name and its network.
+func (l *layout) setUpNamespaces(s *launch.Script, job Confinement) {
 	steps.Sacrifice(s, stageHostProc)
 	switch {
 	case !job.OneID:
-		err = writeMaps(stub.Pid(), id.Text(), id.Text())
 		steps.Become(s, 0, 0)
-	case t.runtime != nil:
+	case l.runtime != nil:
 		steps.MapSelf(s, stageHostProc, scratch.Owner{}, scratch.Owner{})
 	default:
 		steps.MapSelf(s, stageHostProc, scratch.Owner{UID: job.UID, GID: job.GID}, scratch.Owner{})
@@ -39,43 +87,10 @@ func (t *template) startInit(id *identity, dir *scratch.Dir, job Confinement) (*
 	s.Call("start a session", unix.SYS_SETSID)
 	s.Call("set the host name", unix.SYS_SETHOSTNAME, Hostname, len(Hostname))
 	s.Call("clear the domain name", unix.SYS_SETDOMAINNAME, "(none)", len("(none)"))
-	raiseLoopback(s, t.networked)
-	if t.runtime != nil && job.OneID && job.UID == 0 { // whose capabilities will be in a namespace below that of the network
+	raiseLoopback(s, l.networked)
+	if l.runtime != nil && job.OneID && job.UID == 0 { // whose capabilities will be in a namespace below that of the network
 		s.TryWriteFile(stageHostProc+"/sys/net/ipv4/ip_unprivileged_port_start", "0")
 	}
-	root := t.mountPerJob(s, path.Join(stageScratch, path.Base(dir.Path)))
-	run := func() ([]*os.File, error) {
-		files, err := stub.FetchAll(s)
-		if err == nil && t.workspace.kind == copied && dir.Overlay == nil {
-			dir.Overlay, files = files[0], files[1:]
-		}
-		return files, err
-	}
-	if len(t.lids) > 0 && err == nil { // which may be too many for one script
-		if _, err = run(); err == nil {
-			err = t.putLids(stub, root)
-		}
-		s = stub.Script()
-	}
-	enter(s, root)
-	if t.runtime == nil {
-		job.Bound(s)
-	} else { // runc wants to see cgroups, even if it is to make none
-		s.Call("create a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
-		s.Call("mount "+cgroupFolder, unix.SYS_MOUNT, "cgroup2", cgroupFolder, "cgroup2", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, 0)
-	}
-	var sockets []*os.File
-	if t.runtime == nil || !t.runtime.Proxies { // or else the job has a network of the runtime's
-		native.OpenSockets(s)
-	}
-	if err == nil {
-		sockets, err = run()
-	}
-	if err != nil {
-		stub.Close()
-		return nil, nil, err
-	}
-	return stub, native.Loopback(stub, sockets), nil
 }
 
 func raiseLoopback(s *launch.Script, networked bool) {

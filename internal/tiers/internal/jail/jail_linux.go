@@ -61,29 +61,15 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 	if err != nil {
 		return native.Config{}, Confinement{}, err
 	}
-	key, template, err := b.acquire(spec, saved)
+	template, err := b.acquire(spec, saved)
 	if err != nil {
 		saved.release()
 		return native.Config{}, Confinement{}, err
 	}
-	job := Confinement{User: template.user, OneID: b.id.Map == ids.One, IDs: b.id.Map}
-	job.AnyUser = spec.Lasting && !job.OneID && spec.Capability.Permits(capability.PermExecAsRoot)
-	job.Filter.SoleRoot = job.OneID && job.UID == 0
-	job.Filter.NoProcesses = decide.ForbidsSubprocess(spec.Capability)
-	job.Covered = len(template.lids) > 0 || template.has(blank) && template.has(writable)
-	if b.host.Cgroups == nil {
-		job.MaxTasks, job.Filter.Polled = spec.Capability.Limits.MaxPIDs, true
-	}
-	// Through an idmapped mount, a program would be root's. An ordinary user's
-	// shared folders often are set-group-ID, and must stay so.
-	if template.has(writable) {
-		if job.Filter.SetID = unix.S_ISUID; !job.OneID {
-			job.Filter.SetID |= unix.S_ISGID
-		}
-	}
+	job := b.confinement(spec, template.layout)
 	config := native.Config{
 		Host: b.host, Limits: spec.Capability.Limits, Info: template.info, Dir: template.start,
-		CapsTasks: job.CapsTasks(), Sacrificed: true, Release: func() { b.release(key, template); saved.release() },
+		CapsTasks: job.CapsTasks(), Sacrificed: true, Release: func() { b.release(template); saved.release() },
 	}
 	if config.Scratch, err = b.host.NewScratch(b.id.owner(job.UID, job.GID)); err == nil {
 		config.Scratch.Mounted, config.Scratch.Covered, config.Scratch.Check = template.inWorkspace, template.covered, template.checkWrite
@@ -100,7 +86,7 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 		config.Init, config.Loopback, err = template.startInit(b.id, config.Scratch, job)
 	}
 	if errors.Is(err, launch.ErrGone) {
-		b.forget(key, template)
+		b.forget(template)
 	}
 	if err != nil {
 		return native.Config{}, job, config.Abandon(err)
@@ -108,22 +94,48 @@ func (b *Builder) Build(ctx context.Context, spec tiers.Spec) (native.Config, Co
 	return config, job, nil
 }
 
-// acquire returns the template for a spec, and builds it if need be. That of a
-// local command or a grader, or with mounts, holds the host's state of the moment and what
-// one spec was allowed, and is not kept.
-func (b *Builder) acquire(spec tiers.Spec, saved checkpoint) (key string, _ *template, _ error) {
-	if config := spec.Capability.Filesystem; spec.Caller == nil && spec.Handover == nil && len(config.Mounts) == 0 {
-		key = fmt.Sprintf("%q %q %q %q %t", config.Mode, config.WritablePaths, spec.Capability.Workdir, spec.Capability.User, spec.Networked())
-		c := spec.Capability
-		key += fmt.Sprintf(" %q %q %q %q %t", saved.root, config.DeniedPaths, c.Process.AllowedCommands, c.Process.DeniedCommands,
-			c.Process.AllowShell == nil || *c.Process.AllowShell)
-		if spec.Image != nil {
-			key += fmt.Sprintf(" %q %q", spec.Image.Root, spec.Image.Digest)
-		}
-		for _, name := range slices.Sorted(maps.Keys(spec.Provided)) {
-			key += fmt.Sprintf(" %q %x", name, sha256.Sum256([]byte(spec.Provided[name])))
+func (b *Builder) confinement(spec tiers.Spec, l *layout) Confinement {
+	job := Confinement{User: l.user, OneID: b.id.Map == ids.One, IDs: b.id.Map}
+	job.AnyUser = spec.Lasting && !job.OneID && spec.Capability.Permits(capability.PermExecAsRoot)
+	job.Filter.SoleRoot = job.OneID && job.UID == 0
+	job.Filter.NoProcesses = decide.ForbidsSubprocess(spec.Capability)
+	job.Covered = len(l.lids) > 0 || l.has(blank) && l.has(writable)
+	if b.host.Cgroups == nil {
+		job.MaxTasks, job.Filter.Polled = spec.Capability.Limits.MaxPIDs, true
+	}
+	// Through an idmapped mount, a program would be root's. An ordinary user's
+	// shared folders often are set-group-ID, and must stay so.
+	if l.has(writable) {
+		if job.Filter.SetID = unix.S_ISUID; !job.OneID {
+			job.Filter.SetID |= unix.S_ISGID
 		}
 	}
+	return job
+}
+
+// templateKey has all of a spec that a layout depends on. It is empty if the template
+// is not to be kept: that of a local command or a grader, or with mounts, holds the
+// host's state of the moment and what one spec was allowed.
+func templateKey(spec tiers.Spec, saved checkpoint) string {
+	c := spec.Capability
+	files, process := c.Filesystem, c.Process
+	if spec.Caller != nil || spec.Handover != nil || len(files.Mounts) > 0 {
+		return ""
+	}
+	key := fmt.Sprintf("%q %q %q %q %q %t %q", files.Mode, files.WritablePaths, files.DeniedPaths, c.Workdir, c.User, spec.Networked(), saved.root)
+	key += fmt.Sprintf(" %q %q %t", process.AllowedCommands, process.DeniedCommands, process.AllowShell == nil || *process.AllowShell)
+	if spec.Image != nil {
+		key += fmt.Sprintf(" %q %q", spec.Image.Root, spec.Image.Digest)
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.Provided)) {
+		key += fmt.Sprintf(" %q %x", name, sha256.Sum256([]byte(spec.Provided[name])))
+	}
+	return key
+}
+
+// acquire returns the template for a spec, and builds it if need be. Release it.
+func (b *Builder) acquire(spec tiers.Spec, saved checkpoint) (*template, error) {
+	key := templateKey(spec, saved)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var l *layout
@@ -132,42 +144,43 @@ func (b *Builder) acquire(spec tiers.Spec, saved checkpoint) (key string, _ *tem
 		b.mu.Unlock()
 		l, err = b.newLayout(spec, saved)
 		if b.mu.Lock(); err != nil {
-			return "", nil, err
+			return nil, err
 		}
 	}
 	template := b.templates[key]
 	if template == nil {
 		if template, err = newTemplate(b.host, b.id, l); err != nil {
-			return "", nil, err
+			return nil, err
 		}
-		if key != "" {
+		if template.key = key; key != "" {
 			b.templates[key] = template
 		}
 	}
 	template.users++
-	return key, template, nil
+	return template, nil
 }
 
 // release closes a template that is neither used nor worth keeping.
-func (b *Builder) release(key string, template *template) {
+func (b *Builder) release(template *template) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if template.users--; template.users > 0 {
 		return
 	}
-	if b.templates[key] == template && len(b.templates) > mostTemplates {
-		delete(b.templates, key)
+	if b.templates[template.key] == template && len(b.templates) > mostTemplates {
+		delete(b.templates, template.key)
 	}
-	if b.templates[key] != template {
+	if b.templates[template.key] != template {
 		_ = template.close() // closing the host removes what this could not
 	}
 }
 
-func (b *Builder) forget(key string, template *template) {
+// forget keeps later sandboxes from a template whose stub has died.
+func (b *Builder) forget(template *template) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.templates[key] == template {
-		delete(b.templates, key)
+	if b.templates[template.key] == template {
+		delete(b.templates, template.key)
 	}
 }
 

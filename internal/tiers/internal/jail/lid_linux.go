@@ -41,8 +41,8 @@ type lid struct {
 	shows   string // if set, it shows this path instead; a pin shows its own
 }
 
-// restrict works out the lids that a capability calls for. callers is the folder of a local command.
-func (l *layout) restrict(c *capability.Capability, callers string, known *findings) (err error) {
+// planLids works out the lids that a capability calls for. callers is the folder of a local command.
+func (l *layout) planLids(c *capability.Capability, callers string, known *findings) (err error) {
 	deniesPaths := len(c.Filesystem.DeniedPaths) > 0 || decide.HidesDotFiles(c)
 	if !deniesPaths && !decide.RestrictsCommands(c) {
 		return nil
@@ -127,8 +127,8 @@ func (l *layout) makePoints(id *identity, dir *scratch.Dir) error {
 	return nil
 }
 
-// stageLids makes the lids in a template that is still being built.
-func (t *template) stageLids() error {
+// makeLids makes the lids in a template that is still being built.
+func (t *template) makeLids() error {
 	if len(t.lids) == 0 {
 		return nil
 	}

@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"os"
 	"path"
 	"slices"
-	"strconv"
 
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/hostview"
@@ -25,7 +23,8 @@ type checkpoint struct {
 	base string
 }
 
-const treeFolder, sizeFile = "tree", "size"
+// treeFolder is where an entry of the cache has the files.
+const treeFolder = "tree"
 
 // startFiles returns what a spec's sandbox starts with, which stays until it is released.
 func (b *Builder) startFiles(ctx context.Context, spec tiers.Spec) (checkpoint, error) {
@@ -60,21 +59,13 @@ func (b *Builder) unpack(ctx context.Context, c *tiers.Checkpoint) (checkpoint, 
 	}
 	entry, err := b.host.Cache.Get(ctx, key, func(dir string) (int64, error) {
 		tree := layer.Tree{Root: path.Join(dir, treeFolder), IDs: b.id.Map, Room: b.host.Cache.Most}
-		if err := tree.Unpack(ctx, c); err != nil {
-			return 0, err
-		}
-		return tree.Size, os.WriteFile(path.Join(dir, sizeFile), fmt.Append(nil, tree.Size), 0o600)
+		err := tree.Unpack(ctx, c)
+		return tree.Size, err
 	})
 	if err != nil {
 		return checkpoint{}, err
 	}
-	text, _ := os.ReadFile(path.Join(entry.Dir, sizeFile))
-	size, err := strconv.ParseInt(string(text), 10, 64)
-	if err != nil {
-		entry.Release()
-		return checkpoint{}, fmt.Errorf("the cache's %s is damaged: %w", entry.Dir, err)
-	}
-	return checkpoint{root: path.Join(entry.Dir, treeFolder), size: size, release: entry.Release}, nil
+	return checkpoint{root: path.Join(entry.Dir, treeFolder), size: entry.Size, release: entry.Release}, nil
 }
 
 // layCheckpoint lays the checkpoint over each folder in which it has something, and
@@ -83,7 +74,7 @@ func (b *Builder) unpack(ctx context.Context, c *tiers.Checkpoint) (checkpoint, 
 // that layer, where they hide any link of the checkpoint's.
 func (l *layout) layCheckpoint() {
 	l.remove(func(e *entry) bool {
-		if e.kind != file && e.kind != link || isSbxs(e.path) {
+		if e.kind != file && e.kind != link || winsOverCheckpoint(e.path) {
 			return false
 		}
 		saved, hides := l.image.saved(e.path)
@@ -114,9 +105,9 @@ func (l *layout) layCheckpoint() {
 	}
 }
 
-// isSbxs reports whether a file that sbx makes wins over the checkpoint's. The
-// accounts are made from the checkpoint's.
-func isSbxs(p string) bool {
+// winsOverCheckpoint reports whether a file that sbx makes replaces the checkpoint's.
+// The accounts are made from the checkpoint's.
+func winsOverCheckpoint(p string) bool {
 	return p == "/etc/passwd" || p == "/etc/group" || hostview.WithinAny([]string{providedFolder, "/dev"}, p)
 }
 

@@ -126,7 +126,7 @@ func eachName(dir *os.File, visit func(string) error) error {
 func (s *saving) add(in site, name string) (err error) {
 	at := site{path: path.Join(in.path, name), mount: in.mount}
 	wanted := func(folder string) bool { return hostview.Within(folder, at.path) || hostview.Within(at.path, folder) }
-	if at.path != "/etc" && isKernelPath(at.path) || !slices.ContainsFunc(s.folders, wanted) {
+	if hostview.WithinAny(hostview.KernelFolders, at.path) || !slices.ContainsFunc(s.folders, wanted) {
 		return nil
 	}
 	var now, saved fs.FileInfo

@@ -21,31 +21,44 @@ const modeBits = fs.ModePerm | fs.ModeSticky | fs.ModeSetgid
 // the layout has in them.
 func (l *layout) fillScratch(id *identity, dir *scratch.Dir) error {
 	for _, e := range l.entries {
-		var err error
 		if e.backing != "" {
-			err = makeBacking(id, dir, e)
-		}
-		if e.backing != "" && err == nil {
-			err = l.keepOwner(dir, e)
-		}
-		if e.isRoot && e.inImage && err == nil {
-			err = adopt(id, dir, e, dir.Join(e.backing))
-		}
-		if parent := e.parent; parent != nil && parent.takesEntries() && !e.forSocket && err == nil {
-			made := func(at string) error { return adopt(id, dir, parent, at) }
-			err = place(dir.Join(parent.backing), strings.TrimPrefix(e.path, parent.path), e, made)
-			if e.kind == blank && err == nil { // the overlay may not be able to look below it
-				err = layer.MakeOpaque(path.Join(dir.Join(parent.backing), strings.TrimPrefix(e.path, parent.path)))
-			}
-			if e.kind == folder && e.own && err == nil {
-				err = dir.Give(path.Join(dir.Join(parent.backing), strings.TrimPrefix(e.path, parent.path)))
+			if err := l.back(id, dir, e); err != nil {
+				return err
 			}
 		}
-		if err != nil {
-			return err
+		if e.parent != nil && e.parent.takesEntries() && !e.forSocket {
+			if err := placeInParent(id, dir, e); err != nil {
+				return err
+			}
 		}
 	}
 	return l.makePoints(id, dir)
+}
+
+// back makes the backing of a mount, and gives it its owner.
+func (l *layout) back(id *identity, dir *scratch.Dir, e *entry) error {
+	err := makeBacking(id, dir, e)
+	if err == nil {
+		err = l.keepOwner(dir, e)
+	}
+	if err == nil && e.isRoot && e.inImage {
+		err = adopt(id, dir, e, dir.Join(e.backing))
+	}
+	return err
+}
+
+// placeInParent makes an entry, or the point to mount it on, in the backing of the mount above it.
+func placeInParent(id *identity, dir *scratch.Dir, e *entry) error {
+	backing, rel := dir.Join(e.parent.backing), strings.TrimPrefix(e.path, e.parent.path)
+	switch err := place(backing, rel, e, func(at string) error { return adopt(id, dir, e.parent, at) }); {
+	case err != nil:
+		return err
+	case e.kind == blank: // the overlay may not be able to look below it
+		return layer.MakeOpaque(path.Join(backing, rel))
+	case e.kind == folder && e.own:
+		return dir.Give(path.Join(backing, rel))
+	}
+	return nil
 }
 
 // keepOwner leaves a folder that a job has left with its owner, if the grader is root.

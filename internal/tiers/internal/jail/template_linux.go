@@ -39,16 +39,17 @@ func layerStageOf(index int) string { return stageOf(index) + "-layer" }
 type template struct {
 	*layout
 	stub  *launch.Stub
-	site  string // an empty host folder, on which its root is put together
+	dir   string // an empty host folder, on which its root is put together
+	key   string // see templateKey
 	users int    // guarded by the builder's mutex
 }
 
 func newTemplate(h *host.Host, id *identity, l *layout) (*template, error) {
-	site, err := h.NewFolder()
+	dir, err := h.NewFolder()
 	if err != nil {
 		return nil, err
 	}
-	t := &template{layout: l, site: site}
+	t := &template{layout: l, dir: dir}
 	if err = t.fork(h, id); err == nil {
 		if err = t.makeSkeleton(); err == nil {
 			err = t.mountAll(h, id)
@@ -64,7 +65,7 @@ func (t *template) close() error {
 	if t.stub != nil {
 		t.stub.Close()
 	}
-	return os.Remove(t.site)
+	return os.Remove(t.dir)
 }
 
 // makeSkeleton gives the stub a new root in memory, with the points to mount on,
@@ -72,10 +73,10 @@ func (t *template) close() error {
 func (t *template) makeSkeleton() error {
 	s := t.stub.Script()
 	s.Call("make mounts private", unix.SYS_MOUNT, 0, "/", 0, unix.MS_REC|unix.MS_PRIVATE, 0)
-	s.Call("mount the new root", unix.SYS_MOUNT, "tmpfs", t.site, "tmpfs", 0, "mode=755")
-	// A shared folder that holds the site must not take along what is mounted there.
-	s.Call("make the root unbindable", unix.SYS_MOUNT, 0, t.site, 0, unix.MS_UNBINDABLE, 0)
-	s.Call("enter the new root", unix.SYS_CHDIR, t.site)
+	s.Call("mount the new root", unix.SYS_MOUNT, "tmpfs", t.dir, "tmpfs", 0, "mode=755")
+	// A shared folder that holds this one must not take along what is mounted there.
+	s.Call("make the root unbindable", unix.SYS_MOUNT, 0, t.dir, 0, unix.MS_UNBINDABLE, 0)
+	s.Call("enter the new root", unix.SYS_CHDIR, t.dir)
 	s.Open("open the new root", unix.SYS_OPENAT, unix.AT_FDCWD, ".", unix.O_PATH|unix.O_CLOEXEC)
 	root, err := t.stub.Fetch(s)
 	if err != nil {
@@ -180,7 +181,7 @@ func (t *template) mountAll(h *host.Host, id *identity) error {
 			return err
 		}
 	}
-	if err := t.stageLids(); err != nil {
+	if err := t.makeLids(); err != nil {
 		return err
 	}
 	s = t.stub.Script()

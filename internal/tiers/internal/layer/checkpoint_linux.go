@@ -27,10 +27,7 @@ const (
 	originAttribute = "user.overlay.origin"
 )
 
-var (
-	kernelFolders = []string{"/dev", "/proc", "/sys"}
-	sha256Hex     = lazy.Regexp(`^[0-9a-f]{64}$`)
-)
+var sha256Hex = lazy.Regexp(`^[0-9a-f]{64}$`)
 
 // CacheKey returns the name of what is made of a checkpoint, in a cache.
 func CacheKey(what string, c *tiers.Checkpoint) (string, error) {
@@ -95,7 +92,7 @@ func (t *Tree) lay(header *tar.Header, content io.Reader) error {
 		}
 		at = path.Join(dir, hidden)
 	}
-	if at == t.Root || hostview.WithinAny(kernelFolders, strings.TrimPrefix(at, t.Root)) || !hides && !isKept(header.Typeflag) {
+	if at == t.Root || hostview.WithinAny(hostview.KernelFolders, strings.TrimPrefix(at, t.Root)) || !hides && !isKept(header.Typeflag) {
 		return nil
 	}
 	if err := t.folder(dir); err != nil {
