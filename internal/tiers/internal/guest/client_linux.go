@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"time"
 
@@ -69,6 +70,55 @@ func (c *client) setUp(ctx context.Context, setup any) (tiers.Info, error) {
 	}
 	answer, err := c.call(ctx, request{Op: opSetup, Setup: message})
 	return answer.Info, err
+}
+
+// upload is call for a request that content follows, unless that is nil.
+func (c *client) upload(ctx context.Context, r request, content io.Reader) error {
+	stream, err := c.open(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer stream.Reset() //nolint:errcheck // so that a failed read does not pass for the end of the file
+	if content != nil {
+		out := &destination{Writer: impatient{stream}}
+		err = during(ctx, stream, func() error {
+			_, err := io.Copy(out, content)
+			return err
+		})
+		if err != nil && !out.failed { // else the reply says why the agent stopped reading
+			return err
+		}
+	}
+	if err == nil {
+		_ = stream.CloseWrite()
+	}
+	_, verdict := await(ctx, stream)
+	if verdict == nil {
+		return lost(ctx, err)
+	}
+	return verdict
+}
+
+// download is call for a request that is answered with data.
+func (c *client) download(ctx context.Context, r request, to io.Writer) error {
+	stream, answer, err := c.ask(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer hangUp(stream)
+	for ; err == nil && answer.Follows > 0; answer, err = await(ctx, stream) {
+		out := &destination{Writer: to}
+		err = during(ctx, stream, func() error {
+			_, err := io.CopyN(out, impatient{stream}, answer.Follows)
+			return err
+		})
+		if out.failed {
+			return err
+		} else if err != nil {
+			return lost(ctx, err)
+		}
+	}
+	return err
 }
 
 // await reads a reply that is due.

@@ -49,46 +49,6 @@ func (c *client) writeFile(ctx context.Context, name string, mode fs.FileMode, c
 	return c.upload(ctx, request{Op: opWrite, Name: text(name), Mode: mode}, content)
 }
 
-// upload is call for a request that content follows, unless that is nil.
-func (c *client) upload(ctx context.Context, r request, content io.Reader) error {
-	stream, err := c.open(ctx, r)
-	if err != nil {
-		return err
-	}
-	defer stream.Reset() //nolint:errcheck // so that a failed read does not pass for the end of the file
-	if content != nil {
-		out := &lenient{Writer: impatient{stream}}
-		err = during(ctx, stream, func() error {
-			_, err := io.Copy(out, content)
-			return err
-		})
-		if err != nil && !out.failed { // else the reply says why the agent stopped reading
-			return err
-		}
-	}
-	if err == nil {
-		_ = stream.CloseWrite()
-	}
-	_, verdict := await(ctx, stream)
-	if verdict == nil {
-		return lost(ctx, err)
-	}
-	return verdict
-}
-
-// impatient gives each read and write of a stream a deadline.
-type impatient struct{ stream *yamux.Stream }
-
-func (i impatient) Read(p []byte) (int, error) {
-	_ = i.stream.SetReadDeadline(time.Now().Add(patience))
-	return i.stream.Read(p)
-}
-
-func (i impatient) Write(p []byte) (int, error) {
-	_ = i.stream.SetWriteDeadline(time.Now().Add(patience))
-	return i.stream.Write(p)
-}
-
 // files is a view of the guest's workspace.
 type files struct {
 	*client

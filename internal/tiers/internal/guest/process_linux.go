@@ -32,7 +32,7 @@ type process struct {
 // Start implements tiers.Sandbox.
 func (b *Sandbox) Start(ctx context.Context, cmd tiers.Command) (tiers.Process, error) {
 	if !b.used.Swap(true) { // a runtime uses CPU time while it waits for its job
-		if err := b.config.Account.RebaseCPU(); err != nil {
+		if err := b.config.Runtime.Account.RebaseCPU(); err != nil {
 			return nil, err
 		}
 	}

@@ -15,20 +15,12 @@ import (
 	"sbx/internal/tiers"
 )
 
-const (
-	// killGrace is how long an agent gets to end a job, before the host ends both.
-	killGrace = 5 * time.Second
-	// Asking an agent costs CPU time that counts as the job's. So it is asked when
-	// the job has used askCPU since, and otherwise only every askInterval. One that
-	// is slow to answer gets askRest times as long before the next question.
-	askCPU      = 25 * time.Millisecond
-	askInterval = 2 * time.Second
-	askRest     = 9
-)
+// killGrace is how long an agent gets to end a job, before the host ends both.
+const killGrace = 5 * time.Second
 
 // Config is a tier's part of a sandbox.
 type Config struct {
-	*Runtime
+	Runtime *Runtime
 	// Conn leads to the agent, which gets Setup as JSON.
 	Conn  net.Conn
 	Setup any
@@ -71,14 +63,14 @@ func Open(ctx context.Context, config Config) (*Sandbox, error) {
 	b := &Sandbox{config: config, settled: true}
 	var err error
 	if b.client, err = connect(config.Conn); err != nil {
-		return nil, errors.Join(err, config.Conn.Close(), config.Close())
+		return nil, errors.Join(err, config.Conn.Close(), config.Runtime.Close())
 	}
 	go func() { // a process that it left may hold the other end
-		<-config.Ended()
+		<-config.Runtime.Ended()
 		_ = config.Conn.Close()
 	}()
 	if b.told, err = b.client.setUp(ctx, config.Setup); errors.Is(err, tiers.ErrLost) {
-		err = config.Explain(err)
+		err = config.Runtime.Explain(err)
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -86,26 +78,30 @@ func Open(ctx context.Context, config Config) (*Sandbox, error) {
 	return b, nil
 }
 
+func (b *Sandbox) ownKernel() bool { return b.config.Combine != nil }
+
+func (b *Sandbox) ownDisk() bool { return b.config.Describe != nil }
+
 // Info implements tiers.Sandbox.
 func (b *Sandbox) Info() tiers.Info {
-	if b.config.Describe != nil {
-		return b.config.Describe(b.config.Info(), b.told)
+	if b.ownDisk() {
+		return b.config.Describe(b.config.Runtime.Info(), b.told)
 	}
-	return b.config.Info()
+	return b.config.Runtime.Info()
 }
 
 // WriteFile implements tiers.Sandbox.
 func (b *Sandbox) WriteFile(ctx context.Context, name string, mode fs.FileMode, content io.Reader) error {
-	if b.config.Describe != nil {
+	if b.ownDisk() {
 		return b.client.writeFile(ctx, name, mode, content)
 	}
-	return b.config.WriteFile(ctx, name, mode, content)
+	return b.config.Runtime.WriteFile(ctx, name, mode, content)
 }
 
 // Files implements tiers.Sandbox.
 func (b *Sandbox) Files() (fs.FS, error) {
-	if b.config.Describe == nil {
-		return b.config.Files()
+	if !b.ownDisk() {
+		return b.config.Runtime.Files()
 	} else if b.client.session.IsClosed() && b.explain(errCut) == nil {
 		return nil, fmt.Errorf("the files went with the guest: %w", fs.ErrPermission)
 	}
@@ -114,10 +110,10 @@ func (b *Sandbox) Files() (fs.FS, error) {
 
 // Loopback implements tiers.Sandbox.
 func (b *Sandbox) Loopback() tiers.Loopback {
-	if b.config.Combine != nil {
+	if b.ownKernel() {
 		return loopback{b.client}
 	}
-	return b.config.Loopback()
+	return b.config.Runtime.Loopback()
 }
 
 // begin notes that a command starts.
@@ -144,11 +140,11 @@ func (b *Sandbox) Kill() error {
 	defer cancel()
 	_, err := b.client.call(ctx, request{Op: opKill})
 	// In a kernel of its own, only the job can have broken what the agent kills with.
-	if errors.Is(err, errSilent) || b.config.Combine != nil && errors.As(err, new(*fault)) {
+	if errors.Is(err, errSilent) || b.ownKernel() && errors.As(err, new(*fault)) {
 		b.force()
 	}
 	if err != nil { // each command's Wait says whose fault that is
-		err = b.config.Kill()
+		err = b.config.Runtime.Kill()
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -162,7 +158,7 @@ func (b *Sandbox) force() {
 	b.mu.Lock()
 	b.forced = true
 	b.mu.Unlock()
-	_ = b.config.Kill() // if that fails, it is dying already
+	_ = b.config.Runtime.Kill() // if that fails, it is dying already
 	_ = b.client.session.Close()
 }
 
@@ -178,67 +174,14 @@ func (b *Sandbox) explain(err error) error {
 	if forced {
 		return nil
 	}
-	if host, _ := b.config.Account.Usage(true, 0); b.config.Combine != nil && (host.OutOfMemory || host.TasksRefused) {
+	if host, _ := b.config.Runtime.Account.Usage(true, 0); b.ownKernel() && (host.OutOfMemory || host.TasksRefused) {
 		return nil
 	}
-	return b.config.Explain(err)
-}
-
-// note keeps what the agent says of the job's usage.
-func (b *Sandbox) note(usage tiers.Usage) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.inside.PeakMemory = max(b.inside.PeakMemory, usage.PeakMemory)
-	b.inside.MemoryKills = max(b.inside.MemoryKills, usage.MemoryKills)
-	b.inside.OutOfMemory = b.inside.OutOfMemory || usage.OutOfMemory
-	b.inside.TasksRefused = b.inside.TasksRefused || usage.TasksRefused
-}
-
-// Usage implements tiers.Sandbox.
-func (b *Sandbox) Usage() (tiers.Usage, error) {
-	b.mu.Lock()
-	running, largest := b.killed != nil, b.inside.PeakMemory
-	b.mu.Unlock()
-	host, err := b.config.Account.Usage(running, largest)
-	if err != nil || b.config.Combine == nil {
-		return host, err
-	}
-
-	b.mu.Lock()
-	since := time.Since(b.asked)
-	due := !b.asking && (host.CPU-b.askedAt >= askCPU && since >= b.rest || since >= askInterval)
-	last := !running && !b.settled
-	b.asking, b.settled = b.asking || running && due, !running
-	b.mu.Unlock()
-	if last {
-		b.ask(host.CPU)
-	} else if running && due { // a slow answer must not hold up the host's own checks
-		go b.ask(host.CPU)
-	}
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	usage := b.config.Combine(host, b.inside)
-	if host.TasksRefused { // the runtime is at its backstop, which only a job far over its cap gets it to
-		usage.Tasks = max(usage.Tasks, b.config.Limits.MaxPIDs+1)
-	}
-	return usage, nil
-}
-
-func (b *Sandbox) ask(cpu time.Duration) {
-	start := time.Now()
-	answer, err := b.client.call(context.Background(), request{Op: opUsage})
-	b.note(answer.Usage)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.asking, b.asked, b.askedAt, b.rest = false, time.Now(), cpu, askRest*time.Since(start)
-	if err == nil && !start.Before(b.freshest) { // of an error, the command's Wait will tell
-		b.inside.Disk, b.inside.Tasks, b.inside.Memory, b.freshest = answer.Usage.Disk, answer.Usage.Tasks, answer.Usage.Memory, start
-	}
+	return b.config.Runtime.Explain(err)
 }
 
 // Close implements tiers.Sandbox.
 func (b *Sandbox) Close() error {
 	b.force()
-	return b.config.Close()
+	return b.config.Runtime.Close()
 }

@@ -5,24 +5,22 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/libp2p/go-yamux/v5"
-
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/layer"
 )
 
 // Save implements tiers.Saver.
 func (b *Sandbox) Save(ctx context.Context, archive io.Writer) error {
-	if b.config.Describe == nil {
-		return b.config.Save(ctx, archive)
+	if !b.ownDisk() {
+		return b.config.Runtime.Save(ctx, archive)
 	}
 	return b.client.save(ctx, request{Op: opSave}, archive, b.longestArchive(b.diskLimit()))
 }
 
 // Leave implements layer.Leaver.
 func (b *Sandbox) Leave(ctx context.Context, folders []string, archive io.Writer) error {
-	if b.config.Describe == nil {
-		return b.config.Leave(ctx, folders, archive)
+	if !b.ownDisk() {
+		return b.config.Runtime.Leave(ctx, folders, archive)
 	}
 	err := b.client.save(ctx, request{Op: opLeave, Args: convert[text](folders)}, archive, b.longestArchive(layer.LeaveRoom(b.diskLimit())))
 	if err != nil && b.client.session.IsClosed() && b.explain(errCut) == nil {
@@ -57,17 +55,3 @@ func (b *bounded) Write(p []byte) (int, error) {
 }
 
 var errOverlong = fmt.Errorf("%w: its agent sends more than max_disk_mb allows", tiers.ErrUnsavable)
-
-func serveSave(stream *yamux.Stream, inside Inside, r request) error {
-	saver, ok := inside.(tiers.Saver)
-	leaver, leaves := inside.(layer.Leaver)
-	if !ok || r.Op == opLeave && !leaves {
-		return tiers.NoCheckpoints()
-	}
-	return sendData(stream, func(w io.Writer) error {
-		if r.Op == opLeave {
-			return leaver.Leave(context.Background(), convert[string](r.Args), w)
-		}
-		return saver.Save(context.Background(), w)
-	})
-}

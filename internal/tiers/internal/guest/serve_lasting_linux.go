@@ -11,6 +11,7 @@ import (
 	"github.com/libp2p/go-yamux/v5"
 
 	"sbx/internal/tiers"
+	"sbx/internal/tiers/internal/layer"
 )
 
 // A heldTree is known by its id until it is ended.
@@ -90,4 +91,18 @@ func (p pieces) Write(data []byte) (int, error) {
 		return 0, err
 	}
 	return p.stream.Write(data)
+}
+
+func serveSave(stream *yamux.Stream, inside Inside, r request) error {
+	saver, ok := inside.(tiers.Saver)
+	leaver, leaves := inside.(layer.Leaver)
+	if !ok || r.Op == opLeave && !leaves {
+		return tiers.NoCheckpoints()
+	}
+	return sendData(stream, func(w io.Writer) error {
+		if r.Op == opLeave {
+			return leaver.Leave(context.Background(), convert[string](r.Args), w)
+		}
+		return saver.Save(context.Background(), w)
+	})
 }

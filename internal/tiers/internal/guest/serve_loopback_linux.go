@@ -56,7 +56,7 @@ func relay(conn *net.TCPConn, stream *yamux.Stream) {
 	var inward sync.WaitGroup
 	defer inward.Wait()
 	inward.Go(func() {
-		out := &lenient{Writer: conn}
+		out := &destination{Writer: conn}
 		if _, err := io.Copy(out, stream); err == nil {
 			_ = conn.CloseWrite()
 			return
@@ -69,18 +69,6 @@ func relay(conn *net.TCPConn, stream *yamux.Stream) {
 	if _ = stream.CloseWrite(); err != nil {
 		_ = stream.Reset()
 	}
-}
-
-// lenient remembers whether a copy failed on its side.
-type lenient struct {
-	io.Writer
-	failed bool
-}
-
-func (l *lenient) Write(p []byte) (int, error) {
-	n, err := l.Writer.Write(p)
-	l.failed = err != nil
-	return n, err
 }
 
 func relayPackets(stream *yamux.Stream, loopback tiers.PrivateLoopback, r request) error {

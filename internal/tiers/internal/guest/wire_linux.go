@@ -194,3 +194,28 @@ func hangUp(stream *yamux.Stream) {
 	_ = stream.CloseWrite()
 	_ = stream.Reset()
 }
+
+// impatient gives each read and write of a stream a deadline.
+type impatient struct{ stream *yamux.Stream }
+
+func (i impatient) Read(p []byte) (int, error) {
+	_ = i.stream.SetReadDeadline(time.Now().Add(patience))
+	return i.stream.Read(p)
+}
+
+func (i impatient) Write(p []byte) (int, error) {
+	_ = i.stream.SetWriteDeadline(time.Now().Add(patience))
+	return i.stream.Write(p)
+}
+
+// A destination remembers whether a copy failed on its side.
+type destination struct {
+	io.Writer
+	failed bool
+}
+
+func (d *destination) Write(p []byte) (int, error) {
+	n, err := d.Writer.Write(p)
+	d.failed = err != nil
+	return n, err
+}
