@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"slices"
 	"strings"
 
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/azure/internal/keeper"
 	"sbx/internal/tiers/internal/layer"
+	"sbx/internal/tiers/internal/scratch"
 )
 
 // inherit gives a new sandbox the files of its checkpoint and of its handover.
@@ -94,16 +94,9 @@ func takeOver(ctx context.Context, h *tiers.Handover, folders []string, yield vi
 	}
 	from := h.From.(*sandbox)
 	return from.walk(ctx, folders, layer.LeaveRoom(from.limits.MaxDiskMB*mebibyte), func(e entry, content io.Reader) error {
-		if e.Kind == kindLink && !h.Whole() && misleads(strings.TrimPrefix(string(e.Target), from.info.Workspace+"/")) {
+		if e.Kind == kindLink && !h.Whole() && scratch.MayMislead(string(e.Target), from.info.Workspace) {
 			return nil
 		}
 		return yield(e, content)
 	})
-}
-
-// misleads judges a link. Every way to the grader's folder has its name in it, or goes
-// by a process's links to its folders and open files.
-func misleads(target string) bool {
-	ways := []string{path.Base(graderFolder), "proc", "fd", "stdin", "stdout", "stderr"}
-	return slices.ContainsFunc(strings.Split(target, "/"), func(part string) bool { return slices.Contains(ways, part) })
 }

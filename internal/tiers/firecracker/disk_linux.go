@@ -204,12 +204,11 @@ func (p *packer) describe(file *os.File, info fs.FileInfo, source, at string) (*
 	case mode&fs.ModeNamedPipe != 0:
 		h.Typeflag = tar.TypeFifo
 	case mode&fs.ModeSymlink != 0:
-		target := make([]byte, unix.PathMax)
-		n, err := unix.Readlinkat(int(file.Fd()), "", target)
+		target, err := layer.Target(file)
 		if err != nil {
 			return nil, err
 		}
-		h.Typeflag, h.Linkname = tar.TypeSymlink, string(target[:n])
+		h.Typeflag, h.Linkname = tar.TypeSymlink, target
 	case p.first[inode] != "":
 		h.Typeflag, h.Linkname = tar.TypeLink, p.first[inode]
 	default:

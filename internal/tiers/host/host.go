@@ -15,6 +15,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/scratch"
 )
@@ -60,7 +61,7 @@ func Open(config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	Sweep(config.DataDir)
+	sweep(config.DataDir)
 
 	h := &Host{path: config.Path}
 	if h.DataDir, err = filepath.EvalSymlinks(config.DataDir); err != nil {
@@ -94,9 +95,9 @@ func (h *Host) claim(runs string) error {
 	}
 }
 
-// Sweep removes the folders and cgroups of workers that died. What it cannot
+// sweep removes the folders and cgroups of workers that died. What it cannot
 // remove yet stays on record for the next sweep.
-func Sweep(dataDir string) {
+func sweep(dataDir string) {
 	entries, _ := os.ReadDir(filepath.Join(dataDir, "run"))
 	for _, entry := range entries {
 		name, ok := strings.CutSuffix(entry.Name(), ".lock")
@@ -153,9 +154,21 @@ func (h *Host) Find(program string) string {
 // ScratchRoot returns the folder that holds the scratch space of all sandboxes.
 func (h *Host) ScratchRoot() string { return filepath.Join(h.dir, "scratch") }
 
-// NewScratch makes the scratch space of one sandbox, with the named folders.
-func (h *Host) NewScratch(owner *scratch.Owner, folders ...string) (*scratch.Dir, error) {
-	return scratch.New(filepath.Join(h.ScratchRoot(), h.newName()), owner, folders...)
+// NewScratch makes the scratch space of one sandbox, which is empty.
+func (h *Host) NewScratch(owner *scratch.Owner) (*scratch.Dir, error) {
+	return scratch.New(filepath.Join(h.ScratchRoot(), h.newName()), owner)
+}
+
+// NewSharedScratch makes and furnishes that of a sandbox which sees it at the host's paths. handover may be nil.
+func (h *Host) NewSharedScratch(handover *tiers.Handover) (*scratch.Dir, error) {
+	dir, err := h.NewScratch(nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := dir.Furnish(handover); err != nil {
+		return nil, errors.Join(err, dir.Remove())
+	}
+	return dir, nil
 }
 
 // NewFolder makes a folder that Close removes, if the caller has not.

@@ -10,10 +10,10 @@ import (
 	"path"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"sbx/internal/tiers"
+	"sbx/internal/tiers/internal/native"
 )
 
 const longestLine = 1 << 20
@@ -39,22 +39,20 @@ type bridge struct {
 	from *bufio.Scanner
 	// hangUp fails all talk, and lets go of the process's streams.
 	hangUp func()
-
-	mu    sync.Mutex
-	words []byte // the end of its stderr
+	words  *native.Tail // of its stderr
 }
 
 // boot starts a bridge and waits for its machine.
 func (b *sandbox) boot(ctx context.Context) (*bridge, error) {
 	stdin, to := io.Pipe()
 	from, stdout := io.Pipe()
-	p := &bridge{to: to, from: bufio.NewScanner(from), hangUp: func() { _, _ = stdin.Close(), from.Close() }}
+	p := &bridge{to: to, from: bufio.NewScanner(from), words: &native.Tail{Most: 600}, hangUp: func() { _, _ = stdin.Close(), from.Close() }}
 	p.from.Buffer(nil, longestLine)
 	script, memory := path.Join(b.Info().Provided, "bridge.py"), strconv.FormatInt(b.job.Limits.MaxMemoryMB+guestBaseMB, 10)
 	var err error
 	p.Tree, err = b.Sandbox.Exec(ctx, tiers.Exec{Dir: "/", Command: tiers.Command{
 		Args: []string{b.tier.Python, "-I", script, b.tier.Guest, b.tier.Module, memory},
-		Env:  []string{"LANG=C.UTF-8", "TOKIO_WORKER_THREADS=1"}, Stdin: stdin, Stdout: stdout, Stderr: p,
+		Env:  []string{"LANG=C.UTF-8", "TOKIO_WORKER_THREADS=1"}, Stdin: stdin, Stdout: stdout, Stderr: p.words,
 	}})
 	if err != nil { // not wrapped, or it would pass for the job's own program
 		return nil, errors.New("start the bridge: " + err.Error())
@@ -69,21 +67,6 @@ func (b *sandbox) boot(ctx context.Context) (*bridge, error) {
 		return nil, fmt.Errorf("start the machine: %w", err)
 	}
 	return p, nil
-}
-
-func (p *bridge) Write(data []byte) (int, error) {
-	const kept = 600
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.words = append(p.words, data...)
-	p.words = p.words[max(0, len(p.words)-kept):]
-	return len(data), nil
-}
-
-func (p *bridge) lastWords() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return brief(string(p.words))
 }
 
 // brief makes one short line of what a runtime says.
@@ -124,7 +107,7 @@ func (p *bridge) await(ctx context.Context) error {
 		err = errors.New(brief(answer.Crash))
 	default:
 		exit, _ := p.Wait()
-		err = fmt.Errorf("the bridge ended with code %d: %s", exit.Code, p.lastWords())
+		err = fmt.Errorf("the bridge ended with code %d: %s", exit.Code, p.words)
 	}
 	return errors.Join(err, ended)
 }

@@ -46,7 +46,7 @@ func (r *run) attend(cmd tiers.Command) {
 	case err != nil: // by a kill, or by what the job has made the runtime do
 		exit, lost := r.bridge.Wait()
 		if r.exit, r.err = exit, errors.Join(r.err, lost); exit.Signal == 0 {
-			r.err = fmt.Errorf("%w: its bridge ended with code %d: %s", tiers.ErrLost, exit.Code, r.bridge.lastWords())
+			r.err = fmt.Errorf("%w: its bridge ended with code %d: %s", tiers.ErrLost, exit.Code, r.bridge.words)
 		}
 	case strings.HasPrefix(cause, "Execution failed") && (strings.Contains(cause, "InternalError") || strings.Contains(cause, "FailEntry")): // the host's KVM
 		r.err = fmt.Errorf("%w: %s", tiers.ErrLost, brief(last.Crash))

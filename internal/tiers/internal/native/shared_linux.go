@@ -9,7 +9,6 @@ import (
 
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/host"
-	"sbx/internal/tiers/internal/scratch"
 )
 
 // Shared prepares a sandbox that shares the host's namespaces: its folders have
@@ -19,12 +18,9 @@ func Shared(h *host.Host, spec tiers.Spec, start string) (Config, error) {
 	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
 		return Config{}, fmt.Errorf("this kernel does not list a process's children, so none could be tracked: %w", err)
 	}
-	dir, err := h.NewScratch(nil, scratch.Workspace, scratch.Home, scratch.Temp)
+	dir, err := h.NewSharedScratch(spec.Handover)
 	if err != nil {
 		return Config{}, err
-	}
-	if err := dir.Inherit(spec.Handover); err != nil {
-		return Config{}, errors.Join(err, dir.Remove())
 	}
 	reaper, err := h.Fork(0)
 	if err != nil {

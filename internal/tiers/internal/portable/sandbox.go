@@ -52,12 +52,9 @@ func New(h *host.Host, spec tiers.Spec, start string) (tiers.Sandbox, error) {
 	if limits.MaxCPUs > 0 {
 		return nil, &tiers.Refusal{Reason: "the process tier cannot enforce max_cpus on this system", Hint: "remove it, or run on Linux"}
 	}
-	dir, err := h.NewScratch(nil, scratch.Workspace, scratch.Home, scratch.Temp)
+	dir, err := h.NewSharedScratch(spec.Handover)
 	if err != nil {
 		return nil, err
-	}
-	if err := dir.Inherit(spec.Handover); err != nil {
-		return nil, errors.Join(err, dir.Remove())
 	}
 	b := &sandbox{scratch: dir, dir: start, limits: limits, info: dir.HostInfo(h.View.Path)}
 	b.info.Enforcement = []string{"monitor"}

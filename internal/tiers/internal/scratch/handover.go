@@ -25,8 +25,14 @@ func (d *Dir) MakeGrader() error {
 	return os.Chmod(d.Join(Grader), 0o700)
 }
 
-// Inherit carries out a handover, unless that is nil, by moving folders here.
-func (d *Dir) Inherit(h *tiers.Handover) error {
+// Furnish makes the folders that every sandbox has. It carries out a handover, unless
+// that is nil, by moving the job's folders here.
+func (d *Dir) Furnish(h *tiers.Handover) error {
+	for _, name := range []string{Workspace, Home, Temp} {
+		if err := d.Mkdir(name); err != nil {
+			return err
+		}
+	}
 	if h == nil {
 		return nil
 	}
@@ -106,20 +112,34 @@ func within(dir *os.Root, name string, visit func(*os.Root) error) error {
 	return visit(inner)
 }
 
-// misleads judges a link. Every way to the grader's folder has its name in it, or goes
-// by a process's links to its folders and open files. Where a link leads now is little
-// proof, since a grader may move it, or replace a folder on its way.
+// Every way to the grader's folder has its name in it, or goes by a process's links to
+// its folders and open files. Those are in /proc, and /dev has names for the latter.
+var (
+	waysToGrader = []string{Grader, "proc"}
+	waysToFiles  = []string{"fd", "stdin", "stdout", "stderr"}
+)
+
+func hasPart(target string, names ...string) bool {
+	return slices.ContainsFunc(strings.Split(target, "/"), func(part string) bool { return slices.Contains(names, part) })
+}
+
+// MayMislead judges a link in the folder seenAt as CutLinks does, for a caller that cannot
+// look where it leads. It is the stricter of the two.
+func MayMislead(target, seenAt string) bool {
+	rest := strings.TrimPrefix(target, seenAt+"/")
+	return hasPart(rest, waysToGrader...) || hasPart(rest, waysToFiles...)
+}
+
+// misleads judges a link. Where that leads now is little proof, since a grader may
+// move it, or replace a folder on its way.
 func misleads(top *os.Root, name, target, seenAt string) bool {
 	rest, absolute := strings.CutPrefix(target, seenAt+"/")
-	has := func(names ...string) bool {
-		return slices.ContainsFunc(strings.Split(rest, "/"), func(part string) bool { return slices.Contains(names, part) })
-	}
 	switch {
-	case has(Grader, "proc"):
+	case hasPart(rest, waysToGrader...):
 		return true
-	case !has("fd", "stdin", "stdout", "stderr"): // as in /dev
+	case !hasPart(rest, waysToFiles...):
 		return false
-	case has("..") || path.IsAbs(rest):
+	case hasPart(rest, "..") || path.IsAbs(rest):
 		return true
 	case !absolute:
 		rest = path.Join(path.Dir(name), rest)

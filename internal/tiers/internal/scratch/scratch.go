@@ -3,7 +3,6 @@
 package scratch
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -58,18 +57,12 @@ type Dir struct {
 	folders   []string // those that Mkdir has made
 }
 
-// New makes the folder and, inside it, the named ones.
-func New(path string, owner *Owner, folders ...string) (*Dir, error) {
-	d := &Dir{Path: path, Owner: owner}
+// New makes the folder.
+func New(path string, owner *Owner) (*Dir, error) {
 	if err := MakeDir(path, 0o711); err != nil {
 		return nil, err
 	}
-	for _, name := range folders {
-		if err := d.Mkdir(name); err != nil {
-			return nil, errors.Join(err, d.Remove())
-		}
-	}
-	return d, nil
+	return &Dir{Path: path, Owner: owner}, nil
 }
 
 // Size returns the disk space in use, and stops counting once it is past limit.
