@@ -14,6 +14,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"golang.org/x/sys/unix"
+
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/host"
 	"sbx/internal/tiers/internal/hostview"
@@ -83,6 +85,15 @@ func Prepare(ctx context.Context, h *host.Host, o Options) (err error) {
 		return err
 	}
 	return os.Rename(link, filepath.Join(folder, currentLink))
+}
+
+func syncDisk(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return unix.Syncfs(int(f.Fd()))
 }
 
 // removeOthers removes the folders that the link does not lead to.

@@ -19,7 +19,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/capability"
-	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/cache"
 	"sbx/internal/tiers/internal/guest"
 )
@@ -115,25 +114,6 @@ func (t *tier) bootAndSave(ctx context.Context, p *prepared, s shape, dir string
 		return v.explain(ctx, err)
 	}
 	return nil
-}
-
-// newDisk makes an empty file that takes no room.
-func (v *vmm) newDisk(name string, size int64) error {
-	at := v.path(name)
-	return errors.Join(os.WriteFile(at, nil, 0o600), os.Truncate(at, size), v.give(at))
-}
-
-// explain says why a machine did not come up.
-func (v *vmm) explain(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
-	if err = v.Explain(err); errors.As(err, new(errNoBoot)) {
-		return hinted{err, "use a machine with working hardware virtualization; a virtual one needs it nested. If this one is only slow, set SBX_BOOT_TIMEOUT"}
-	} else if errors.Is(err, tiers.ErrLost) {
-		return hinted{err, "check that firecracker runs here, and that the kernel has virtio-mmio, virtio-blk, vsock, ext4, overlayfs and cgroups"}
-	}
-	return err
 }
 
 // writeInitrd makes the guest's first root: the agent and the kernel's modules.

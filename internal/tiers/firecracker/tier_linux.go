@@ -218,12 +218,3 @@ func (v *vmm) open(ctx context.Context, inside setup, limits capability.Limits, 
 	}
 	return sandbox, nil
 }
-
-func syncDisk(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return unix.Syncfs(int(f.Fd()))
-}

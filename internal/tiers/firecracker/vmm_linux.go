@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/capability"
+	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/guest"
 	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/ids"
@@ -54,7 +55,7 @@ type bind struct {
 	writable     bool
 }
 
-// newVMM makes the root. Call run or abandon.
+// newVMM makes the root. Call run, or Abandon on its config.
 func (t *tier) newVMM(s shape, job capability.Limits) (*vmm, error) {
 	limits := job
 	limits.MaxMemoryMB, limits.MaxPIDs, limits.MaxCPUs = s.memoryMB+vmmMemoryMB, s.cpus+vmmTasks, 0
@@ -88,6 +89,12 @@ func (t *tier) give(path string) error {
 	return os.Lchown(path, id, id)
 }
 
+// newDisk makes an empty file that takes no room.
+func (v *vmm) newDisk(name string, size int64) error {
+	at := v.path(name)
+	return errors.Join(os.WriteFile(at, nil, 0o600), os.Truncate(at, size), v.give(at))
+}
+
 // run starts the process, or cleans up.
 func (v *vmm) run(ctx context.Context) (err error) {
 	if v.dir, err = os.Open(v.root); err != nil {
@@ -110,7 +117,7 @@ func (v *vmm) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	outer.Prepare = func(_ *launch.Stub, s *launch.Script) (*launch.Script, error) {
+	outer.Confine = func(_ *launch.Stub, s *launch.Script) (*launch.Script, error) {
 		bounds := outer.Account.Bounds()
 		bounds.Limits = nil
 		if bounds.Apply(s); v.jailer != "" {
@@ -192,5 +199,18 @@ func (v *vmm) furnish(s *launch.Script) error {
 	s.Call("clear the umask", unix.SYS_UMASK, 0)
 	err := unix.Stat(kvmDevice, &st)
 	s.Call("make "+kvmDevice, unix.SYS_MKNODAT, unix.AT_FDCWD, v.path(kvmDevice), unix.S_IFCHR|0o666, st.Rdev)
+	return err
+}
+
+// explain says why a machine did not come up.
+func (v *vmm) explain(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if err = v.Explain(err); errors.As(err, new(errNoBoot)) {
+		return hinted{err, "use a machine with working hardware virtualization; a virtual one needs it nested. If this one is only slow, set SBX_BOOT_TIMEOUT"}
+	} else if errors.Is(err, tiers.ErrLost) {
+		return hinted{err, "check that firecracker runs here, and that the kernel has virtio-mmio, virtio-blk, vsock, ext4, overlayfs and cgroups"}
+	}
 	return err
 }

@@ -37,9 +37,8 @@ func newAtMost(h *host.Host, most abi) (tiers.Tier, error) {
 	}
 	t := &tier{host: h, abi: min(version, most)}
 	gaps := filter.Gaps{Truncate: t.abi < abiTruncate, Signals: t.abi < abiScopes, Memory: h.Cgroups == nil}
-	if t.filter, err = filter.Shared(gaps); err == nil {
-		gaps.Processes = true
-		t.threadsOnly, err = filter.Shared(gaps)
+	if t.filter, err = filter.Shared(gaps, false); err == nil {
+		t.threadsOnly, err = filter.Shared(gaps, true)
 	}
 	return t, err
 }

@@ -45,7 +45,7 @@ func TestVerdicts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	shared, err := Shared(Gaps{Truncate: true, Signals: true, Memory: true})
+	shared, err := Shared(Gaps{Truncate: true, Signals: true, Memory: true}, false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -69,7 +69,7 @@ const (
 		unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
 )
 
-// common holds for both tiers. clone3, whose flags a filter cannot see, and
+// common holds for Namespaced and Shared. clone3, whose flags a filter cannot see, and
 // io_uring, which works around filters, are left out; libraries fall back.
 func common(polled bool) []rule {
 	var unseen []rule
@@ -182,18 +182,17 @@ type Gaps struct {
 	Truncate bool // Landlock does not cover truncation
 	Signals  bool // Landlock does not keep signals inside
 	Memory   bool // no cgroup counts memory
-	// Processes is no gap of the kernel's: the job may start threads only.
-	Processes bool
 }
 
 // Shared returns the filter for a process under Landlock that shares the host's
 // namespaces. Calls that are safe for some targets only go to a supervisor.
 // fork must not be one: a signal ends that wait with EINTR, and shells give up.
-func Shared(gaps Gaps) (Program, error) {
+// noProcesses is as in Options.
+func Shared(gaps Gaps, noProcesses bool) (Program, error) {
 	refuse := fail(unix.EPERM)
 	// The supervisor comes first: it can tell a set-group-ID folder from a program.
 	rules := append([]rule{on(metadata, notify)}, noSetID(unix.S_ISUID|unix.S_ISGID)...)
-	if gaps.Processes {
+	if noProcesses {
 		rules = append(rules, threadsOnly()...)
 	}
 	if gaps.Truncate {

@@ -68,9 +68,9 @@ func (c Confinement) Bound(s *launch.Script) {
 	steps.DropBoundingSet(s, c.keeps())
 }
 
-// Users returns the function of native.Runner. onHost says that the runner is
-// outside the sandbox's user namespace.
-func (c Confinement) Users(onHost bool) func(name, passwd, group string) (native.Identity, error) {
+// Users returns how a runner finds the other users of the sandbox. onHost says that
+// the runner is outside the sandbox's user namespace.
+func (c Confinement) Users(onHost bool) native.UserFinder {
 	return func(name, passwd, group string) (who native.Identity, err error) {
 		other := c
 		if other.User, err = lookUp(name, passwd, group, c.IDs); err != nil {
@@ -92,7 +92,7 @@ func (c Confinement) Users(onHost bool) func(name, passwd, group string) (native
 		default:
 			who.Home = cmp.Or(other.home, "/")
 		}
-		if who.Prepare = other.Apply; onHost {
+		if who.Confine = other.Apply; onHost {
 			who.Owner = (&identity{Map: c.IDs}).owner(other.UID, other.GID)
 		} else if !c.OneID {
 			who.Owner = &scratch.Owner{UID: other.UID, GID: other.GID}

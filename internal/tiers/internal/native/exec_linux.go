@@ -21,8 +21,8 @@ const largestAccounts = 4 << 20
 
 // An Identity is who a command is.
 type Identity struct {
-	// Prepare and Owner are as in Runner.
-	Prepare func(command *launch.Stub, s *launch.Script) (*launch.Script, error)
+	// Confine and Owner are as in Runner.
+	Confine Confiner
 	Owner   *scratch.Owner
 	Home    string // empty for the sandbox's own user
 }
@@ -30,7 +30,7 @@ type Identity struct {
 // identify looks a user up as the sandbox has it now.
 func (r *Runner) identify(ctx context.Context, user string) (Identity, error) {
 	if user == "" {
-		return Identity{Prepare: r.Prepare, Owner: r.Owner}, nil
+		return Identity{Confine: r.Confine, Owner: r.Owner}, nil
 	}
 	if r.Users == nil {
 		return Identity{}, &tiers.Refusal{Reason: "this tier cannot run a command as another user", Hint: "leave the user out, or use the seccomp tier"}
@@ -102,7 +102,7 @@ func (t *tree) launch(ctx context.Context, stub *launch.Stub, e tiers.Exec, who 
 	if t.mark != "" {
 		s.WriteFile("/proc/self/oom_score_adj", t.mark)
 	}
-	if s, err = who.Prepare(stub, s); err != nil {
+	if s, err = who.Confine(stub, s); err != nil {
 		return err
 	}
 	const enter = "enter the folder"

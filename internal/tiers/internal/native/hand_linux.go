@@ -37,7 +37,7 @@ func (r *Runner) openHand(ctx context.Context, user string) (*hand, error) {
 	}}
 	s := stub.Script()
 	r.enter(s)
-	if s, err = who.Prepare(stub, s); err == nil {
+	if s, err = who.Confine(stub, s); err == nil {
 		s.Try(unix.SYS_GETPID) // so that it is not empty
 		err = stub.Run(s)
 	}

@@ -16,6 +16,13 @@ import (
 	"sbx/internal/tiers/internal/steps"
 )
 
+// A Confiner takes a command's privileges away, by adding to its script. It may run
+// that script and return another.
+type Confiner func(command *launch.Stub, s *launch.Script) (*launch.Script, error)
+
+// A UserFinder looks a user up, given the text of /etc/passwd and /etc/group.
+type UserFinder func(name, passwd, group string) (Identity, error)
+
 // A Runner runs commands beneath a stub. It is safe for concurrent use.
 type Runner struct {
 	// Init is PID 1 of a sandbox, or a subreaper.
@@ -24,14 +31,14 @@ type Runner struct {
 	Owner *scratch.Owner // of their streams; nil for this process's user
 	// Limit, unless nil, adds the steps that put a command under the limits.
 	Limit func(*launch.Script)
-	// Prepare confines a command, by adding to its script. It may run that script and return another.
-	Prepare func(command *launch.Stub, s *launch.Script) (*launch.Script, error)
-	// OneScript says that it never does, and takes a nil stub.
+	// Confine comes after it.
+	Confine Confiner
+	// OneScript says that Confine never runs the script, and takes a nil stub.
 	OneScript bool
 	// Sacrificed says that init has had steps.Sacrifice, which commands then inherit.
 	Sacrificed bool
-	// Users, unless nil, looks a user up, given the text of /etc/passwd and /etc/group.
-	Users func(name, passwd, group string) (Identity, error)
+	// Users is nil if a command can be no other user.
+	Users UserFinder
 
 	mu       sync.Mutex
 	commands []*launch.Exit
@@ -78,7 +85,7 @@ func (r *Runner) launch(cmd tiers.Command, streams *streams) (*launch.Exit, erro
 	}
 	defer stub.Close()
 
-	s, err := r.Prepare(stub, r.begin(stub.Script(), streams))
+	s, err := r.Confine(stub, r.begin(stub.Script(), streams))
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +96,7 @@ func (r *Runner) launch(cmd tiers.Command, streams *streams) (*launch.Exit, erro
 func (r *Runner) spawn(cmd tiers.Command, streams *streams) (*launch.Exit, error) {
 	r.dirty = true
 	exit, err := r.Init.Spawn(func(s *launch.Script) error {
-		_, err := r.Prepare(nil, r.begin(s, streams))
+		_, err := r.Confine(nil, r.begin(s, streams))
 		return err
 	}, candidates(cmd), cmd.Args, cmd.Env)
 	if err == nil {

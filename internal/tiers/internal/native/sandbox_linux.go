@@ -27,12 +27,10 @@ type Config struct {
 	// Init is PID 1 of the sandbox, or a subreaper. It stays outside the limits,
 	// so no job can starve it.
 	Init *launch.Stub
-	// Confine takes a command's privileges away, by adding to its script. It may
-	// run that script and return another. It may be nil.
-	Confine func(command *launch.Stub, s *launch.Script) (*launch.Script, error)
-	// OneScript, Sacrificed and Users are as in Runner.
+	// These are as in Runner, but Confine may be nil.
+	Confine               Confiner
 	OneScript, Sacrificed bool
-	Users                 func(name, passwd, group string) (Identity, error)
+	Users                 UserFinder
 	// Loopback is as in tiers.Sandbox.
 	Loopback tiers.Loopback
 	// CapsTasks says that the tier refuses forks at the cap where no cgroup does.
@@ -60,14 +58,14 @@ func New(config Config) (tiers.Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.Limit, b.Prepare, b.Users = b.Account.Bounds().Apply, config.Confine, config.Users
-	if b.Prepare == nil {
-		b.Prepare = func(_ *launch.Stub, s *launch.Script) (*launch.Script, error) { return s, nil }
+	b.Limit, b.Confine, b.Users = b.Account.Bounds().Apply, config.Confine, config.Users
+	if b.Confine == nil {
+		b.Confine = func(_ *launch.Stub, s *launch.Script) (*launch.Script, error) { return s, nil }
 	}
 	return b, nil
 }
 
-// Open is New for a caller that sets Prepare itself, and Limit if a command is to be under the limits.
+// Open is New for a caller that sets Confine itself, and Limit if a command is to be under the limits.
 func Open(config Config) (*Sandbox, error) {
 	account, err := newAccount(config)
 	if err != nil {
@@ -103,6 +101,19 @@ func (b *Sandbox) Scratch() *scratch.Dir { return b.config.Scratch }
 
 // Loopback implements tiers.Sandbox.
 func (b *Sandbox) Loopback() tiers.Loopback { return b.config.Loopback }
+
+// Save implements tiers.Saver.
+func (b *Sandbox) Save(ctx context.Context, archive io.Writer) error {
+	if b.config.Save == nil {
+		return tiers.NoCheckpoints()
+	}
+	return b.config.Save(ctx, archive)
+}
+
+// Leave implements layer.Leaver.
+func (b *Sandbox) Leave(ctx context.Context, folders []string, archive io.Writer) error {
+	return b.config.Leave(ctx, folders, archive)
+}
 
 // Close implements tiers.Sandbox.
 func (b *Sandbox) Close() error {

@@ -109,7 +109,7 @@ func openInside(message []byte) (guest.Inside, error) {
 	if !in.Job.OneID {
 		in.Owner = &scratch.Owner{UID: in.Job.UID, GID: in.Job.GID}
 	}
-	in.Limit, in.Prepare, in.Users = in.Bounds.Apply, in.Job.Apply, in.Job.Users(false)
+	in.Limit, in.Confine, in.Users = in.Bounds.Apply, in.Job.Apply, in.Job.Users(false)
 	if in.Init, err = launcher.Fork(unix.CLONE_NEWPID); err != nil {
 		return nil, err
 	}

@@ -147,14 +147,11 @@ func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, erro
 	if err != nil {
 		return nil, err
 	}
-	guestConfig := guest.Config{Runtime: runtime, Conn: conn, Setup: inside, Limits: limits}
-	if t.OwnKernel {
-		inside.Bounds = native.Bounds{Limits: &limits}
-		guestConfig.Setup, guestConfig.Combine = inside, func(host, guest tiers.Usage) tiers.Usage {
-			host.Tasks, host.TasksRefused = guest.Tasks, false
-			return host
-		}
+	guestConfig := guest.Config{Runtime: runtime, Conn: conn, Limits: limits}
+	if t.OwnKernel { // the runtime has taken the doors and the niceness
+		inside.Bounds, guestConfig.Combine = native.Bounds{Limits: &limits}, combine
 	}
+	guestConfig.Setup = inside
 	sandbox, err := guest.Open(ctx, guestConfig)
 	if err != nil {
 		return nil, err
@@ -171,6 +168,12 @@ func (t *tier) Create(ctx context.Context, spec tiers.Spec) (tiers.Sandbox, erro
 		return nil, errors.Join(err, sandbox.Close())
 	}
 	return sandbox, nil
+}
+
+// combine takes the count of tasks from the job's own kernel, and all else from the host's.
+func combine(outside, inside tiers.Usage) tiers.Usage {
+	outside.Tasks, outside.TasksRefused = inside.Tasks, false
+	return outside
 }
 
 func runtimeLimits(job capability.Limits, extraMB int64) capability.Limits {
@@ -197,7 +200,7 @@ func (t *tier) run(ctx context.Context, outer *native.Sandbox, inside *setup) (*
 	} else if len(doors) > 0 {
 		inside.Doors, args = len(doors), append(args, "--preserve-fds", fmt.Sprint(len(doors)))
 	}
-	outer.Prepare = func(_ *launch.Stub, s *launch.Script) (*launch.Script, error) {
+	outer.Confine = func(_ *launch.Stub, s *launch.Script) (*launch.Script, error) {
 		own.Apply(s)
 		s.Call("attach the agent's input", unix.SYS_DUP3, theirs.In, 0, 0)
 		s.Call("attach the agent's output", unix.SYS_DUP3, theirs.Out, 1, 0)

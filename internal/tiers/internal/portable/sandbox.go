@@ -76,6 +76,9 @@ func (b *sandbox) Scratch() *scratch.Dir { return b.scratch }
 
 func (*sandbox) Loopback() tiers.Loopback { return HostLoopback{} }
 
+// Save implements tiers.Saver.
+func (*sandbox) Save(context.Context, io.Writer) error { return tiers.NoCheckpoints() }
+
 func (b *sandbox) Start(_ context.Context, spec tiers.Command) (tiers.Process, error) {
 	if len(spec.Args) == 0 {
 		return nil, tiers.ErrEmptyCommand
