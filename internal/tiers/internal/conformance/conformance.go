@@ -157,7 +157,7 @@ func Open(t *testing.T, subject Subject, setting Setting) *Suite {
 		}
 	})
 	if setting.Image {
-		s.Image = s.Pull(t, v1.Config{})
+		s.Image = s.pull(t, v1.Config{})
 	}
 	if subject.Prepare != nil {
 		err = subject.Prepare(s.Host, s.Image)
@@ -177,8 +177,8 @@ func Open(t *testing.T, subject Subject, setting Setting) *Suite {
 	return s
 }
 
-// Pull gets an image of testbed.Base and more layers from a registry.
-func (s *Suite) Pull(t *testing.T, config v1.Config, layers ...[]testbed.Entry) *tiers.Image {
+// pull gets an image of testbed.Base and more layers from a registry.
+func (s *Suite) pull(t *testing.T, config v1.Config, layers ...[]testbed.Entry) *tiers.Image {
 	t.Helper()
 	all := [][]byte{testbed.Base(t)}
 	for _, entries := range layers {
@@ -213,12 +213,19 @@ func (s Suite) allowing(t *testing.T) (*Suite, string) {
 // Try makes a sandbox from the text of a capability file, as a worker would, or returns why it cannot.
 func (s *Suite) Try(t *testing.T, file string, caller *tiers.Caller) (Box, error) {
 	t.Helper()
+	return s.try(t, file, tiers.Spec{Caller: caller})
+}
+
+// try fills in the rest of the spec.
+func (s *Suite) try(t *testing.T, file string, spec tiers.Spec) (Box, error) {
+	t.Helper()
 	c, err := capability.Parse("test.yaml", []byte(file))
 	must(t, err)
 	if err := decide.Refusal(c.WithTier(s.Tier.Name())); err != nil {
 		return Box{}, &tiers.Refusal{Reason: err.Error()}
 	}
-	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Image: s.Image, Checkpoint: s.Checkpoint, Caller: caller, AllowedPaths: s.AllowedPaths})
+	spec.Capability, spec.Image, spec.Checkpoint, spec.AllowedPaths = c, s.Image, s.Checkpoint, s.AllowedPaths
+	sandbox, err := s.Tier.Create(t.Context(), spec)
 	if err == nil {
 		t.Cleanup(func() { must(t, sandbox.Close()) })
 	}

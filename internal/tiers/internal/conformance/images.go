@@ -28,7 +28,7 @@ func inImage(test func(*testing.T, *Suite)) func(*testing.T, *Suite) {
 
 var images = cases{
 	"an image's environment, folder and user apply, below the capability's": inImage(func(t *testing.T, s *Suite) {
-		s = s.in(s.Pull(t, v1.Config{Env: []string{"PATH=/opt/bin:/usr/bin", "TASK=a=b", "TMPDIR=/scratch"}, User: "agent", WorkingDir: "/app"}, []testbed.Entry{
+		s = s.in(s.pull(t, v1.Config{Env: []string{"PATH=/opt/bin:/usr/bin", "TASK=a=b", "TMPDIR=/scratch"}, User: "agent", WorkingDir: "/app"}, []testbed.Entry{
 			testbed.Dir("app").With(0o755, 1000), testbed.File("app/kept", "kept ").With(0o644, 1000), testbed.File("app/changed", "old"),
 			testbed.File("home/agent/.profile", "home").With(0o600, 1000),
 		}))
@@ -51,17 +51,17 @@ var images = cases{
 	}),
 	"image-or-root is the image's user, and root only if it names none": inImage(func(t *testing.T, s *Suite) {
 		for user, want := range map[string]string{"": "root", "agent": "agent", "nobody": "nobody"} {
-			s.in(s.Pull(t, v1.Config{User: user})).Create(t, "user: image-or-root", nil).Want(want, `whoami`)
+			s.in(s.pull(t, v1.Config{User: user})).Create(t, "user: image-or-root", nil).Want(want, `whoami`)
 		}
 	}),
 	"an image's user that does not exist is no verdict on a job": inImage(func(t *testing.T, s *Suite) {
-		_, err := s.in(s.Pull(t, v1.Config{User: "ghost"})).Try(t, "", nil)
+		_, err := s.in(s.pull(t, v1.Config{User: "ghost"})).Try(t, "", nil)
 		if err == nil || errors.As(err, new(*tiers.Refusal)) || !strings.Contains(err.Error(), `its user: "ghost" is not a user`) {
 			t.Errorf("got %v", err)
 		}
 	}),
 	"whiteouts, hard links and owners are the image's": inImage(func(t *testing.T, s *Suite) {
-		s = s.in(s.Pull(t, v1.Config{}, []testbed.Entry{
+		s = s.in(s.pull(t, v1.Config{}, []testbed.Entry{
 			testbed.File("opt/gone", ""), testbed.File("opt/emptied/old", ""), testbed.File("opt/first", "same").With(0o640, 1000),
 			testbed.HardLink("opt/second", "opt/first"), testbed.File("root/key", "").With(0o600, 0),
 		}, []testbed.Entry{testbed.File("opt/.wh.gone", ""), testbed.File("opt/emptied/new", ""), testbed.File("opt/emptied/.wh..wh..opq", "")}))
@@ -92,7 +92,7 @@ var images = cases{
 		for _, name := range []string{"ld.so.preload", "ld.so.cache", "nsswitch.conf", "localtime"} {
 			traps = append(traps, testbed.Entry{Header: tar.Header{Name: "etc/" + name, Typeflag: tar.TypeFifo, Mode: 0o666}})
 		}
-		s = s.in(s.Pull(t, v1.Config{Env: []string{"HOME=/dev/sbx-agent"}}, traps))
+		s = s.in(s.pull(t, v1.Config{Env: []string{"HOME=/dev/sbx-agent"}}, traps))
 		for _, file := range []string{"filesystem_config: {mode: none}", "workdir: /etc/ld.so.preload/x"} {
 			if _, err := s.Try(t, file, nil); err != nil && !errors.As(err, new(*tiers.Refusal)) {
 				t.Errorf("%s: %v", file, err)
@@ -100,7 +100,7 @@ var images = cases{
 		}
 	}),
 	"a home or a writable path in the workspace is a part of it": inImage(func(t *testing.T, s *Suite) {
-		s = s.in(s.Pull(t, v1.Config{WorkingDir: "/app", Env: []string{"HOME=/app/home"}}, []testbed.Entry{testbed.File("app/out/old", ""), testbed.Dir("app/home")}))
+		s = s.in(s.pull(t, v1.Config{WorkingDir: "/app", Env: []string{"HOME=/app/home"}}, []testbed.Entry{testbed.File("app/out/old", ""), testbed.Dir("app/home")}))
 		b := s.Create(t, "filesystem_config: {mode: read_write, writable_paths: [out]}", nil)
 		must(t, b.WriteFile(t.Context(), "out/given", 0o644, strings.NewReader("given")))
 		b.Want("", `cat out/old out/given > out/made && cp out/made "$HOME"`)
@@ -119,7 +119,7 @@ var images = cases{
 		for _, name := range []string{"app", "var/tmp", "etc/hosts", "etc/resolv.conf", "home/nobody", "data"} {
 			links = append(links, testbed.Symlink(name, host+"/"+filepath.Base(name)))
 		}
-		b := s.in(s.Pull(t, v1.Config{WorkingDir: "/app"}, append(links, testbed.Symlink("peek", host)))).
+		b := s.in(s.pull(t, v1.Config{WorkingDir: "/app"}, append(links, testbed.Symlink("peek", host)))).
 			Create(t, "filesystem_config: {mode: read_write, writable_paths: [/data]}", nil)
 		must(t, b.WriteFile(t.Context(), "given", 0o644, strings.NewReader("given")))
 		b.Want("given", `echo > /data/f && echo > /var/tmp/f && echo > "$HOME/f" && cat /app/given`)

@@ -29,12 +29,9 @@ type lastingBox struct {
 
 func (s *Suite) lasting(t *testing.T, file string) lastingBox {
 	t.Helper()
-	c, err := capability.Parse("test.yaml", []byte(file))
+	b, err := s.try(t, file, tiers.Spec{Lasting: true})
 	must(t, err)
-	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Image: s.Image, Lasting: true})
-	must(t, err)
-	t.Cleanup(func() { must(t, sandbox.Close()) })
-	return lastingBox{Box{sandbox, t}, sandbox.(tiers.Lasting)}
+	return lastingBox{b, b.Sandbox.(tiers.Lasting)}
 }
 
 // exec runs a script to its end, and leaves its tree.

@@ -101,7 +101,7 @@ var snippetFeatures = map[string]cases{
 }
 
 // echo serves HTTP on the sandbox's loopback, and answers with what was asked.
-func (b codeBox) echo() (origin string) {
+func (b snippetBox) echo() (origin string) {
 	listener := b.listen("127.0.0.1:0")
 	server := &http.Server{ReadHeaderTimeout: patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		size, _ := io.Copy(io.Discard, r.Body)

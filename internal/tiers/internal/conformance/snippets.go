@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"sbx/capability"
 	"sbx/internal/tiers"
 )
 
@@ -34,18 +33,15 @@ func RunSnippets(t *testing.T, subject Subject) {
 	}
 }
 
-// A codeBox is a Box that runs snippets.
-type codeBox struct{ lastingBox }
+// A snippetBox is a Box that runs snippets.
+type snippetBox struct{ lastingBox }
 
 // snippets makes a sandbox for a job, or a lasting one.
-func (s *Suite) snippets(t *testing.T, file string, lasting bool) codeBox {
+func (s *Suite) snippets(t *testing.T, file string, lasting bool) snippetBox {
 	t.Helper()
-	c, err := capability.Parse("test.yaml", []byte(file))
+	b, err := s.try(t, file, tiers.Spec{Lasting: lasting})
 	must(t, err)
-	sandbox, err := s.Tier.Create(t.Context(), tiers.Spec{Capability: c, Checkpoint: s.Checkpoint, Lasting: lasting})
-	must(t, err)
-	t.Cleanup(func() { must(t, sandbox.Close()) })
-	return codeBox{lastingBox{Box{sandbox, t}, sandbox.(tiers.Lasting)}}
+	return snippetBox{lastingBox{b, b.Sandbox.(tiers.Lasting)}}
 }
 
 func python(code string) tiers.Command {
@@ -58,21 +54,21 @@ func (b Box) Snippet(language, code string) Outcome {
 	return b.begin(tiers.Command{Snippet: &tiers.Snippet{Language: language, Text: code}})()
 }
 
-func (b codeBox) prints(text, code string) {
+func (b snippetBox) prints(text, code string) {
 	b.t.Helper()
 	if got := b.Snippet("python", code); got.Code != 0 || strings.TrimSpace(got.Stdout) != text {
 		b.t.Errorf("%.300s\ngave %+v\nwant %q", code, got, text)
 	}
 }
 
-func (b codeBox) raises(exception, code string) {
+func (b snippetBox) raises(exception, code string) {
 	b.t.Helper()
 	if got := b.Snippet("python", code); got.Code != 1 || !strings.Contains(got.Stderr, "\n"+exception) {
 		b.t.Errorf("%s\ngave %+v\nwant %s", code, got, exception)
 	}
 }
 
-func (b codeBox) refusesToStart(ctx context.Context, e tiers.Exec) {
+func (b snippetBox) refusesToStart(ctx context.Context, e tiers.Exec) {
 	b.t.Helper()
 	if _, err := b.as.Exec(ctx, e); !errors.As(err, new(*tiers.Refusal)) {
 		b.t.Errorf("%+v: got %v, want a refusal", e, err)
