@@ -98,6 +98,9 @@ func newWorld(t *testing.T, uid int) *world {
 	}
 	w.own()
 	w.env = []string{"HOME=" + w.home, "TMPDIR=" + root + "/tmp", "PATH=" + w.tools + ":" + systemPath}
+	if options := os.Getenv("GORACE"); options != "" { // see make race
+		w.env = append(w.env, "GORACE="+options)
+	}
 	if testbed.Slow() {
 		w.env = append(w.env, "SBX_BOOT_TIMEOUT=5m")
 	}
