@@ -55,7 +55,7 @@ linters:
         tiers:
           files: ["**/tiers/**", "!$test"]
           list-mode: lax
-          allow: [sbx/capability, sbx/internal/decide, sbx/internal/lazy, sbx/internal/match, sbx/internal/packed, sbx/internal/testbed, sbx/internal/tiers]
+          allow: [sbx/capability, sbx/internal/decide, sbx/internal/lazy, sbx/internal/match, sbx/internal/packed, sbx/internal/testbed, sbx/internal/tiers, sbx/internal/visible]
           deny:
             - {pkg: sbx/, desc: tiers knows nothing of jobs or queues}
             - {pkg: github.com/nats-io, desc: tiers knows nothing of queues}

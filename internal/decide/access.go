@@ -8,26 +8,14 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/match"
+	"sbx/internal/visible"
 )
 
-// What the tiers lay out, as globs. The tiers import this package, so an
-// end-to-end test keeps the two in step.
+// What the tiers make themselves. An end-to-end test keeps these in step with them.
 var (
 	scratchFolders = strings.Fields("/tmp /var/tmp /dev/shm")
-	systemFolders  = strings.Fields("/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store")
-	devices        = strings.Fields("/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/ptmx /dev/pts /dev/fd /dev/stdin /dev/stdout /dev/stderr")
-	kernelFolders  = strings.Fields("/proc /sys /dev")
-	landlockFacts  = strings.Fields("/proc/self /proc/cpuinfo /proc/meminfo /proc/stat /proc/loadavg /proc/uptime /sys/devices/system/cpu")
-	tooWideToMount = strings.Fields("/ /etc /var /var/lib /home /run /run/user /dev")
-
-	etcAccounts = strings.Fields("passwd group nsswitch.conf")
-	etcNames    = strings.Fields("hosts hostname resolv.conf")
-	etcToStart  = strings.Fields(`ld.so.cache ld-musl-* alternatives java java-* .java python python[23]* localtime
-		ssl/openssl.cnf pki/tls/openssl.cnf crypto-policies`)
-	etcToConnect = strings.Fields("ssl/certs ssl/cert.pem ca-certificates pki/tls/certs pki/tls/cert.pem pki/ca-trust pki/java")
-	etcToWork    = strings.Fields(`ld.so.conf ld.so.conf.d os-release lsb-release debian_version timezone locale.alias
-		mime.types protocols services shells magic inputrc terminfo fonts perl R texmf matplotlibrc ImageMagick-*
-		maven/m2.conf maven/logging`)
+	nameFiles      = strings.Fields("/etc/hosts /etc/hostname /etc/resolv.conf")
+	devices        = append(strings.Fields("/dev/tty /dev/ptmx /dev/pts /dev/fd /dev/stdin /dev/stdout /dev/stderr"), visible.Devices...)
 )
 
 // Access decides on reading or writing a path in the sandbox of a submitted job,
@@ -90,13 +78,13 @@ func accessAway(c *capability.Capability, p string, write bool) Verdict {
 	return Verdict{Allowed: true, Reason: "it is in the sandbox's private working folder"}
 }
 
-func workspace(c *capability.Capability) string { return cmp.Or(c.Workdir, "/workspace") }
+func workspace(c *capability.Capability) string { return cmp.Or(c.Workdir, visible.Workspace) }
 
 func home(c *capability.Capability) string {
 	if user, _, _ := strings.Cut(c.User, ":"); user == "root" || user == "0" {
 		return "/root"
 	}
-	return "/home/nobody"
+	return visible.Home
 }
 
 // inside returns the clean absolute path that a name stands for in a sandbox.
@@ -117,7 +105,7 @@ func isScratch(c *capability.Capability, p string) bool {
 // writableGrant returns the entry of writable_paths that holds a path, or / if the whole root is writable.
 func writableGrant(c *capability.Capability, p string) (string, bool) {
 	f := c.Filesystem
-	if f.Mode != capability.ReadWrite || beneathAny(kernelFolders, p) {
+	if f.Mode != capability.ReadWrite || beneathAny(visible.KernelFolders, p) {
 		return "", false
 	}
 	if i := slices.IndexFunc(f.WritablePaths, func(grant string) bool { return beneath(inside(c, grant), p) }); i >= 0 {
@@ -142,7 +130,7 @@ func underRun(c *capability.Capability, name, p string, write bool) string {
 
 func accessMount(c *capability.Capability, m capability.Mount, p string, write bool) Verdict {
 	switch {
-	case slices.Contains(tooWideToMount, m.Host) || beneath("/proc", m.Host) || beneath("/sys", m.Host):
+	case slices.Contains(visible.TooWide, m.Host) || beneath("/proc", m.Host) || beneath("/sys", m.Host):
 		return Verdict{Reason: "the mount of " + m.Host + " is refused, as it holds too much of the host"}
 	case HidesDotFiles(c) && strings.Contains(strings.TrimPrefix(p, m.Path), "/."):
 		return Verdict{Reason: "filesystem_config.allow_hidden is false, which hides dot files in the mount at " + m.Path}
@@ -158,22 +146,22 @@ func accessReadOnly(c *capability.Capability, p string) Verdict {
 	etc, inEtc := strings.CutPrefix(p, "/etc/")
 	switch {
 	case c.Tier == capability.TierLandlock && (beneath("/proc", p) || beneath("/sys", p)):
-		return Verdict{Allowed: beneathAny(landlockFacts, p), Reason: "the landlock tier shows only a command's own entry in /proc, and a few facts about the machine"}
+		return Verdict{Allowed: beneath("/proc/self", p) || beneathAny(visible.MachineFiles, p), Reason: "the landlock tier shows only a command's own entry in /proc, and a few facts about the machine"}
 	case beneath("/proc", p):
 		return Verdict{Allowed: true, Reason: "the sandbox has a /proc of its own, with only its processes"}
 	case p == "/dev" || p == "/" || p == "/etc":
 		return Verdict{Allowed: c.Tier != capability.TierLandlock, Reason: "a sandbox with a root of its own can list this folder, which holds only what it may see"}
-	case beneathAny(kernelFolders, p):
+	case beneathAny(visible.KernelFolders, p):
 		return Verdict{Reason: "a sandbox has only basic devices, and not the host's /sys"}
 	case c.Image != "":
 		return Verdict{Allowed: true, Reason: "it is the image's, not the host's, if the image has it and lets the job's user read it"}
-	case beneathAny(systemFolders, p):
+	case beneathAny(visible.SystemFolders, p):
 		return Verdict{Allowed: true, Reason: "the system folders are readable, if the worker has the path"}
-	case inEtc && !sealed && c.Tier == capability.TierLandlock && beneathAny(etcAccounts, etc):
+	case !sealed && c.Tier == capability.TierLandlock && beneathAny(visible.AccountFiles, p):
 		return Verdict{Allowed: true, Reason: "the landlock tier shows the host's accounts"}
-	case inEtc && !sealed && c.Tier != capability.TierLandlock && (beneathAny(etcAccounts, etc) || beneathAny(etcNames, etc)):
+	case !sealed && c.Tier != capability.TierLandlock && (beneathAny(visible.AccountFiles, p) || beneathAny(nameFiles, p)):
 		return Verdict{Allowed: true, Reason: "the sandbox has one of its own, not the host's"}
-	case inEtc && (beneathAny(etcToStart, etc) || (!sealed || networked) && beneathAny(etcToConnect, etc) || !sealed && beneathAny(etcToWork, etc)):
+	case inEtc && beneathAny(visible.Etc(!sealed, networked), etc):
 		return Verdict{Allowed: true, Reason: "it is among the host's settings that programs need, if the worker has it"}
 	case sealed:
 		return Verdict{Reason: "mode none shows only the job's own files, the system folders and the toolchains on the worker's PATH"}

@@ -14,10 +14,11 @@ import (
 	"sbx/capability"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/azure/internal/keeper"
+	"sbx/internal/visible"
 )
 
 const (
-	homeFolder, graderFolder = "/home/nobody", "/grader"
+	homeFolder, graderFolder = visible.Home, "/grader"
 	nobody                   = 65534
 	defaultPath              = "/usr/local/bin:/usr/bin:/bin"
 	mebibyte                 = 1 << 20
@@ -45,7 +46,7 @@ type sandbox struct {
 }
 
 func newSandbox(t *tier, spec tiers.Spec) *sandbox {
-	workspace := cmp.Or(spec.Capability.Workdir, "/workspace")
+	workspace := cmp.Or(spec.Capability.Workdir, visible.Workspace)
 	b := &sandbox{tier: t, claim: t.ledger.newClaim(), limits: spec.Capability.Limits, lasting: spec.Lasting, info: tiers.Info{
 		Workspace: workspace, Home: homeFolder, Temp: "/tmp", Kept: []string{workspace}, Enforcement: []string{"azure", "monitor"},
 	}}

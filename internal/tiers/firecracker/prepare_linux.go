@@ -20,6 +20,7 @@ import (
 	"sbx/internal/tiers/host"
 	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/scratch"
+	"sbx/internal/visible"
 )
 
 // In the data directory, folderName holds a folder for what was prepared, and a
@@ -149,7 +150,7 @@ func (p *prepared) storeRoot(ctx context.Context, h *host.Host, o Options) error
 
 // addSystem adds what the other tiers show of the host.
 func addSystem(disk *packer, view *hostview.View) error {
-	for _, system := range append(hostview.Etc(true, true), hostview.SystemFolders...) {
+	for _, system := range append(hostview.Etc(true, true), visible.SystemFolders...) {
 		dir, err := filepath.EvalSymlinks(path.Dir(system))
 		if err != nil {
 			continue

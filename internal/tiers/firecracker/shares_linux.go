@@ -11,6 +11,7 @@ import (
 	"sbx/internal/decide"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/hostview"
+	"sbx/internal/visible"
 )
 
 // callerFolder is where the disk of shares has the folder of a local command.
@@ -66,7 +67,7 @@ func planShares(view *hostview.View, spec tiers.Spec) (*shares, error) {
 			return nil, err
 		}
 		s.spec.Caller = &tiers.Caller{Dir: folders.Start, Home: spec.Caller.Home}
-		if folders.Readable != "" && !hostview.WithinAny(hostview.SystemFolders, folders.Readable) {
+		if folders.Readable != "" && !hostview.WithinAny(visible.SystemFolders, folders.Readable) {
 			s.sources = append(s.sources, share{hostview.Share{Path: callerFolder, Source: folders.Readable}, folders.Readable})
 		}
 	}

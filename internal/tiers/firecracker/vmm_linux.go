@@ -13,12 +13,12 @@ import (
 	"sbx/capability"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/guest"
-	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/ids"
 	"sbx/internal/tiers/internal/launch"
 	"sbx/internal/tiers/internal/native"
 	"sbx/internal/tiers/internal/scratch"
 	"sbx/internal/tiers/internal/steps"
+	"sbx/internal/visible"
 )
 
 // Names in the root of a VMM. A snapshot remembers them.
@@ -186,7 +186,7 @@ func mountPoint(source, at string) error {
 // furnish gives the root the program, any libraries that it needs, and KVM.
 func (v *vmm) furnish(s *launch.Script) error {
 	v.binds = append(v.binds, bind{source: v.program, name: filepath.Base(v.program)})
-	for _, system := range hostview.SystemFolders {
+	for _, system := range visible.SystemFolders {
 		if _, err := os.Stat(system); err == nil && path.Dir(system) == "/" {
 			v.binds = append(v.binds, bind{source: system, name: system})
 		}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/tiers/internal/hostview"
+	"sbx/internal/visible"
 )
 
 // abi is a version of Landlock.
@@ -30,12 +31,6 @@ const (
 	write     = read | writeFile | unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE |
 		unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SOCK |
 		unix.LANDLOCK_ACCESS_FS_MAKE_FIFO | unix.LANDLOCK_ACCESS_FS_MAKE_SYM | unix.LANDLOCK_ACCESS_FS_REFER
-)
-
-// Host files that the seccomp tier replaces with its own. None names a process.
-var (
-	machineFiles = []string{"/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/uptime", "/sys/devices/system/cpu"}
-	accountFiles = []string{"/etc/passwd", "/etc/group", "/etc/nsswitch.conf"}
 )
 
 // handled returns the rights that this version can withhold.
@@ -62,9 +57,9 @@ func (g grants) ruleset(version abi, pid int) (*os.File, error) {
 	}
 	r := rules{fd: fd, handled: attr.Handled_access_fs, hidden: g.view.Hidden}
 
-	readable := slices.Concat(hostview.SystemFolders, hostview.Etc(!g.sealed, false), machineFiles, []string{fmt.Sprint("/proc/", pid)})
+	readable := slices.Concat(visible.SystemFolders, hostview.Etc(!g.sealed, false), visible.MachineFiles, []string{fmt.Sprint("/proc/", pid)})
 	if !g.sealed {
-		readable = append(readable, accountFiles...)
+		readable = append(readable, visible.AccountFiles...)
 	}
 	for _, share := range g.view.Toolchains {
 		readable = append(readable, share.Source)
@@ -75,7 +70,7 @@ func (g grants) ruleset(version abi, pid int) (*os.File, error) {
 	for _, path := range readable {
 		r.allowAround(path)
 	}
-	for _, path := range hostview.Devices {
+	for _, path := range visible.Devices {
 		r.allow(path, readFile|writeFile, 0)
 	}
 	for _, path := range g.scratch {

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sbx/internal/visible"
 )
 
 // Share is a host file or folder and the path at which a sandbox sees it.
@@ -175,7 +177,7 @@ func (v *View) add(path string) bool {
 }
 
 func (v *View) sees(path string) bool {
-	return WithinAny(SystemFolders, path) ||
+	return WithinAny(visible.SystemFolders, path) ||
 		slices.ContainsFunc(v.Toolchains, func(s Share) bool { return Within(s.Path, path) })
 }
 

@@ -14,15 +14,14 @@ import (
 	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/ids"
 	"sbx/internal/tiers/internal/scratch"
+	"sbx/internal/visible"
 )
 
 const (
 	// Hostname is that of every sandbox.
-	Hostname         = "sandbox"
-	defaultHome      = "/home/nobody"
-	defaultWorkspace = "/workspace"
-	providedFolder   = "/etc/sbx"
-	graderFolder     = "/grader"
+	Hostname       = "sandbox"
+	providedFolder = "/etc/sbx"
+	graderFolder   = "/grader"
 )
 
 // newLayout works out the file system for a spec. The order matters: of two entries
@@ -55,7 +54,7 @@ func (b *Builder) newLayout(spec tiers.Spec, saved checkpoint) (l *layout, err e
 		l.add(entry{path: graderFolder, kind: private, backing: scratch.Grader})
 		l.info.Grader = graderFolder
 	}
-	if err := l.addScratch(spec.Caller, cmp.Or(workdir, defaultWorkspace), home); err != nil {
+	if err := l.addScratch(spec.Caller, cmp.Or(workdir, visible.Workspace), home); err != nil {
 		return nil, err
 	}
 	l.addAccounts()
@@ -115,14 +114,14 @@ func (l *layout) addSystem(view *hostview.View) {
 	if l.image.named() {
 		return
 	}
-	for _, p := range slices.Concat(hostview.SystemFolders, hostview.Etc(!l.sealed, l.networked)) {
+	for _, p := range slices.Concat(visible.SystemFolders, hostview.Etc(!l.sealed, l.networked)) {
 		l.mirror(p)
 	}
 	l.addShares(view.Toolchains)
 }
 
 func (l *layout) addDevices(more []string) {
-	for _, p := range slices.Concat(hostview.Devices, []string{"/dev/tty"}, more) { // a command has a session of its own
+	for _, p := range slices.Concat(visible.Devices, []string{"/dev/tty"}, more) { // a command has a session of its own
 		l.add(entry{path: p, kind: device, source: linkFree(p), isFile: true})
 	}
 	l.add(entry{path: "/dev/pts", kind: folder})
@@ -178,7 +177,7 @@ func (l *layout) addCaller(folders hostview.Folders) {
 		l.add(entry{path: at, kind: k, source: source, isFile: err == nil && !info.IsDir(), own: true})
 	}
 	// A folder of the system is visible anyway, and must not become the job's own.
-	if dir := folders.Readable; dir != "" && !hostview.WithinAny(hostview.SystemFolders, dir) {
+	if dir := folders.Readable; dir != "" && !hostview.WithinAny(visible.SystemFolders, dir) {
 		reclaim(dir, dir, snapshot)
 	}
 	for _, share := range folders.Writable {
@@ -208,7 +207,7 @@ func (l *layout) addScratch(caller *tiers.Caller, workdir, imageHome string) err
 		return nil
 	}
 
-	workspaces, homes := []string{workdir}, []string{imageHome, l.user.home, defaultHome, "/sbx/home"}
+	workspaces, homes := []string{workdir}, []string{imageHome, l.user.home, visible.Home, "/sbx/home"}
 	if l.user.UID == ids.Nobody { // whose home is a place such as /nonexistent
 		homes[1] = ""
 	}
@@ -246,5 +245,5 @@ func (l *layout) addScratch(caller *tiers.Caller, workdir, imageHome string) err
 
 // isReserved reports whether a path is one that sbx itself must fill.
 func isReserved(p string) bool {
-	return p == "/" || p == "/etc" || hostview.WithinAny(hostview.KernelFolders, p)
+	return p == "/" || p == "/etc" || hostview.WithinAny(visible.KernelFolders, p)
 }

@@ -12,6 +12,7 @@ import (
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/hostview"
 	"sbx/internal/tiers/internal/ids"
+	"sbx/internal/visible"
 )
 
 // addGrants adds the private writable paths and the mounts that a capability asks for.
@@ -59,13 +60,13 @@ func (l *layout) addPrivateWrites(paths []string) error {
 }
 
 func (l *layout) addPrivateWrite(p string) error {
-	if hostview.WithinAny(hostview.KernelFolders, p) && !hostview.Within("/dev/shm", p) {
+	if hostview.WithinAny(visible.KernelFolders, p) && !hostview.Within("/dev/shm", p) {
 		return errors.New("belongs to the kernel")
 	}
 	above := l.over(p)
 	if above != nil && above.kind == link { // such as /lib, which is /usr/lib
 		resolved, err := filepath.EvalSymlinks(p)
-		if err != nil || !hostview.WithinAny(hostview.SystemFolders, resolved) {
+		if err != nil || !hostview.WithinAny(visible.SystemFolders, resolved) {
 			return errors.New("is not in the system folders")
 		}
 		p, above = resolved, l.over(resolved)
@@ -131,7 +132,7 @@ func (l *layout) addMounts(mounts []hostview.Mount) error {
 // point must be made in a folder of sbx's own, which no job has touched: in a
 // host folder, a job could turn the way to it into a link.
 func (l *layout) obstacle(p string) string {
-	if isReserved(p) || !l.image.named() && hostview.WithinAny(hostview.SystemFolders, p) {
+	if isReserved(p) || !l.image.named() && hostview.WithinAny(visible.SystemFolders, p) {
 		return "belongs to the system"
 	}
 	for _, e := range l.entries {

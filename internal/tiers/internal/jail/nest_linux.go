@@ -5,6 +5,7 @@ import (
 
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/hostview"
+	"sbx/internal/visible"
 )
 
 // Paths in the jail of a runtime.
@@ -78,7 +79,7 @@ func (l *layout) nest(r *Runtime) error {
 		l.add(entry{path: InnerRoot + p, kind: folder})
 	}
 
-	for _, p := range append([]string{"/etc/ld.so.cache"}, hostview.SystemFolders...) {
+	for _, p := range append([]string{"/etc/ld.so.cache"}, visible.SystemFolders...) {
 		l.mirror(p)
 	}
 	l.addDevices(r.Devices)

@@ -19,6 +19,7 @@ import (
 	"sbx/internal/tiers/internal/ids"
 	"sbx/internal/tiers/internal/layer"
 	"sbx/internal/tiers/internal/scratch"
+	"sbx/internal/visible"
 )
 
 // A saving merges a sandbox's scratch space over its checkpoint, as its overlays do.
@@ -126,7 +127,7 @@ func eachName(dir *os.File, visit func(string) error) error {
 func (s *saving) add(in site, name string) (err error) {
 	at := site{path: path.Join(in.path, name), mount: in.mount}
 	wanted := func(folder string) bool { return hostview.Within(folder, at.path) || hostview.Within(at.path, folder) }
-	if hostview.WithinAny(hostview.KernelFolders, at.path) || !slices.ContainsFunc(s.folders, wanted) {
+	if hostview.WithinAny(visible.KernelFolders, at.path) || !slices.ContainsFunc(s.folders, wanted) {
 		return nil
 	}
 	var now, saved fs.FileInfo

@@ -18,6 +18,7 @@ import (
 	"sbx/internal/lazy"
 	"sbx/internal/tiers"
 	"sbx/internal/tiers/internal/hostview"
+	"sbx/internal/visible"
 )
 
 const (
@@ -92,7 +93,7 @@ func (t *Tree) lay(header *tar.Header, content io.Reader) error {
 		}
 		at = path.Join(dir, hidden)
 	}
-	if at == t.Root || hostview.WithinAny(hostview.KernelFolders, strings.TrimPrefix(at, t.Root)) || !hides && !isKept(header.Typeflag) {
+	if at == t.Root || hostview.WithinAny(visible.KernelFolders, strings.TrimPrefix(at, t.Root)) || !hides && !isKept(header.Typeflag) {
 		return nil
 	}
 	if err := t.folder(dir); err != nil {
