@@ -20,7 +20,7 @@ type File struct {
 
 // New returns an empty one.
 func New() (*File, error) {
-	f, err := createNameless(filepath.Join(os.TempDir(), "sbx-batch-"+rand.Text()))
+	f, err := createNameless(filepath.Join(os.TempDir(), "sbx-"+rand.Text()))
 	return &File{file: f}, explain(err)
 }
 
@@ -42,5 +42,5 @@ func explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	return input.WithHint(fmt.Errorf("cannot keep the batch in a temporary file: %w", err), "set TMPDIR to a writable folder that has room")
+	return input.WithHint(fmt.Errorf("cannot write a temporary file: %w", err), "set TMPDIR to a writable folder that has room")
 }
