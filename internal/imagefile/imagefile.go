@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"sbx/internal/input"
 	"sbx/internal/spool"
@@ -37,17 +38,9 @@ type Image struct {
 }
 
 // Open opens PATH, or PATH:NAME for one of several images there.
-func Open(source string) (_ *Image, err error) {
-	at, wanted, info, err := locate(source)
+func Open(source string) (*Image, error) {
 	i := &Image{parts: map[string]part{}}
-	if err == nil && info.IsDir() {
-		i.files = folderFiles(at)
-	} else if err == nil {
-		i.files, err = i.archiveFiles(at, info.Size())
-	}
-	if err == nil {
-		err = i.read(wanted)
-	}
+	err := i.open(source)
 	if err == nil {
 		return i, nil
 	}
@@ -58,6 +51,7 @@ func Open(source string) (_ *Image, err error) {
 	return nil, fmt.Errorf("cannot read the image %s: %w", source, err)
 }
 
+// locate splits a source after its longest start that exists, since both a path and a name may have colons.
 func locate(source string) (at, wanted string, info fs.FileInfo, err error) {
 	at = source
 	for info, err = os.Stat(at); err != nil && strings.Contains(at, ":"); info, err = os.Stat(at) {
@@ -67,6 +61,19 @@ func locate(source string) (at, wanted string, info fs.FileInfo, err error) {
 		err = &input.Error{Msg: "no such file or folder", Hint: "check the path; it starts at the folder of the file that names it"}
 	}
 	return at, strings.TrimPrefix(source[len(at):], ":"), info, err
+}
+
+func (i *Image) open(source string) error {
+	at, wanted, info, err := locate(source)
+	if err != nil {
+		return err
+	}
+	if info.IsDir() {
+		i.files = folderFiles(at)
+	} else if i.files, err = i.archiveFiles(at, info.Size()); err != nil {
+		return err
+	}
+	return i.read(wanted)
 }
 
 // read prefers Docker's own list, which a new docker save has beside an index: it
@@ -116,6 +123,16 @@ func (i *Image) add(p part) (string, error) {
 	return "sha256:" + hex, err
 }
 
+var errNotSHA256 = errors.New("sbx reads only sha256")
+
+// checkDigest refuses one that cannot be the name of an upload.
+func checkDigest(digest v1.Hash) error {
+	if digest.Algorithm == "sha256" {
+		return nil
+	}
+	return input.WithHint(fmt.Errorf("it has a digest of the kind %q, and %w", digest.Algorithm, errNotSHA256), "build or save the image with sha256 digests")
+}
+
 func decode(p part, what string, into any) error {
 	if err := json.NewDecoder(io.LimitReader(p.open(), largestRecord)).Decode(into); err != nil {
 		return fmt.Errorf("%s is not what an image has there: %w", what, err)
@@ -136,7 +153,7 @@ func pick(names [][]string, wanted string) (int, error) {
 	}
 	var matches []int
 	for n, its := range names {
-		if slices.ContainsFunc(its, func(its string) bool { return full(its) == full(wanted) || strings.HasSuffix(its, ":"+wanted) }) {
+		if slices.ContainsFunc(its, func(one string) bool { return full(one) == full(wanted) || strings.HasSuffix(one, ":"+wanted) }) {
 			matches = append(matches, n)
 		}
 	}

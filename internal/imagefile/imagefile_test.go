@@ -2,6 +2,7 @@ package imagefile
 
 import (
 	"crypto/sha256"
+	"crypto/sha512"
 	"fmt"
 	"io"
 	"os"
@@ -97,4 +98,33 @@ func TestDockersOlderArchives(t *testing.T) {
 	}
 	must(t, os.WriteFile("export.tar", layer, 0o600))
 	checkRefused(t, "export.tar", "docker save")
+}
+
+func TestDigestsOtherThanSHA256(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const config, refusal = "{}", `it has a digest of the kind "sha512", and sbx reads only sha256`
+	long, short := fmt.Sprintf("%x", sha512.Sum512([]byte(config))), fmt.Sprintf("%x", sha256.Sum256([]byte(config)))
+	write := func(name, list, text string, blobs ...string) {
+		entries := []testbed.Entry{testbed.File(list, text), testbed.File("blobs/sha512/"+long, config), testbed.File("blobs/sha256/"+short, config)}
+		for _, blob := range blobs {
+			entries = append(entries, testbed.File(fmt.Sprintf("blobs/sha256/%x", sha256.Sum256([]byte(blob))), blob))
+		}
+		must(t, os.WriteFile(name, testbed.Tar(t, entries...), 0o600))
+	}
+	listed := func(manifest, architecture string) string {
+		return fmt.Sprintf(`{"digest": "sha256:%x", "platform": {"os": "linux", "architecture": %q}}`, sha256.Sum256([]byte(manifest)), architecture)
+	}
+	other, usual := `{"config": {"digest": "sha512:`+long+`"}}`, `{"config": {"digest": "sha256:`+short+`"}}`
+
+	write("layout.tar", "index.json", `{"manifests": [`+listed(other, "arm64")+`]}`, other)
+	checkRefused(t, "layout.tar", refusal)
+
+	saved := `{"rootfs": {"diff_ids": ["sha512:` + long + `"]}}`
+	write("saved.tar", "manifest.json", fmt.Sprintf(`[{"Config": "blobs/sha256/%x", "Layers": ["blobs/sha512/%s"]}]`, sha256.Sum256([]byte(saved)), long), saved)
+	checkRefused(t, "saved.tar", refusal)
+
+	write("both.tar", "index.json", `{"manifests": [`+listed(other, "arm64")+`, `+listed(usual, "amd64")+`]}`, other, usual)
+	if !strings.Contains(content(t, "both.tar"), usual) {
+		t.Error("the platform that has sha256 digests was left out")
+	}
 }

@@ -59,8 +59,11 @@ func (i *Image) readLayout(index part, wanted string) error {
 }
 
 func (i *Image) addBlob(digest v1.Hash) (part, error) {
-	p, ok := i.files("blobs/" + digest.Algorithm + "/" + digest.Hex)
-	if !ok || digest.Algorithm != "sha256" {
+	if err := checkDigest(digest); err != nil {
+		return part{}, err
+	}
+	p, ok := i.files("blobs/sha256/" + digest.Hex)
+	if !ok {
 		return p, fmt.Errorf("%w %s", errAbsent, digest)
 	}
 	i.parts[digest.Hex] = p
@@ -102,7 +105,8 @@ func (i *Image) readRecord(digest v1.Hash, depth int) error {
 	return nil
 }
 
-// addListed adds the images of an index. A layout often has only some of them.
+// addListed adds the images of an index. A layout often has only some of them,
+// so those that are absent or cannot travel are passed over, unless all are.
 func (i *Image) addListed(index record, depth int) error {
 	missing := errors.New("it lists no image")
 	for _, d := range index.Manifests {
@@ -112,7 +116,7 @@ func (i *Image) addListed(index record, depth int) error {
 		switch err := i.addRecord(d.Digest, depth); {
 		case err == nil:
 			missing = nil
-		case !errors.Is(err, errAbsent):
+		case !errors.Is(err, errAbsent) && !errors.Is(err, errNotSHA256):
 			return err
 		case missing != nil:
 			missing = err

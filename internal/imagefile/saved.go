@@ -59,8 +59,8 @@ func (i *Image) addSaved(name string, kind types.MediaType, plain *v1.Hash) (d v
 		return d, fmt.Errorf("it lacks its file %q", name)
 	}
 	if d = (v1.Descriptor{MediaType: kind, Size: p.size}); plain != nil && !isPacked(p) {
-		if plain.Algorithm != "sha256" {
-			return d, fmt.Errorf("its configuration has no SHA-256 for the layer %q", name)
+		if err := checkDigest(*plain); err != nil {
+			return d, err
 		}
 		d.Digest, i.parts[plain.Hex] = *plain, p
 		return d, nil
