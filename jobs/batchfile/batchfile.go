@@ -153,9 +153,14 @@ func IsBatch(path string) bool {
 	if errors.Join(err, f.Close()) != nil {
 		return false
 	}
+	// Searching all of a large file would take seconds, and so would parsing it. Only a batch may be so large.
+	head := text[:min(len(text), 1<<20)]
+	if len(head) < len(text) && telltaleText().Match(head) {
+		return true
+	}
 	v, err := input.Parse(fileKind, path, bytes.NewReader(text))
 	if err != nil {
-		return telltaleText().Match(text[:min(len(text), 1<<20)]) // searching all of a large file would take seconds
+		return telltaleText().Match(head)
 	}
 	return slices.ContainsFunc(telltaleKeys, func(key string) bool { return v.Get(key) != nil })
 }

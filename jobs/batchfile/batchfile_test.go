@@ -248,6 +248,18 @@ func TestIsBatch(t *testing.T) {
 	}
 }
 
+func TestIsBatchLeavesTheParsingOfALargeOneToLoad(t *testing.T) {
+	const count = 100_000
+	inFolder(t, files{
+		"batch.yaml":      "jobs:\n" + strings.Repeat("- {shell: echo}\n", count),
+		"capability.yaml": strings.Repeat("# jobs: are limited\n", count) + "sandbox_tier: seccomp",
+	})
+	equal(t, IsBatch("capability.yaml"), false)
+	if n := testing.AllocsPerRun(1, func() { equal(t, IsBatch("batch.yaml"), true) }); n >= count {
+		t.Errorf("%.0f allocations for %d jobs", n, count)
+	}
+}
+
 func TestLargeBatchStaysOutOfMemoryAndLeavesNoFile(t *testing.T) {
 	const rows = 50_000
 	inFolder(t, files{"b.yaml": "dataset: d.csv\njob: {command: [cat], stdin: '{{.text}}', timeout: '{{.n}}'}", "tmp/.keep": ""})
