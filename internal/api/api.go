@@ -82,9 +82,20 @@ type LogPage struct {
 	Ended   bool            `json:"ended"`  // the job has its result
 }
 
-// Problem is the body of every response that is not a success.
-type Problem struct {
-	Error string `json:"error"`
-	Hint  string `json:"hint,omitempty"`
-	Code  string `json:"code,omitempty"`
+// Clearance says what a request to clear the audit log did.
+type Clearance struct {
+	Cleared int64 `json:"cleared"` // events
+}
+
+// Empty is the answer of a request that has nothing to tell.
+type Empty struct{}
+
+// Local is what sbx local prints: where a program on this machine finds the API.
+type Local struct {
+	// Socket is the path of a unix socket, which needs no token.
+	Socket string `json:"socket"`
+	// Home and Lock are set if a worker in the background does the work. It stays for
+	// as long as someone holds a shared flock on the file Lock.
+	Home string `json:"home,omitempty"`
+	Lock string `json:"lock,omitempty"`
 }
