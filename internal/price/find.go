@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"sbx/internal/lazy"
 	"sbx/internal/price/table"
 )
 
@@ -22,26 +22,16 @@ var tableJSON string
 // longestName bounds the work of a look-up. A Bedrock ARN may be this long.
 const longestName = 2048
 
-var parsed struct {
-	once  sync.Once
-	table table.Table
-	// compactDate matches a date in a name that is written without dashes.
-	compactDate *regexp.Regexp
-}
-
 // load parses the table on first use: most runs of the binary never need it.
-func load() *table.Table {
-	parsed.once.Do(func() {
-		if err := json.Unmarshal([]byte(tableJSON), &parsed.table); err != nil {
-			panic("the embedded price table is broken: " + err.Error())
-		}
-		parsed.compactDate = regexp.MustCompile(`-(20\d\d)(0[1-9]|1[0-2])([0-3]\d)(-|:|$)`)
-	})
-	return &parsed.table
-}
+var load = sync.OnceValue(func() (t table.Table) {
+	if err := json.Unmarshal([]byte(tableJSON), &t); err != nil {
+		panic("the embedded price table is broken: " + err.Error())
+	}
+	return t
+})
 
-// Date returns the day on which the table was current, as YYYY-MM-DD.
-func Date() string { return load().Date }
+// compactDate matches a date in a name that is written without dashes.
+var compactDate = lazy.Regexp(`-(20\d\d)(0[1-9]|1[0-2])([0-3]\d)(-|:|$)`)
 
 // VendorOf returns the vendor whose API is at baseURL, or "" if none is known.
 func VendorOf(baseURL string) string {
@@ -136,7 +126,7 @@ func guess(name string) (entry *table.Model, resold bool) {
 // of another vendor.
 func lookUp(vendor, name string) (entry *table.Model, resold bool) {
 	sellers := append([]string{vendor}, vendorByID(vendor).Fallbacks...)
-	for _, spelling := range []string{name, parsed.compactDate.ReplaceAllString(name, "-$1-$2-$3$4")} {
+	for _, spelling := range []string{name, compactDate().ReplaceAllString(name, "-$1-$2-$3$4")} {
 		for _, seller := range sellers {
 			models := vendorByID(seller).Models
 			for i := range models {

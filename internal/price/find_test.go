@@ -137,7 +137,7 @@ func TestAPeriodMayPassMidnight(t *testing.T) {
 }
 
 func TestDateAndContextWindow(t *testing.T) {
-	if _, err := time.Parse(time.DateOnly, Date()); err != nil {
+	if _, err := time.Parse(time.DateOnly, load().Date); err != nil {
 		t.Error(err)
 	}
 	if got := find(t, "openai", "gpt-4o", today).ContextWindow(); got != 128_000 {
