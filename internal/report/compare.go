@@ -76,15 +76,14 @@ func compare(a, b Source, o Options) (c *Comparison, err error) {
 	if c.B, err = collect(b, o); err != nil {
 		return nil, err
 	}
-	c.A.other, c.B.other = c.B.tally, c.A.tally
 	ks, err := chooseK(o.K, c.A, c.B)
-	if c.A.other, c.B.other = nil, nil; err != nil {
+	if err != nil {
 		return nil, err
 	}
 	c.A.conclude(ks)
 	c.B.conclude(ks)
 	c.Partial = c.A.Partial || c.B.Partial
-	c.Paired = c.pair(c.A.tally, c.B.tally)
+	c.Paired = c.paired(c.A.tally, c.B.tally)
 	if c.Shared == 0 {
 		hint := "tasks are paired by name; give the jobs of both the same `task`"
 		if c.Unscored > 0 || c.A.Pending+c.B.Pending > 0 {
@@ -117,7 +116,7 @@ func (c *Comparison) pairGroups() {
 		if order >= 0 {
 			value, inB, b = b[0].Value, b[0].tally, b[1:]
 		}
-		c.Groups = append(c.Groups, &PairedGroup{value, c.pair(inA, inB)})
+		c.Groups = append(c.Groups, &PairedGroup{value, c.paired(inA, inB)})
 	}
 }
 
@@ -171,7 +170,11 @@ func change(a, b float64) float64 {
 	return b - a
 }
 
-func (c *Comparison) pair(a, b *tally) Paired {
+// wide reports whether a score of either batch lies outside 0 to 1.
+func (c *Comparison) wide() bool { return c.A.tally.wide || c.B.tally.wide }
+
+// paired works out the figures for the two whole batches, or for a group of each.
+func (c *Comparison) paired(a, b *tally) Paired {
 	all, kinds := pairs(a, b), map[string]int{}
 	for _, p := range all {
 		kinds[p.kind()]++
@@ -180,7 +183,7 @@ func (c *Comparison) pair(a, b *tally) Paired {
 	result := Paired{
 		Shared: len(shared), Better: kinds[better], Worse: kinds[worse], Unchanged: kinds[unchanged],
 		OnlyA: kinds[onlyInA], OnlyB: kinds[onlyInB], Unscored: kinds[unscored],
-		Mean:    difference(shared, meanScore, methodFor(c.A.tally.wide || c.B.tally.wide, bonettPrice)),
+		Mean:    difference(shared, meanScore, methodFor(c.wide(), bonettPrice)),
 		PassAtK: map[int]Difference{},
 	}
 	for _, k := range c.A.ks {

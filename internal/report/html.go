@@ -166,7 +166,7 @@ func (c *Comparison) html(w io.Writer) error {
 		Charts:  []*chart{c.changeChart()},
 		Tables:  []table{c.differenceTable(), c.groupTable(groupsInPage).plotted(axis{-reach, reach})},
 		Halves:  []table{c.changeTable(worse, changesInPage), c.changeTable(better, changesInPage)},
-		Partial: c.Partial, Paired: true, Wide: c.A.tally.wide || c.B.tally.wide,
+		Partial: c.Partial, Paired: true, Wide: c.wide(),
 	}
 	if apart := c.apart(); apart != "" {
 		p.BarNote = "Left out: " + apart + "."

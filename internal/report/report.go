@@ -78,7 +78,6 @@ type Report struct {
 	Examples []Example `json:"examples"`
 
 	source  Source
-	other   *tally // while set, only tasks that it has too bound k
 	ks      []int
 	digests []uint64 // of the results that were counted, in order
 }
@@ -147,6 +146,3 @@ type Percentiles struct {
 	P99  float64 `json:"p99"`
 	Max  float64 `json:"max"`
 }
-
-// Total returns the number of the batch's jobs, with or without a result.
-func (r *Report) Total() int { return r.Results + r.Pending }

@@ -10,12 +10,13 @@ import (
 )
 
 // chooseK returns the k to report, and refuses one that some task can never have.
+// Only the tasks that all the reports have count.
 func chooseK(ks []int, reports ...*Report) ([]int, error) {
 	if len(ks) == 0 {
 		return defaultK(reports), nil
 	}
 	for _, r := range reports {
-		if err := r.checkK(slices.Max(ks)); err != nil {
+		if err := r.checkK(slices.Max(ks), reports); err != nil {
 			return nil, err
 		}
 	}
@@ -25,7 +26,7 @@ func chooseK(ks []int, reports ...*Report) ([]int, error) {
 func defaultK(reports []*Report) []int {
 	samples := math.MaxInt
 	for _, r := range reports {
-		t, _ := r.thinnest()
+		t, _ := r.thinnest(reports...)
 		if t == nil || r.Pending > 0 {
 			return []int{1}
 		}
@@ -35,8 +36,8 @@ func defaultK(reports []*Report) []int {
 }
 
 // checkK gives each task the benefit of the doubt: any pending job may be one of its samples.
-func (r *Report) checkK(k int) error {
-	t, group := r.thinnest()
+func (r *Report) checkK(k int, compared []*Report) error {
+	t, group := r.thinnest(compared...)
 	most, what := r.Pending, "batch "+r.Batch
 	if t != nil {
 		most, what = most+int(t.results), fmt.Sprintf("task %s of %s", input.Quote(t.name), what)
@@ -57,12 +58,13 @@ func (r *Report) checkK(k int) error {
 		"pass@%d needs %d samples of each task, but %s has %s", k, k, what, has)
 }
 
-// thinnest returns the task with the fewest results, if there is any that counts, and the
-// group in which it has so few, unless it has no more in the whole batch.
-func (r *Report) thinnest() (found *task, in *Group) {
+// thinnest returns the task with the fewest results among those that the compared reports have
+// too, or nil, and the group in which it has so few, unless it has no more in the whole batch.
+func (r *Report) thinnest(compared ...*Report) (found *task, in *Group) {
 	look := func(s *Summary, group *Group) {
 		for _, t := range s.tally.tasks {
-			if compared := r.other == nil || r.other.index[t.name] != nil; compared && (found == nil || t.results < found.results) {
+			lacksIt := func(other *Report) bool { return other.tally.index[t.name] == nil }
+			if (found == nil || t.results < found.results) && !slices.ContainsFunc(compared, lacksIt) {
 				found, in = t, group
 			}
 		}

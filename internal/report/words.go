@@ -33,7 +33,7 @@ func (r *Report) Warnings() []string {
 	parts := r.statuses(false)
 	parts.addIf(r.Pending > 0, grouped(r.Pending), " with no result yet")
 	return []string{fmt.Sprintf("the report on batch %s is partial: no score for %s of %s (%s)",
-		r.Batch, grouped(r.Unscored+r.Pending), counted(r.Total(), "job"), parts)}
+		r.Batch, grouped(r.Unscored+r.Pending), counted(r.total(), "job"), parts)}
 }
 
 // Warnings are those of both batches, and say if they are one and the same.
@@ -54,10 +54,13 @@ func (s *Summary) statuses(verdict bool) (parts list) {
 
 // bounds says how far the jobs without a score could move the share that pass.
 func (r *Report) bounds() string {
-	total := float64(r.Total())
+	total := float64(r.total())
 	return fmt.Sprintf("Jobs with no score are left out of the scores. Were they all to fail or all to pass, %s or %s of the batch's jobs would pass.",
 		asPercent(float64(r.Passed)/total), asPercent(float64(r.Passed+r.Unscored+r.Pending)/total))
 }
+
+// total counts the batch's jobs, with or without a result.
+func (r *Report) total() int { return r.Results + r.Pending }
 
 func (r *Report) name() string { return display.Clip(cmp.Or(r.Name, r.Batch), nameWidth) }
 
@@ -68,7 +71,7 @@ func (r *Report) extent() string {
 	if r.Pending > 0 {
 		tasks += " so far"
 	}
-	return fmt.Sprintf("%s, %s, %s", counted(r.Total(), "job"), tasks, r.State)
+	return fmt.Sprintf("%s, %s, %s", counted(r.total(), "job"), tasks, r.State)
 }
 
 // caveats say where limits may have set scores.
