@@ -44,30 +44,48 @@ func pack(out *tar.Writer, at, name string, info fs.FileInfo) (err error) {
 		header.Typeflag = tar.TypeSymlink
 		return out.WriteHeader(header)
 	case info.Mode().IsRegular():
-		file, err := os.Open(at)
+		header.Typeflag, header.Size = tar.TypeReg, info.Size()
+		return packFile(out, at, header)
+	case info.IsDir():
+		header.Typeflag, header.Name = tar.TypeDir, name+"/"
+		return packFolder(out, at, header)
+	}
+	return nil
+}
+
+func packFile(out *tar.Writer, at string, header *tar.Header) error {
+	file, err := os.Open(at)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := out.WriteHeader(header); err != nil {
+		return err
+	}
+	if _, err = io.CopyN(out, file, header.Size); errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s got shorter while it was read", at)
+	}
+	return err
+}
+
+func packFolder(out *tar.Writer, at string, header *tar.Header) error {
+	entries, err := os.ReadDir(at)
+	if err != nil {
+		return err
+	}
+	if err := out.WriteHeader(header); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		info, err := entry.Info()
 		if err != nil {
 			return err
 		}
-		defer file.Close()
-		header.Typeflag, header.Size = tar.TypeReg, info.Size()
-		if err = out.WriteHeader(header); err == nil {
-			_, err = io.CopyN(out, file, header.Size)
-		}
-		if errors.Is(err, io.EOF) {
-			err = fmt.Errorf("%s got shorter while it was read", at)
-		}
-		return err
-	case !info.IsDir():
-		return nil
-	}
-	header.Typeflag, header.Name = tar.TypeDir, name+"/"
-	entries, err := os.ReadDir(at)
-	for err = cmp.Or(err, out.WriteHeader(header)); err == nil && len(entries) > 0; entries = entries[1:] {
-		if info, err = entries[0].Info(); err == nil {
-			err = pack(out, filepath.Join(at, info.Name()), path.Join(name, info.Name()), info)
+		if err := pack(out, filepath.Join(at, entry.Name()), path.Join(header.Name, entry.Name()), info); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // Unpack writes an archive that is not trusted under a name in a folder, and makes
@@ -134,16 +152,7 @@ func unpack(root *os.Root, name string, header *tar.Header, content io.Reader) (
 	case tar.TypeSymlink:
 		err = root.Symlink(header.Linkname, partial)
 	case tar.TypeReg:
-		var file *os.File
-		if file, err = root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, header.FileInfo().Mode().Perm()|0o600); err == nil {
-			if there != nil && there.Mode().IsRegular() { // a private file stays so
-				err = file.Chmod(there.Mode().Perm())
-			}
-			if err == nil {
-				_, err = io.Copy(file, content)
-			}
-			err = cmp.Or(err, file.Close())
-		}
+		err = create(root, partial, header.FileInfo().Mode().Perm(), there, content)
 	default:
 		return fmt.Errorf("the archive has %q, which is no file, folder or symbolic link", header.Name)
 	}
@@ -154,6 +163,21 @@ func unpack(root *os.Root, name string, header *tar.Header, content io.Reader) (
 		_ = root.Remove(partial) // it need not be there
 	}
 	return err
+}
+
+// create writes a new file, which is to replace what is there, if anything is.
+func create(root *os.Root, name string, mode fs.FileMode, there fs.FileInfo, content io.Reader) error {
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode|0o600)
+	if err != nil {
+		return err
+	}
+	if there != nil && there.Mode().IsRegular() { // a private file stays so
+		err = file.Chmod(there.Mode().Perm())
+	}
+	if err == nil {
+		_, err = io.Copy(file, content)
+	}
+	return cmp.Or(err, file.Close())
 }
 
 // isSparse reports whether a file has holes, which the reader would fill with any number of zeros.
