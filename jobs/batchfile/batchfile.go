@@ -74,7 +74,7 @@ func Command(argv []string, o Options) (*Bundle, error) {
 		return nil, &input.Error{Msg: "command must not be empty", Hint: "put the command after --, as in `sbx submit -- python3 -V`"}
 	}
 	return build(o, ".", func(l *loader) error {
-		if name := filepath.Base(argv[0]); jobspec.ValidateSettings((jobs.Settings{Name: name})) == nil {
+		if name := filepath.Base(argv[0]); jobspec.ValidateSettings(jobs.Settings{Name: name}) == nil {
 			l.settings.Name = name
 		}
 		if err := l.begin(nil); err != nil {

@@ -63,7 +63,7 @@ func (b *Bundle) Uploads() iter.Seq2[string, io.Reader] {
 		}
 		sent := map[string]bool{}
 		for sum, content := range b.images.parts {
-			if !sent[sum] && b.archives.stored[sum] == "" && !yield(sum, content) {
+			if !sent[sum] && b.archives.sources[sum] == "" && !yield(sum, content) {
 				return
 			}
 			sent[sum] = true

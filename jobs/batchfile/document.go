@@ -159,32 +159,6 @@ func readInt(v *input.Value) (int, error) {
 	return int(min(max(n, math.MinInt32), math.MaxInt32)), err
 }
 
-func readBudget(v *input.Value) (budget jobs.Budget, err error) {
-	if _, err := v.Fields("max_cost_usd", "max_tokens"); err != nil {
-		return budget, err
-	}
-	// In a Budget zero means no cap, which nobody who writes a zero intends.
-	const hint = "leave the key out for no cap"
-	if cost := given(v, "max_cost_usd"); cost != nil {
-		amount, err := cost.Float()
-		if err != nil {
-			return budget, err
-		}
-		if amount < 0.000001 {
-			return budget, cost.Errorf(hint, "must be at least 0.000001, got %s", cost.Text)
-		}
-		if !math.IsInf(amount, 1) {
-			budget.MaxCostUSD = jobs.Dollars(min(amount, 1e12)) // fits, and Validate refuses it
-		}
-	}
-	if tokens := given(v, "max_tokens"); tokens != nil {
-		if budget.MaxTokens, err = tokens.Int(); err == nil && budget.MaxTokens < 1 {
-			err = tokens.Errorf(hint, "must be at least 1, got %s", tokens.Text)
-		}
-	}
-	return budget, err
-}
-
 // atField returns err at the line of the key that a *jobs.FieldError names, or
 // as near to it as the mapping v has one.
 func atField(v *input.Value, err error) error {

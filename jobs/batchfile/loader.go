@@ -145,27 +145,6 @@ func (l *loader) add(v *input.Value, at position) error {
 	return placed(v, l.write(job))
 }
 
-// checkBudget refuses a job that could never start. One with no ID stands for all.
-func (l *loader) checkBudget(job *jobs.Job) error {
-	budget, most := l.settings.Budget, jobspec.Cap(job)
-	if budget.Covers(most) {
-		return nil
-	}
-	key, have, need := "max_tokens", strconv.FormatInt(budget.MaxTokens, 10), strconv.FormatInt(most.Tokens, 10)
-	if !budget.Covers(jobs.Spend{CostUSD: most.CostUSD}) {
-		key, have, need = "max_cost_usd", dollars(budget.MaxCostUSD), dollars(most.CostUSD)
-	}
-	who := "each job"
-	if job.ID != "" {
-		who = "job " + input.Quote(job.ID)
-	}
-	return l.budget.Get(key).Errorf(
-		"a job starts only when its whole cap fits; raise the budget, or lower resource_limits."+key,
-		"%s is below the %s that %s may spend", have, need, who)
-}
-
-func dollars(amount jobs.USD) string { return "$" + strconv.FormatFloat(amount.Float(), 'f', -1, 64) }
-
 // write appends a line for each sample of a valid job.
 func (l *loader) write(job *jobs.Job) error {
 	if check := l.options.Check; check != nil {

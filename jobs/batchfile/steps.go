@@ -3,6 +3,7 @@ package batchfile
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sbx/internal/input"
@@ -52,9 +53,9 @@ func (l *loader) readGrader(v, own *input.Value) (*jobs.Grader, error) {
 
 // warnIfShown points out a grader's upload that lies in a folder which the job gets too.
 func (l *loader) warnIfShown(job *jobs.Job) {
-	shown, sources := job.Uploads, l.bundle.archives.stored
+	shown, sources := job.Uploads, l.bundle.archives.sources
 	if job.Setup != nil {
-		shown = append(shown[:len(shown):len(shown)], job.Setup.Uploads...)
+		shown = slices.Concat(shown, job.Setup.Uploads)
 	}
 	for _, secret := range job.Grader.Uploads {
 		for _, upload := range shown {

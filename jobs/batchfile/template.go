@@ -105,7 +105,7 @@ func syntaxError(v *input.Value, err error) error {
 }
 
 // instrument notes the fields that a template uses, sends all that it prints
-// through expansion.text, and makes each round of a loop count a step. It
+// through the function text, and makes each round of a loop count a step. It
 // reports whether the template is free of calls to other templates.
 func (t *jobTemplate) instrument(node parse.Node) bool {
 	switch n := node.(type) {

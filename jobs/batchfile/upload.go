@@ -74,7 +74,7 @@ func uploadPaths(v *input.Value) (from, to string, err error) {
 type archives struct {
 	spool    *spool.File
 	distinct []archive
-	stored   map[string]string  // the first local path, by digest
+	sources  map[string]string  // the first local path, by digest
 	bySource map[string]archive // by local path
 	buffer   *bufio.Writer
 }
@@ -90,7 +90,7 @@ func newArchives() (*archives, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &archives{spool: s, stored: map[string]string{}, bySource: map[string]archive{}, buffer: bufio.NewWriterSize(s, 64<<10)}, nil
+	return &archives{spool: s, sources: map[string]string{}, bySource: map[string]archive{}, buffer: bufio.NewWriterSize(s, 64<<10)}, nil
 }
 
 // pack archives a file or a folder, unless it has already done so. If source is
@@ -116,10 +116,10 @@ func (as *archives) pack(source string) (archive, error) {
 		return archive{}, err
 	}
 	a.digest, a.size = hex.EncodeToString(digest.Sum(nil)), as.spool.Size-a.offset
-	if as.stored[a.digest] != "" {
+	if as.sources[a.digest] != "" {
 		as.spool.Size = a.offset
 	} else {
-		as.stored[a.digest], as.distinct = source, append(as.distinct, a)
+		as.sources[a.digest], as.distinct = source, append(as.distinct, a)
 	}
 	as.bySource[source] = a
 	return a, nil
