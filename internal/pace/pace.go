@@ -13,8 +13,8 @@ type Book struct {
 	next map[string]time.Time
 }
 
-// Turn takes the next turn under a name, keeps the gap after it free, and
-// returns how long it is until then.
+// Turn takes the next turn under a name, keeps the gap after it free, up to a
+// minute, and returns how long it is until then.
 func (b *Book) Turn(name string, gap time.Duration) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -20,8 +20,8 @@ type token struct {
 // reach is how many tokens a rule is sure to see on either side of its own.
 const reach = 256
 
-// stream shows each token that a lexer emits to a language's rule. It keeps only
-// a window of them, so that memory does not grow with the snippet.
+// stream shows each name that a lexer emits to a language's rule. It keeps only
+// a window of the tokens, so that memory does not grow with the snippet.
 type stream struct {
 	*scanner
 	rule   func()
@@ -49,7 +49,7 @@ func newStream(s *scanner, lists map[group]string) *stream {
 	return &stream{scanner: s, patterns: patterns}
 }
 
-// run shows the rule every token that lex emits.
+// run shows the rule every name that lex emits.
 func (s *stream) run(lex, rule func()) {
 	s.rule = rule
 	lex()
