@@ -25,22 +25,8 @@ func (m *Machine) Admit(ctx context.Context, c *capability.Capability, allowedPa
 	if err := decide.Refusal(c); err != nil { // again, for a tier that it fell back to
 		return err
 	}
-	// The probe has tried the default capability, and an image is not here yet.
-	var key string
-	switch {
-	case c.Image != "":
-		return nil
-	case len(c.Filesystem.Mounts) > 0:
-		key = "filesystem_config.mounts"
-	case c.User != "":
-		key = "user"
-	case c.Workdir != "":
-		key = "workdir"
-	case c.Filesystem.Mode != capability.ReadOnly:
-		key = "filesystem_config.mode"
-	case c.Limits.MaxCPUs > 0:
-		key = "resource_limits.max_cpus"
-	default:
+	key := unprobedKey(c)
+	if key == "" {
 		return nil
 	}
 	layout := fmt.Sprintf("%q %t %q %q %#v", c.Tier, c.Limits.MaxCPUs > 0, c.Filesystem.WritablePaths, []string{string(c.Filesystem.Mode), c.Workdir, c.User}, c.Filesystem.Mounts)
@@ -53,6 +39,26 @@ func (m *Machine) Admit(ctx context.Context, c *capability.Capability, allowedPa
 		return c.Locate(key, err)
 	}
 	return sandbox.Close()
+}
+
+// unprobedKey returns the first key for which a tier may refuse a capability although its
+// probe, which has tried the default one, passed. It is empty if there is nothing to try.
+func unprobedKey(c *capability.Capability) string {
+	switch {
+	case c.Image != "": // which is not here yet
+		return ""
+	case len(c.Filesystem.Mounts) > 0:
+		return "filesystem_config.mounts"
+	case c.User != "":
+		return "user"
+	case c.Workdir != "":
+		return "workdir"
+	case c.Filesystem.Mode != capability.ReadOnly:
+		return "filesystem_config.mode"
+	case c.Limits.MaxCPUs > 0:
+		return "resource_limits.max_cpus"
+	}
+	return ""
 }
 
 // Choose settles which tier a capability gets, and sets c.Tier. It never gives

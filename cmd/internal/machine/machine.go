@@ -56,8 +56,8 @@ type Machine struct {
 	tried    map[string]bool // layouts that a sandbox has been made for
 	unproven []tiers.Tier
 
-	open context.Context // of the probes, which outlast the calls that begin them
-	shut func()
+	life context.Context // of the probes, which outlast the calls that begin them
+	end  context.CancelFunc
 	busy sync.WaitGroup
 }
 
@@ -75,13 +75,13 @@ func Open(config Config) (*Machine, error) {
 		return nil, err
 	}
 	m := &Machine{Host: h, config: config, Tiers: map[capability.Tier]tiers.Tier{}, probes: map[capability.Tier]*probe{}, tried: map[string]bool{}}
-	m.open, m.shut = context.WithCancel(context.Background())
+	m.life, m.end = context.WithCancel(context.Background())
 	return m, nil
 }
 
 // Close ends the probes, and closes the tiers and the host.
 func (m *Machine) Close() error {
-	m.shut()
+	m.end()
 	m.busy.Wait()
 	var errs []error
 	for _, p := range m.probes {
@@ -144,10 +144,10 @@ func (m *Machine) run(p *probe) {
 		return
 	}
 	for _, open := range backEnds[i].ways(m) {
-		tier, err := open(m.open)
+		tier, err := open(m.life)
 		if err == nil {
 			var enforcement []string
-			if enforcement, err = tiers.Probe(m.open, tier); err == nil {
+			if enforcement, err = tiers.Probe(m.life, tier); err == nil {
 				p.tier, p.Health = tier, Health{Tier: p.Tier, Usable: true, Reason: "a test program ran in it", Enforcement: enforcement}
 				return
 			}

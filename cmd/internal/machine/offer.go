@@ -75,7 +75,7 @@ func (m *Machine) bringLater(names []capability.Tier) worker.LateTiers {
 		if p := m.begin(name); m.Tiers[name] == nil {
 			late.Names = append(late.Names, name)
 			m.busy.Go(func() {
-				if <-p.done; p.tier == nil && m.open.Err() == nil {
+				if <-p.done; p.tier == nil && m.life.Err() == nil {
 					m.config.Log.Info("not offering a tier; see sbx doctor", "tier", name, "reason", p.Reason)
 				}
 				probed <- worker.Probed{Name: name, Tier: p.tier}
