@@ -121,11 +121,7 @@ type Life struct {
 // Begin claims the name, or returns nil if another process has it. End the life.
 func (w Worker) Begin(ctx context.Context) (*Life, error) {
 	l := &Life{w, flock.New(w.path(aliveLock)), flock.New(w.path(readyLock)), flock.New(w.path(usersLock))}
-	briefly, cancel := context.WithTimeout(ctx, time.Second) // others take it for a moment, to see if it is held
-	defer cancel()
-	if _, err := l.alive.TryLockContext(briefly, datadir.LockPoll); errors.Is(err, context.DeadlineExceeded) {
-		return nil, nil
-	} else if err != nil {
+	if taken, err := datadir.Take(ctx, l.alive, time.Second); !taken {
 		return nil, err
 	}
 	return l, nil

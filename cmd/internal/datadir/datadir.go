@@ -124,3 +124,15 @@ func Held(path string, name Lock) bool {
 	free, err := lock.TryRLock()
 	return err == nil && !free
 }
+
+// Take takes a lock, and reports false if another process keeps it. One try would
+// not tell, since Held takes a free lock for a moment.
+func Take(ctx context.Context, lock *flock.Flock, patience time.Duration) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	taken, err := lock.TryLockContext(ctx, LockPoll/4)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return false, nil
+	}
+	return taken, err
+}

@@ -51,9 +51,7 @@ func Join(ctx context.Context, path string, sync store.Sync, log *slog.Logger) (
 // it becomes the host, so that no command's end breaks off the requests of others.
 func Keep(ctx context.Context, path string, sync store.Sync, log *slog.Logger) (*Member, context.Context, error) {
 	keeper := flock.New(filepath.Join(path, string(datadir.KeeperLock)))
-	briefly, cancel := context.WithTimeout(ctx, 10*datadir.LockPoll) // others take it for a moment, to see if it is held
-	defer cancel()
-	if held, _ := keeper.TryLockContext(briefly, datadir.LockPoll/4); !held {
+	if taken, _ := datadir.Take(ctx, keeper, 10*datadir.LockPoll); !taken {
 		keeper = nil
 	}
 	m, ctx, err := join(ctx, path, sync, log, keeper)

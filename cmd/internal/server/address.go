@@ -76,6 +76,7 @@ func (c *Config) frontOf(a Address) (front, error) {
 	return f, nil
 }
 
+// endpoint returns what goes into tokens. plain and secure are the two schemes.
 func (f front) endpoint(plain, secure string, port int, pin string) access.Endpoint {
 	var e access.Endpoint
 	scheme := plain
@@ -90,9 +91,9 @@ func (f front) endpoint(plain, secure string, port int, pin string) access.Endpo
 	return e
 }
 
-// private matches the bridges of containers and virtual machines, which other
+// localBridge matches the bridges of containers and virtual machines, which other
 // machines cannot reach.
-var private = lazy.Regexp(`^(docker|br-|virbr|cni|podman|lxc|lxd|flannel)`)
+var localBridge = lazy.Regexp(`^(docker|br-|virbr|cni|podman|lxc|lxd|flannel)`)
 
 // ownHosts guesses how other machines reach this one.
 func ownHosts() []string {
@@ -104,7 +105,7 @@ func ownHosts() []string {
 		for _, address := range addresses {
 			network, ok := address.(*net.IPNet)
 			switch {
-			case !ok || i.Flags&net.FlagUp == 0 || !network.IP.IsGlobalUnicast() || private().MatchString(i.Name):
+			case !ok || i.Flags&net.FlagUp == 0 || !network.IP.IsGlobalUnicast() || localBridge().MatchString(i.Name):
 			case network.IP.To4() != nil:
 				v4 = append(v4, network.IP.String())
 			default:

@@ -7,8 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"sbx/cmd/internal/datadir"
-	"sbx/cmd/internal/inbox"
 	"sbx/internal/input"
 	"sbx/internal/queue"
 	"sbx/internal/scheduler"
@@ -40,9 +41,7 @@ func (e *External) Run(ctx context.Context) error {
 	// From the start, or a command would meanwhile make a store of its own here.
 	lock := e.Dir.Lock(datadir.ServerLock)
 	defer lock.Close()
-	briefly, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	_, _ = lock.TryLockContext(briefly, datadir.LockPoll) // it is tried again below
+	_, _ = datadir.Take(ctx, lock, time.Second) // it is tried again below
 
 	q, err := queue.Dial(ctx, queue.AsScheduler, e.Broker, e.Log)
 	if err != nil {
@@ -58,8 +57,8 @@ func (e *External) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fleet := scheduler.Fleet{AckWait: e.AckWait, Retention: e.Retention, Metrics: e.Metrics, Pass: e.Pass, API: front.endpoint("http", "https", e.Listen.Port, pin)}
-	s, err := scheduler.New(scheduler.Config{Inbox: inbox.Inbox(e.Dir.Path).Take, AuditMB: e.AuditMB, Queue: q, Log: e.Log, Fleet: &fleet, Room: func(ctx context.Context) error { return room(ctx, q) }})
+	fleet := e.fleet(front, pin)
+	s, err := e.newScheduler(q, &fleet, func(ctx context.Context) error { return room(ctx, q) })
 	if err != nil {
 		return err
 	}
@@ -68,24 +67,27 @@ func (e *External) Run(ctx context.Context) error {
 	var private sync.WaitGroup
 	defer private.Wait()
 	defer stop()
-	private.Go(func() {
-		// Schedulers may share a data directory. One serves its socket, and the others stand by.
-		if held, _ := lock.TryLockContext(ctx, time.Second); !held {
-			return
-		}
-		stop, err := e.servePrivate(ctx, datadir.ServerAPI, s)
-		if err != nil {
-			e.Log.Error("cannot serve the data directory's socket", "error", err)
-			return
-		}
-		<-ctx.Done()
-		stop()
-	})
+	private.Go(func() { e.serveSocket(ctx, lock, s) })
 	e.Ready(fleet)
 	if err := s.Run(ctx); err != nil {
 		return err
 	}
 	return q.Err()
+}
+
+// serveSocket serves the operator from when it has the lock until ctx ends. Schedulers may
+// share a data directory: one serves its socket, and the others stand by.
+func (e *External) serveSocket(ctx context.Context, lock *flock.Flock, s *scheduler.Scheduler) {
+	if held, _ := lock.TryLockContext(ctx, time.Second); !held {
+		return
+	}
+	stop, err := e.servePrivate(ctx, datadir.ServerAPI, s)
+	if err != nil {
+		e.Log.Error("cannot serve the data directory's socket", "error", err)
+		return
+	}
+	<-ctx.Done()
+	stop()
 }
 
 // provision sets the store up or checks it, and waits for a cluster that is still forming.

@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"sbx/cmd/internal/datadir"
-	"sbx/cmd/internal/inbox"
 	"sbx/cmd/internal/store"
 	"sbx/internal/input"
 	"sbx/internal/queue"
-	"sbx/internal/scheduler"
 )
 
 const (
@@ -69,9 +68,8 @@ func (e *Embedded) Run(ctx context.Context) error {
 func (e *Embedded) lock(ctx context.Context) (unlock func(), err error) {
 	server, claim, files := e.Dir.Lock(datadir.ServerLock), e.Dir.Lock(datadir.ClaimLock), e.Dir.Lock(datadir.StoreLock)
 	release := func() { _, _, _ = files.Close(), claim.Close(), server.Close() }
-	briefly, cancel := context.WithTimeout(ctx, time.Second) // commands take it for a moment, to see if it is held
-	defer cancel()
-	if _, err = server.TryLockContext(briefly, datadir.LockPoll); errors.Is(err, context.DeadlineExceeded) {
+	taken, err := datadir.Take(ctx, server, time.Second)
+	if err == nil && !taken {
 		err = input.WithHint(fmt.Errorf("another server is running on %s", e.Dir.Path), "stop it, or name another data directory with --data-dir")
 	}
 	if err == nil {
@@ -117,11 +115,9 @@ func (e *Embedded) host(ctx context.Context) (err error) {
 		return input.WithHint(fmt.Errorf("open the broker's port: %w", err), "name another address with --nats-listen")
 	}
 	e.BrokerListen.Port = number
-	fleet := scheduler.Fleet{
-		AckWait: e.AckWait, Retention: e.Retention, Metrics: e.Metrics, Pass: e.Pass, GrantsChanged: st.ReloadGrants,
-		API: apiFront.endpoint("http", "https", e.Listen.Port, pin), Broker: new(brokerFront.endpoint("nats", "tls", number, pin)),
-	}
-	s, err := scheduler.New(scheduler.Config{Inbox: inbox.Inbox(e.Dir.Path).Take, AuditMB: e.AuditMB, Queue: st.Queue, Log: e.Log, Room: e.reserve.Room, Fleet: &fleet})
+	fleet := e.fleet(apiFront, pin)
+	fleet.Broker, fleet.GrantsChanged = new(brokerFront.endpoint("nats", "tls", number, pin)), st.ReloadGrants
+	s, err := e.newScheduler(st.Queue, &fleet, e.reserve.Room)
 	if err != nil {
 		return err
 	}
@@ -136,22 +132,25 @@ func (e *Embedded) host(ctx context.Context) (err error) {
 		}
 		defer stop()
 	}
-	watched := make(chan struct{})
-	go func() {
-		defer close(watched)
-		for pause(running, diskPoll) {
-			e.reserve.Adjust()
-			if err := st.Failure(); err != nil {
-				fail(err)
-			}
-		}
-	}()
+	var watcher sync.WaitGroup
+	watcher.Go(func() { fail(e.watch(running, st)) })
 	e.served = true
 	e.Ready(fleet)
 	if err = s.Run(running); err == nil && ctx.Err() == nil {
 		err = context.Cause(running)
 	}
 	fail(nil)
-	<-watched
+	watcher.Wait()
 	return err
+}
+
+// watch looks after the disk's reserve until ctx ends, or returns why the store has failed.
+func (e *Embedded) watch(ctx context.Context, st *store.Store) error {
+	for pause(ctx, diskPoll) {
+		e.reserve.Adjust()
+		if err := st.Failure(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

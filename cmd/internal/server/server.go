@@ -16,6 +16,7 @@ import (
 
 	"sbx/cmd/internal/datadir"
 	"sbx/cmd/internal/httpd"
+	"sbx/cmd/internal/inbox"
 	"sbx/internal/access"
 	"sbx/internal/input"
 	"sbx/internal/queue"
@@ -78,6 +79,15 @@ func (c *Config) listen(ctx context.Context) (net.Listener, error) {
 	}
 	c.Listen.Port = listener.Addr().(*net.TCPAddr).Port
 	return listener, nil
+}
+
+// fleet describes the server, once it listens.
+func (c *Config) fleet(api front, pin string) scheduler.Fleet {
+	return scheduler.Fleet{AckWait: c.AckWait, Retention: c.Retention, Metrics: c.Metrics, Pass: c.Pass, API: api.endpoint("http", "https", c.Listen.Port, pin)}
+}
+
+func (c *Config) newScheduler(q *queue.Queue, fleet *scheduler.Fleet, room func(context.Context) error) (*scheduler.Scheduler, error) {
+	return scheduler.New(scheduler.Config{Queue: q, Fleet: fleet, Room: room, Inbox: inbox.Inbox(c.Dir.Path).Take, AuditMB: c.AuditMB, Log: c.Log})
 }
 
 // servePublic serves holders of a token until stop is called.
