@@ -65,7 +65,7 @@ def test_a_sample_that_fails_is_cleaned_up(tmp_path):
 
 
 async def test_cleanup_takes_only_what_inspect_kept_for_this_user(fleet, client, box, tmp_path, monkeypatch):
-    kept = (await SbxSandboxEnvironment.sample_init("task", None, {}))["default"].sandbox
+    kept = (await SbxSandboxEnvironment.sample_init("task", None, {}))["default"]._sandbox
     with monkeypatch.context() as patch:
         patch.setenv("SBX_TOKEN", fleet.token("user", "bob"))
         await SbxSandboxEnvironment.cli_cleanup(None)
@@ -106,7 +106,7 @@ async def test_a_capability_file_is_taken_as_it_is(tmp_path):
         with pytest.raises(SandboxUserUnsupportedError):
             await env.exec(["true"], user="root")
         assert not (await env.exec(["echo", "\0"])).success
-        assert env.sandbox.id in (await env.connection()).command
+        assert env._sandbox.id in (await env.connection()).command
     with pytest.raises(SandboxUnavailableError):
         await env.exec(["true"])
     with pytest.raises(ConnectionError):
@@ -126,7 +126,7 @@ services:
 """)
     async with sample(tmp_path / "compose.yaml", level="3") as env:
         assert (await env.exec(["sh", "-c", "whoami; pwd; echo $LEVEL"])).stdout == "agent\n/srv\n3\n"
-        capability = (await env.sandbox.inspect()).capability
+        capability = (await env._sandbox.inspect()).capability
     assert capability["resource_limits"]["max_memory_mb"] == 256
     assert [rule["domain"] for rule in capability["network_egress_rules"]] == ["*"]
 

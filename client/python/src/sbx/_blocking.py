@@ -50,7 +50,12 @@ def _creating(
 
 
 class Sandbox:
-    """`AsyncSandbox` with calls that block. The end of `with` destroys the sandbox."""
+    """`AsyncSandbox` with calls that block. The end of `with` destroys the sandbox.
+
+    Get one from `Client.create` or `Client.sandbox`: the constructor is not for users.
+    """
+
+    id: str
 
     def __init__(self, sandbox: AsyncSandbox) -> None:
         self.id = sandbox.id

@@ -55,8 +55,7 @@ class SbxSandboxEnvironment(SandboxEnvironment):
         super().__init__()
         self._folder = folder  # in which relative paths start, if that is not the sandbox's working folder
         self._client = client
-        self.sandbox = sandbox
-        """For what Inspect has no call for, such as checkpoints."""
+        self._sandbox = sandbox
 
     @classmethod
     def config_files(cls) -> list[str]:
@@ -114,10 +113,10 @@ class SbxSandboxEnvironment(SandboxEnvironment):
                 await environment._destroy()
             else:
                 environment._client.close()
-                print(f"sbx keeps {environment.sandbox.id}; to destroy it: inspect sandbox cleanup sbx")
+                print(f"sbx keeps {environment._sandbox.id}; to destroy it: inspect sandbox cleanup sbx")
 
     async def _destroy(self) -> None:
-        async with self._client, self.sandbox:
+        async with self._client, self._sandbox:
             _unclean.get(set()).discard(self)
 
     @classmethod
@@ -145,7 +144,7 @@ class SbxSandboxEnvironment(SandboxEnvironment):
         kept = min(2 * limit, _container.MOST_OUTPUT)
         try:
             with _translated():
-                result = await self.sandbox.exec(
+                result = await self._sandbox.exec(
                     cmd, stdin=input or b"", cwd=cwd, env=env, user=user, timeout=timeout or None, max_output_bytes=kept
                 )
         except Error as error:
@@ -161,13 +160,13 @@ class SbxSandboxEnvironment(SandboxEnvironment):
             raise PermissionError(result.message)
         if result.status == "denied" and user:
             with _translated():
-                await _container.check_user(self.sandbox, user)
+                await _container.check_user(self._sandbox, user)
         code = _container.exit_code(result)
         return ExecResult(success=code == 0, returncode=code, stdout=stdout, stderr=stderr + _container.remark(result))
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
         with _translated(file):
-            await self.sandbox.write_file(posixpath.join(self._folder, file), contents, user=user)
+            await self._sandbox.write_file(posixpath.join(self._folder, file), contents, user=user)
 
     @overload
     async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
@@ -178,17 +177,17 @@ class SbxSandboxEnvironment(SandboxEnvironment):
     async def read_file(self, file: str, text: bool = True, *, user: str | None = None) -> str | bytes:
         with _translated(file):
             path = posixpath.join(self._folder, file)
-            data = await self.sandbox.read_file(path, user=user, max_bytes=SandboxEnvironmentLimits.MAX_READ_FILE_SIZE)
+            data = await self._sandbox.read_file(path, user=user, max_bytes=SandboxEnvironmentLimits.MAX_READ_FILE_SIZE)
         return data.decode() if text else data
 
     async def connection(self, *, user: str | None = None) -> SandboxConnection:
         try:
-            status = (await self.sandbox.inspect()).status
+            status = (await self._sandbox.inspect()).status
         except Error as error:
             raise ConnectionError(str(error)) from error
         if status not in LIVE:
-            raise ConnectionError(f"the sandbox {self.sandbox.id} is {status}")
-        words = ["sbx", "exec", "-it", self.sandbox.id, *(["--user", user] if user else []), "--", "bash", "-l"]
+            raise ConnectionError(f"the sandbox {self._sandbox.id} is {status}")
+        words = ["sbx", "exec", "-it", self._sandbox.id, *(["--user", user] if user else []), "--", "bash", "-l"]
         return SandboxConnection(type="sbx", command=shlex.join(words))
 
 
