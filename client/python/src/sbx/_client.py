@@ -10,7 +10,8 @@ from typing import Any
 
 from sbx._batches import BatchCalls
 from sbx._errors import Error
-from sbx._http import Request, Transport, as_json, segment, uncancelled
+from sbx._http import Request, Transport, as_json, segment
+from sbx._loop import uncancelled
 from sbx._program import Program, spelled
 from sbx._records import Checkpoint, SandboxInfo, Worker, decode
 from sbx._sandbox import AsyncSandbox, StrPath, output_limit_of

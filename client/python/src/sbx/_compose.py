@@ -32,16 +32,16 @@ def translate(document: Any, folder: str, variables: Mapping[str, str]) -> tuple
             f"sbx runs one service for a sample, and the file has {len(services)}",
             "put them in one image, and start the others from the sample's setup script",
         )
-    networks = _mapping(_interpolate(top.pop("networks", None), variables), "networks")
+    networks = _mapping(_interpolate(top.pop("networks", None), variables), "networks", keep_empty=True)
     _refuse_rest(top, "", {"version", "name"})
     service = _mapping(_interpolate(services.popitem()[1], variables), "the service")
 
     image = service.pop("image", None)
     if not image or "build" in service or service.get("x-local"):
         raise Error("sbx builds no image and has no Docker engine's, so the service needs a prebuilt one", BUILD_HINT)
-    keys = _container.capability(
-        os.path.abspath(os.path.join(folder, image)) if str(image).startswith(".") else str(image)
-    )
+    if str(image).startswith("."):
+        image = os.path.abspath(os.path.join(folder, image))
+    keys = _container.capability(str(image))
     for theirs, ours in (("user", "user"), ("working_dir", "workdir")):
         if theirs in service:
             keys[ours] = str(service.pop(theirs))
@@ -60,11 +60,11 @@ def translate(document: Any, folder: str, variables: Mapping[str, str]) -> tuple
     return keys, env
 
 
-def _mapping(value: Any, what: str) -> dict[str, Any]:
-    """Return a copy, less the keys that have no value."""
+def _mapping(value: Any, what: str, *, keep_empty: bool = False) -> dict[str, Any]:
+    """Return a copy, less the keys that have no value unless those are to be kept."""
     if value is not None and not isinstance(value, dict):
         raise Error(f"{what} must be a mapping")
-    return {str(key): item for key, item in (value or {}).items() if item is not None or what == "networks"}
+    return {str(key): item for key, item in (value or {}).items() if item is not None or keep_empty}
 
 
 def _refuse_rest(section: Mapping[str, Any], prefix: str, harmless: set[str] | None = None) -> None:

@@ -11,7 +11,7 @@ import json
 import socket
 import ssl
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -233,19 +233,3 @@ async def lines(response: aiohttp.ClientResponse) -> AsyncIterator[Any]:
             yield json.loads(begun)
             begun.clear()
         begun += rest
-
-
-async def uncancelled(cleanup: Coroutine[Any, Any, object], seconds: float = 30) -> None:
-    """See a clean-up through, or give it the seconds if the caller is cancelled meanwhile."""
-    task = asyncio.ensure_future(cleanup)
-    cancellation: asyncio.CancelledError | None = None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:  # which AnyIO repeats until the task has ended
-            if not cancellation:
-                asyncio.get_running_loop().call_later(seconds, task.cancel)
-            cancellation = error
-    if cancellation:
-        raise cancellation from (None if task.cancelled() else task.exception())
-    task.result()

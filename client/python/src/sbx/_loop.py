@@ -1,11 +1,11 @@
-"""One event loop in a thread of its own, on which the blocking calls run."""
+"""The event loop in a thread of its own on which the blocking calls run, and clean-ups that outlast cancelling."""
 
 import asyncio
 import concurrent.futures
 import os
 import threading
-from collections.abc import Awaitable
-from typing import TypeVar
+from collections.abc import Awaitable, Coroutine
+from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
@@ -49,3 +49,19 @@ def run(work: Awaitable[_T]) -> _T:
         ended.result()
         raise
     return task.result()
+
+
+async def uncancelled(cleanup: Coroutine[Any, Any, object], seconds: float = 30) -> None:
+    """See a clean-up through, or give it the seconds if the caller is cancelled meanwhile."""
+    task = asyncio.ensure_future(cleanup)
+    cancellation: asyncio.CancelledError | None = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:  # which AnyIO repeats until the task has ended
+            if not cancellation:
+                asyncio.get_running_loop().call_later(seconds, task.cancel)
+            cancellation = error
+    if cancellation:
+        raise cancellation from (None if task.cancelled() else task.exception())
+    task.result()

@@ -20,12 +20,11 @@ class Program:
 
     def __init__(self, server: str, token: str, data_dir: str, flags: Sequence[str]) -> None:
         self._name = os.environ.get("SBX_BIN") or "sbx"
-        self.path = shutil.which(self._name)
+        found = shutil.which(self._name)
+        self.path = found and os.path.abspath(found)
         self._flags = list(flags)
         self._env = {**os.environ, "SBX_SERVER": server, "SBX_TOKEN": token}
         self._env["SBX_DATA_DIR"] = data_dir and os.path.abspath(data_dir)
-        if self.path:
-            self.path = os.path.abspath(self.path)
 
     async def local(self, words: Sequence[str], stdin: bytes = b"") -> bytes:
         """Return what the command prints. Its warnings go to the log."""

@@ -14,7 +14,8 @@ import aiohttp
 
 from sbx import _archive
 from sbx._errors import GONE, Error, RequestInterruptedError, TooLargeError, error_of
-from sbx._http import BrokenError, Request, Transport, as_json, lines, segment, uncancelled
+from sbx._http import BrokenError, Request, Transport, as_json, lines, segment
+from sbx._loop import uncancelled
 from sbx._program import log
 from sbx._records import Checkpoint, ExecResult, SandboxInfo, decode
 
@@ -30,7 +31,10 @@ class AsyncSandbox:
 
     Calls may overlap. A relative path starts at the working folder. `user` is a name, a
     number or `USER:GROUP`, and needs the permission `exec_as_root` or a sandbox of root's.
+    Get one from `AsyncClient.create` or `AsyncClient.sandbox`: the constructor is not for users.
     """
+
+    id: str
 
     def __init__(self, transport: Transport, id: str, output_limit: int | None = None) -> None:
         self.id = id
