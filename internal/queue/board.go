@@ -26,7 +26,7 @@ type Board struct {
 	prefix  string // of the keys of the marks that it shows
 	subs    []*nats.Subscription
 	changed signal
-	link    context.Context // the connection on which it last listed
+	conn    context.Context // the connection on which it last listed
 	listed  time.Time
 	doubted bool
 
@@ -93,7 +93,7 @@ func (b *Board) Refresh(ctx context.Context) (changed bool, err error) {
 	b.mu.Unlock()
 
 	age := time.Since(b.listed)
-	if age > relistInterval || b.link.Err() != nil || b.doubted && age > soonestRelist {
+	if age > relistInterval || b.conn.Err() != nil || b.doubted && age > soonestRelist {
 		if err := b.relist(ctx); err != nil {
 			return true, err
 		}
@@ -113,7 +113,7 @@ func (b *Board) Refresh(ctx context.Context) (changed bool, err error) {
 }
 
 func (b *Board) relist(ctx context.Context) error {
-	link := b.q.linked()
+	conn := b.q.connection()
 	if err := b.q.CheckFormat(ctx); err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (b *Board) relist(ctx context.Context) error {
 	for key, mark := range current {
 		b.show(key, mark)
 	}
-	b.link, b.listed, b.doubted = link, time.Now(), false
+	b.conn, b.listed, b.doubted = conn, time.Now(), false
 	return nil
 }
 

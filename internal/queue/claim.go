@@ -112,13 +112,13 @@ func (c *Claimant) claim(ctx context.Context, a *Attempt, alone bool) (bool, err
 func (q *Queue) running(ctx context.Context, record *Record, d *Delivery) bool {
 	grace := d.post.AckWait / 2
 	d.Keep()
-	for link, deadline := q.linked(), time.Now().Add(grace); time.Now().Before(deadline); {
+	for conn, deadline := q.connection(), time.Now().Add(grace); time.Now().Before(deadline); {
 		answer, err := q.ping(ctx, record, grace/3)
 		if err == nil {
 			return answer
 		}
-		if link.Err() != nil || !q.responsive(ctx, grace/3) { // the silence may be our own
-			link, deadline = q.linked(), time.Now().Add(grace)
+		if conn.Err() != nil || !q.responsive(ctx, grace/3) { // the silence may be our own
+			conn, deadline = q.connection(), time.Now().Add(grace)
 		}
 		if pause(ctx, 5*retryPause) != nil || q.nc.IsClosed() {
 			return true

@@ -60,9 +60,9 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 	defer messages.Stop()
 
-	link := f.q.linked()
+	conn := f.q.connection()
 	for delivered := uint64(1); ; delivered++ {
-		msg, err := f.next(ctx, link, messages)
+		msg, err := f.next(ctx, conn, messages)
 		if err != nil {
 			return err
 		}
@@ -76,10 +76,10 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 }
 
-func (f *follower) next(ctx, link context.Context, messages jetstream.MessagesContext) (jetstream.Msg, error) {
+func (f *follower) next(ctx, conn context.Context, messages jetstream.MessagesContext) (jetstream.Msg, error) {
 	for behind := false; ; {
 		wait, cancel := context.WithTimeout(ctx, followCheck)
-		stop := context.AfterFunc(link, cancel)
+		stop := context.AfterFunc(conn, cancel)
 		msg, err := messages.Next(jetstream.NextContext(wait))
 		quiet := errors.Is(wait.Err(), context.DeadlineExceeded)
 		stop()

@@ -4,19 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"sbx/internal/input"
-	"sbx/internal/lazy"
 )
 
-// FormatVersion is the version of all that this package stores and sends.
+// formatVersion is the version of all that this package stores and sends.
 // Processes work together only if theirs are equal.
-const FormatVersion = 1
+const formatVersion = 1
 
 const (
 	streamWork  = "SBX_WORK"  // sbx.work.<batch>.<round>.<class>.<index>: jobs on offer
@@ -59,7 +56,7 @@ func streams() []jetstream.StreamConfig {
 	}
 }
 
-// ErrIncompatible means that the store has another format than FormatVersion.
+// ErrIncompatible means that the store has another format than formatVersion.
 var ErrIncompatible = errors.New("incompatible versions")
 
 // CheckFormat returns ErrNotFound for a store that no scheduler has set up, and
@@ -70,14 +67,14 @@ func (q *Queue) CheckFormat(ctx context.Context) error {
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		return ErrNotFound
-	case err != nil || version == FormatVersion:
+	case err != nil || version == formatVersion:
 		return err
 	}
 	hint := "upgrade sbx on this machine"
-	if version < FormatVersion {
+	if version < formatVersion {
 		hint = "upgrade the server or the schedulers first"
 	}
-	return input.WithHint(fmt.Errorf("%w: the store has format %d, and this sbx reads format %d", ErrIncompatible, version, FormatVersion), hint)
+	return input.WithHint(fmt.Errorf("%w: the store has format %d, and this sbx reads format %d", ErrIncompatible, version, formatVersion), hint)
 }
 
 // Provision creates the streams of a new store, each with so many replicas, and
@@ -98,7 +95,7 @@ func (q *Queue) Provision(ctx context.Context, replicas int) error {
 			return fmt.Errorf("create the stream %s: %w", config.Name, err)
 		}
 	}
-	_, err := q.swapKey(ctx, control, keyFormat, FormatVersion, 0) // last, so it vouches for the rest
+	_, err := q.swapKey(ctx, control, keyFormat, formatVersion, 0) // last, so it vouches for the rest
 	return err
 }
 
@@ -135,41 +132,4 @@ func (q *Queue) checkStreams(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-var (
-	batchID = lazy.Regexp(`^[0-9a-f]{12}$`)
-	// token matches what is safe as one part of a subject.
-	token = lazy.Regexp(`^[A-Za-z0-9_-]{1,128}$`)
-)
-
-// ValidBatchID reports whether id is twelve hexadecimal digits. Only such an id
-// may be passed to this package, which puts it in subjects and keys.
-func ValidBatchID(id string) bool { return batchID().MatchString(id) }
-
-// Ref names a job by its batch and its place in the manifest.
-type Ref struct {
-	Batch string
-	Index int
-}
-
-// String returns the job's unique id, which is safe as a subject token.
-func (r Ref) String() string { return r.Batch + "-" + strconv.Itoa(r.Index) }
-
-// ParseRef is the inverse of Ref.String.
-func ParseRef(id string) (Ref, bool) {
-	batch, index, _ := strings.Cut(id, "-")
-	n, err := strconv.Atoi(index)
-	ref := Ref{batch, n}
-	return ref, err == nil && n >= 0 && ValidBatchID(batch) && ref.String() == id
-}
-
-func (r Ref) tokens() string { return r.Batch + "." + strconv.Itoa(r.Index) }
-
-func (r Ref) stateSubject() string { return "sbx.job." + r.tokens() }
-
-// indexOf reads the last token of a work or state subject.
-func indexOf(subject string) (int, bool) {
-	index, err := strconv.Atoi(subject[strings.LastIndexByte(subject, '.')+1:])
-	return index, err == nil && index >= 0
 }

@@ -41,7 +41,7 @@ type link struct {
 func (q *Queue) openLink(here, peer string) (net.Conn, error) {
 	near, far := net.Pipe()
 	l := &link{nc: q.nc, pipe: far, here: here, peer: peer, room: newSignal()}
-	l.open, l.shut = context.WithCancel(q.linked())
+	l.open, l.shut = context.WithCancel(q.connection())
 	data, err := q.nc.Subscribe(here, l.receive)
 	receipts, failure := q.nc.Subscribe(here+".taken", func(msg *nats.Msg) {
 		if len(msg.Data) == offsetSize {

@@ -67,7 +67,7 @@ func announce[T any](q *Queue, subject, name string, describe func() T) (*Announ
 		return nil, err
 	}
 	say := func(leaving bool) {
-		data, _ := json.Marshal(notice[T]{FormatVersion, name, leaving, describe()}) // plain fields cannot fail
+		data, _ := json.Marshal(notice[T]{formatVersion, name, leaving, describe()}) // plain fields cannot fail
 		q.hint(subject, string(data))
 	}
 	connected := q.nc.StatusChanged(nats.CONNECTED)
@@ -180,7 +180,7 @@ type member[T any] struct {
 // hear takes in a notice, and reports whether its sender came or went.
 func (r *register[T]) hear(data []byte) bool {
 	var n notice[T]
-	if json.Unmarshal(data, &n) != nil || n.Format != FormatVersion || n.Name == "" {
+	if json.Unmarshal(data, &n) != nil || n.Format != formatVersion || n.Name == "" {
 		return false
 	}
 	r.mu.Lock()

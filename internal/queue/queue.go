@@ -79,8 +79,8 @@ type Queue struct {
 	closed    chan struct{}
 
 	mu      sync.Mutex
-	link    context.Context // ends when the present connection does
-	unlink  context.CancelFunc
+	conn    context.Context // ends when the present connection does
+	endConn context.CancelFunc
 	streams map[string]jetstream.Stream
 }
 
@@ -94,13 +94,13 @@ func Connect(role Role, broker nats.InProcessConnProvider) (*Queue, error) {
 
 func (q *Queue) connect(url string, role Role, lost func(error), options ...nats.Option) (err error) {
 	q.streams, q.closed = map[string]jetstream.Stream{}, make(chan struct{})
-	q.relink()
+	q.renewConnection()
 	options = append([]nats.Option{
 		nats.Name("sbx " + string(role)), nats.CustomInboxPrefix(role.inbox()), nats.MaxReconnects(-1),
 		// A write that waited in a buffer could land long after its caller gave up.
 		nats.ReconnectBufSize(-1),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
-			if q.relink(); lost != nil && err != nil {
+			if q.renewConnection(); lost != nil && err != nil {
 				lost(err)
 			}
 		}),
@@ -124,20 +124,20 @@ func (q *Queue) Persist() { q.patient.Store(true) }
 // Close sends what is buffered and closes the connection.
 func (q *Queue) Close() { q.nc.Close() }
 
-// linked returns a context that ends when the present connection does.
-func (q *Queue) linked() context.Context {
+// connection returns a context that ends when the present connection does.
+func (q *Queue) connection() context.Context {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.link
+	return q.conn
 }
 
-func (q *Queue) relink() {
+func (q *Queue) renewConnection() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.unlink != nil {
-		q.unlink()
+	if q.endConn != nil {
+		q.endConn()
 	}
-	q.link, q.unlink = context.WithCancel(context.Background())
+	q.conn, q.endConn = context.WithCancel(context.Background())
 }
 
 // do calls try until it has an answer from the broker. Since a try that timed
@@ -165,7 +165,7 @@ func (q *Queue) do(ctx context.Context, try func(context.Context) error) error {
 
 // once calls try, and gives up on it as soon as the connection is lost.
 func (q *Queue) once(ctx context.Context, try func(context.Context) error) error {
-	link := q.linked()
+	conn := q.connection()
 	if q.nc.IsClosed() {
 		return nats.ErrConnectionClosed
 	}
@@ -174,7 +174,7 @@ func (q *Queue) once(ctx context.Context, try func(context.Context) error) error
 	}
 	ctx, cancel := context.WithTimeout(ctx, q.tryTimeout)
 	defer cancel()
-	defer context.AfterFunc(link, cancel)()
+	defer context.AfterFunc(conn, cancel)()
 	return try(ctx)
 }
 

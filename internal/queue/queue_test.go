@@ -262,25 +262,25 @@ func TestARetryLiftsAnEndButNeverAVerdict(t *testing.T) {
 	}
 }
 
-func TestOnlyOneOfTwoCheckpointsIsSaved(t *testing.T) {
+func TestOnlyOneOfTwoLedgersIsSaved(t *testing.T) {
 	q := queuetest.Start(t).Connect()
-	a, errA := q.Checkpoint(t.Context(), seal(t, q, nil))
-	b, errB := q.Checkpoint(t.Context(), seal(t, q, nil))
+	a, errA := q.Ledger(t.Context(), seal(t, q, nil))
+	b, errB := q.Ledger(t.Context(), seal(t, q, nil))
 	must(t, errors.Join(errA, errB))
 	a.Seq, b.Seq = 1, 2
-	must(t, q.SaveCheckpoint(t.Context(), ref.Batch, a))
-	if err := q.SaveCheckpoint(t.Context(), ref.Batch, b); !errors.Is(err, queue.ErrConflict) {
+	must(t, q.SaveLedger(t.Context(), ref.Batch, a))
+	if err := q.SaveLedger(t.Context(), ref.Batch, b); !errors.Is(err, queue.ErrConflict) {
 		t.Errorf("got %v", err)
 	}
 }
 
-func TestAMillionCancelledSamplesFitInACheckpoint(t *testing.T) {
-	q, saved := queuetest.Start(t).Connect(), queue.NewCheckpoint(queue.Round{Sizes: []int{1}})
+func TestAMillionCancelledSamplesFitInALedger(t *testing.T) {
+	q, saved := queuetest.Start(t).Connect(), queue.NewLedger(queue.Round{Sizes: []int{1}})
 	for i := range 1_000_000 {
 		saved.Early[5+i+i/400_000] = true
 	}
-	must(t, q.SaveCheckpoint(t.Context(), ref.Batch, saved))
-	if read, err := q.Checkpoint(t.Context(), seal(t, q, nil)); err != nil || !maps.Equal(read.Early, saved.Early) {
+	must(t, q.SaveLedger(t.Context(), ref.Batch, saved))
+	if read, err := q.Ledger(t.Context(), seal(t, q, nil)); err != nil || !maps.Equal(read.Early, saved.Early) {
 		t.Errorf("the set changed: %v", err)
 	}
 }

@@ -58,15 +58,15 @@ type Record struct {
 	Seq uint64 `json:"-"`
 }
 
-// Settled reports whether the record is the job's result in a round.
-func (r *Record) Settled(round int) bool {
+// settled reports whether the record is the job's result in a round.
+func (r *Record) settled(round int) bool {
 	return r.Phase == Ended && (r.Round >= round || r.Status.Verdict())
 }
 
 // in returns the record as a round finds it. An end that a retry has lifted
 // leaves only its count of attempts.
 func (r *Record) in(round int) *Record {
-	if r.Round >= round || r.Settled(round) {
+	if r.Round >= round || r.settled(round) {
 		return r
 	}
 	return &Record{Round: round, Class: r.Class, Attempts: r.Attempts, Earlier: r.Attempts, Seq: r.Seq}

@@ -12,7 +12,7 @@ import (
 const maxClockError = 365 * 24 * time.Hour
 
 // Recover puts a store in order before anyone else connects to it. It removes
-// batches that were never sealed. After a crash it also rewinds each checkpoint
+// batches that were never sealed. After a crash it also rewinds each ledger
 // that outlived its records: streams reach the disk at different times, and new
 // records would take the numbers of the lost ones and never be counted.
 func (q *Queue) Recover(ctx context.Context, crashed bool) error {
@@ -29,12 +29,12 @@ func (q *Queue) Recover(ctx context.Context, crashed bool) error {
 }
 
 func (q *Queue) rewindIfAhead(ctx context.Context, batch *Batch) error {
-	checkpoint, err := q.Checkpoint(ctx, batch)
-	if err != nil || checkpoint.Seq == batch.Round.Seq {
+	ledger, err := q.Ledger(ctx, batch)
+	if err != nil || ledger.Seq == batch.Round.Seq {
 		return err
 	}
 	err = q.withStream(ctx, streamState, func(ctx context.Context, stream jetstream.Stream) error {
-		_, err := stream.GetMsg(ctx, checkpoint.Seq)
+		_, err := stream.GetMsg(ctx, ledger.Seq)
 		return err
 	})
 	if !errors.Is(err, jetstream.ErrMsgNotFound) { // only the end of a stream is ever lost
@@ -43,7 +43,7 @@ func (q *Queue) rewindIfAhead(ctx context.Context, batch *Batch) error {
 	if err := q.open(ctx, batch); err != nil {
 		return err
 	}
-	start := NewCheckpoint(batch.Round)
-	start.revision = checkpoint.revision
-	return q.SaveCheckpoint(ctx, batch.ID, start)
+	start := NewLedger(batch.Round)
+	start.revision = ledger.revision
+	return q.SaveLedger(ctx, batch.ID, start)
 }

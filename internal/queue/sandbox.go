@@ -32,7 +32,7 @@ func (b *Box) key() string {
 	return "box." + b.ID
 }
 
-// Box reads a record by an id that ValidBatchID accepts, or returns ErrNotFound.
+// Box reads a record by an id that ValidID accepts, or returns ErrNotFound.
 func (q *Queue) Box(ctx context.Context, id string) (_ *Box, err error) {
 	b := &Box{}
 	if b.Revision, err = q.getKey(ctx, control, "box."+id, b); errors.Is(err, ErrNotFound) {

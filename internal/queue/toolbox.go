@@ -12,8 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// ErrNoToolbox means that the program which serves a toolbox is not connected.
-var ErrNoToolbox = errors.New("the program that serves it is not connected")
+// errNoToolbox means that the program which serves a toolbox is not connected.
+var errNoToolbox = errors.New("the program that serves it is not connected")
 
 var answerPrefix = AsWorker.inbox() + ".tool."
 
@@ -36,7 +36,7 @@ func (q *Queue) CallTool(ctx context.Context, toolbox string, call wire.ToolCall
 		reply, err = sub.NextMsgWithContext(ctx)
 	}
 	if errors.Is(err, nats.ErrNoResponders) {
-		err = ErrNoToolbox
+		err = errNoToolbox
 	}
 	if err != nil {
 		return answer, err

@@ -122,7 +122,7 @@ func (s *Scheduler) scope(r *http.Request, q *auditQuery) error {
 		r.SetPathValue("batch", q.batch)
 		if batch, err := s.find(r); err == nil {
 			q.batch = batch.ID
-		} else if !queue.ValidBatchID(q.batch) {
+		} else if !queue.ValidID(q.batch) {
 			return err
 		}
 	}
@@ -132,7 +132,7 @@ func (s *Scheduler) scope(r *http.Request, q *auditQuery) error {
 	} else if q.Scope = cmp.Or(q.sandbox, q.batch); q.sandbox != "" {
 		if box, err := s.findBox(r.Context(), q.sandbox); err == nil {
 			q.Scope, q.sandbox = box.ID, box.ID
-		} else if !queue.ValidBatchID(q.sandbox) && len(q.sandbox) != uuidLength {
+		} else if !queue.ValidID(q.sandbox) && len(q.sandbox) != uuidLength {
 			return err
 		}
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// saveDelay is the most by which a checkpoint trails the records.
+	// saveDelay is the most by which a ledger trails the records.
 	saveDelay = 100 * time.Millisecond
 	// reofferInterval is how often admitted jobs are published again, in case
 	// the queue lost one.
@@ -56,22 +56,22 @@ func (d *driver) hasStopped() bool {
 	}
 }
 
-// drive goes from the stored checkpoint until every job has a result. It returns
+// drive goes from the stored ledger until every job has a result. It returns
 // queue.ErrConflict if another scheduler has moved the batch on.
 func (d *driver) drive(ctx context.Context) error {
-	checkpoint, err := d.queue.Checkpoint(ctx, d.batch)
-	if err != nil || !checkpoint.FinishedAt.IsZero() {
+	stored, err := d.queue.Ledger(ctx, d.batch)
+	if err != nil || !stored.FinishedAt.IsZero() {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	l, manifest := ledger{d.batch, checkpoint}, d.queue.OpenManifest(ctx, d.batch)
+	l, manifest := ledger{d.batch, stored}, d.queue.OpenManifest(ctx, d.batch)
 
 	events, failed := make(chan queue.Event, leastWindow), make(chan error, 1)
 	go func(after uint64) { failed <- d.queue.Follow(ctx, d.batch.ID, after, events) }(l.Seq)
 	// Nothing is admitted on figures that are behind the records.
 	last, err := d.queue.LastSeq(ctx, d.batch.ID)
-	var saveDue <-chan time.Time // nil while the stored checkpoint is current
+	var saveDue <-chan time.Time // nil while the stored ledger is current
 	for err == nil && l.Seq < last {
 		select {
 		case event := <-events:
@@ -103,14 +103,14 @@ func (d *driver) drive(ctx context.Context) error {
 				saveDue = time.After(saveDelay)
 			}
 		case <-saveDue:
-			saveDue, err = nil, d.queue.SaveCheckpoint(ctx, d.batch.ID, checkpoint)
+			saveDue, err = nil, d.queue.SaveLedger(ctx, d.batch.ID, l.Ledger)
 		case <-resize.C:
 			workers := d.roster.Workers()
 			sizes = windows(d.batch, workers)
 			d.depths.Store(d, l.depth(workers))
 		case <-reoffer.C:
 			// Saving shows that the batch is still this scheduler's, however long it was paused.
-			if err = d.queue.SaveCheckpoint(ctx, d.batch.ID, checkpoint); err == nil {
+			if err = d.queue.SaveLedger(ctx, d.batch.ID, l.Ledger); err == nil {
 				err = d.reoffer(ctx, l, manifest)
 			}
 		case err = <-failed:
@@ -131,7 +131,7 @@ func (d *driver) begin(ctx context.Context, l ledger, m manifest) error {
 }
 
 // advance admits jobs or finishes the batch, and reports whether it saved the
-// checkpoint. That comes before publishing: a scheduler that has been replaced
+// ledger. That comes before publishing: a scheduler that has been replaced
 // can then only offer jobs that were admitted anyway.
 func (d *driver) advance(ctx context.Context, l ledger, m manifest, windows []int) (saved bool, err error) {
 	offers, err := l.admit(m, windows)
@@ -143,7 +143,7 @@ func (d *driver) advance(ctx context.Context, l ledger, m manifest, windows []in
 	} else if len(offers) == 0 {
 		return false, nil
 	}
-	if err := d.queue.SaveCheckpoint(ctx, d.batch.ID, l.Checkpoint); err != nil {
+	if err := d.queue.SaveLedger(ctx, d.batch.ID, l.Ledger); err != nil {
 		return false, err
 	}
 	if l.finished() {
@@ -171,7 +171,7 @@ func (d *driver) reoffer(ctx context.Context, l ledger, m manifest) error {
 func (d *driver) cancelAll(ctx context.Context, l ledger) error {
 	l.Cancelled = true
 	l.closeRest(jobs.Cancelled)
-	if err := d.queue.SaveCheckpoint(ctx, d.batch.ID, l.Checkpoint); err != nil {
+	if err := d.queue.SaveLedger(ctx, d.batch.ID, l.Ledger); err != nil {
 		return err
 	}
 	for _, running := range []bool{false, true} {

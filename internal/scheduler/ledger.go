@@ -9,13 +9,13 @@ import (
 	"sbx/jobs"
 )
 
-// mostOutstanding bounds a batch's admitted jobs, which its checkpoint lists.
+// mostOutstanding bounds a batch's admitted jobs, which its ledger lists.
 const mostOutstanding = 4096
 
-// A ledger decides on a batch from its checkpoint. It changes nothing in the store.
+// A ledger is a queue.Ledger with its batch. Its methods change nothing in the store.
 type ledger struct {
 	batch *queue.Batch
-	*queue.Checkpoint
+	*queue.Ledger
 }
 
 // manifest is what a ledger reads of a queue.Manifest.
@@ -79,7 +79,7 @@ func (l ledger) admit(m manifest, windows []int) (offers []queue.Offer, _ error)
 		}
 	}
 	for class := range room {
-		if room[class] < windows[class]/2 { // refill in bulk: each round costs a checkpoint
+		if room[class] < windows[class]/2 { // refill in bulk: each time costs a write
 			room[class] = 0
 		}
 	}

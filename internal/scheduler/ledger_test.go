@@ -50,7 +50,7 @@ func TestTheLedgerKeepsItsPromises(t *testing.T) {
 			}
 		}
 		windows := slices.Repeat([]int{1 + r.IntN(64)}, len(round.Sizes))
-		l := ledger{&queue.Batch{Total: len(m.classes), Settings: settings}, queue.NewCheckpoint(round)}
+		l := ledger{&queue.Batch{Total: len(m.classes), Settings: settings}, queue.NewLedger(round)}
 		fail := func(format string, args ...any) { t.Fatalf("seed %d: %s", seed, fmt.Sprintf(format, args...)) }
 
 		for l.done() < l.batch.Total {

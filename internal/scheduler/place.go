@@ -33,7 +33,7 @@ func (s *Scheduler) createSandbox(w *response, r *http.Request) error {
 	if err := readRequest(r.Body, &request); err != nil {
 		return err
 	}
-	if !queue.ValidBatchID(id) {
+	if !queue.ValidID(id) {
 		return invalid("a sandbox id is twelve hexadecimal digits, not %q", id)
 	}
 	if _, err := s.Queue.Box(ctx, id); err == nil {

@@ -20,7 +20,7 @@ import (
 func (s *Scheduler) findBox(ctx context.Context, name string) (*queue.Box, error) {
 	if name == "" { // which is the name of every unnamed one, and a prefix of every id
 		return nil, fail(http.StatusBadRequest, "give a sandbox's id or name", "the sandbox_id is empty")
-	} else if queue.ValidBatchID(name) {
+	} else if queue.ValidID(name) {
 		if box, err := s.Queue.Box(ctx, name); !errors.Is(err, queue.ErrNotFound) {
 			return box, err
 		}

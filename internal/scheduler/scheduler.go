@@ -4,7 +4,7 @@
 //
 // Any number of schedulers may serve one store. The oldest of those that are
 // alive drives the batches. That only saves work: should two do so at once, the
-// compare-and-set on each checkpoint lets one of them through.
+// compare-and-set on each ledger lets one of them through.
 package scheduler
 
 import (

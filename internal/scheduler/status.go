@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// longestWait bounds how long a request waits for a checkpoint.
+	// longestWait bounds how long a request waits for a ledger.
 	longestWait = 30 * time.Second
 	// longestCatchUp bounds it for a request that can do with older figures.
 	longestCatchUp = 5 * time.Second
-	// recheck bounds the delay when the hint of a new checkpoint is lost.
+	// recheck bounds the delay when the hint of a new ledger is lost.
 	recheck = 250 * time.Millisecond
 )
 
@@ -27,7 +27,7 @@ func (s *Scheduler) find(r *http.Request) (*queue.Batch, error) {
 
 // findBatch resolves a batch's id, its name (the newest run), or a unique prefix of its id.
 func (s *Scheduler) findBatch(ctx context.Context, name string) (*queue.Batch, error) {
-	if queue.ValidBatchID(name) {
+	if queue.ValidID(name) {
 		if batch, err := s.Queue.Batch(ctx, name); !errors.Is(err, queue.ErrNotFound) {
 			return batch, err
 		}
@@ -60,15 +60,15 @@ func (s *Scheduler) findBatch(ctx context.Context, name string) (*queue.Batch, e
 	return nil, fail(http.StatusConflict, "give more of the id", "%d batches have an id that starts with %q", len(matches), name)
 }
 
-// ledgerOf reads a batch's checkpoint, and the batch anew if it has moved on to another round.
+// ledgerOf reads a batch's ledger, and the batch anew if it has moved on to another round.
 func (s *Scheduler) ledgerOf(ctx context.Context, batch *queue.Batch) (ledger, error) {
-	checkpoint, err := s.Queue.Checkpoint(ctx, batch)
+	stored, err := s.Queue.Ledger(ctx, batch)
 	if errors.Is(err, queue.ErrConflict) {
 		if batch, err = s.Queue.Batch(ctx, batch.ID); err == nil {
-			checkpoint, err = s.Queue.Checkpoint(ctx, batch)
+			stored, err = s.Queue.Ledger(ctx, batch)
 		}
 	}
-	return ledger{batch, checkpoint}, err
+	return ledger{batch, stored}, err
 }
 
 // await returns a batch's ledger once it is finished or satisfies ready, which may be nil,
@@ -91,7 +91,7 @@ func (s *Scheduler) await(ctx context.Context, batch *queue.Batch, wait time.Dur
 		select {
 		case <-progress:
 		case <-time.After(min(recheck, time.Until(deadline))):
-			if batch, err = s.Queue.Batch(ctx, batch.ID); err != nil { // a removed batch has no checkpoint either
+			if batch, err = s.Queue.Batch(ctx, batch.ID); err != nil { // a removed batch has no ledger either
 				return ledger{}, err
 			}
 		case <-ctx.Done():

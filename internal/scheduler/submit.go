@@ -47,7 +47,7 @@ func (s *Scheduler) submit(w *response, r *http.Request) error {
 
 func (s *Scheduler) accept(r *http.Request) (*queue.Batch, error) {
 	ctx, id := r.Context(), r.PathValue("batch")
-	if !queue.ValidBatchID(id) {
+	if !queue.ValidID(id) {
 		return nil, invalid("a batch id is twelve hexadecimal digits, not %q", id)
 	}
 	parts, err := r.MultipartReader()

@@ -11,9 +11,9 @@ import (
 	"sbx/jobs"
 )
 
-// Checkpoint is the fold of a batch's records up to Seq, together with how far
+// Ledger is the fold of a batch's records up to Seq, together with how far
 // admission has got. The two are written at once, so they always agree.
-type Checkpoint struct {
+type Ledger struct {
 	Round  int                 `json:"round"`
 	Seq    uint64              `json:"seq"`
 	Counts map[jobs.Status]int `json:"counts"`
@@ -42,17 +42,17 @@ type Cursor struct {
 	Left int `json:"left"` // how many of those have yet to be
 }
 
-// NewCheckpoint returns the checkpoint of a round at its start.
-func NewCheckpoint(round Round) *Checkpoint {
-	c := &Checkpoint{
+// NewLedger returns the ledger of a round at its start.
+func NewLedger(round Round) *Ledger {
+	l := &Ledger{
 		Round: round.Number, Seq: round.Seq, Spent: round.Spent,
 		Counts: map[jobs.Status]int{}, Outstanding: map[int]*Admitted{}, Early: IndexSet{},
 	}
-	maps.Copy(c.Counts, round.Kept)
+	maps.Copy(l.Counts, round.Kept)
 	for _, size := range round.Sizes {
-		c.Cursors = append(c.Cursors, Cursor{Left: size})
+		l.Cursors = append(l.Cursors, Cursor{Left: size})
 	}
-	return c
+	return l
 }
 
 // Admitted is a job that is on offer or running.
@@ -93,39 +93,39 @@ func (s *IndexSet) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// Checkpoint reads the checkpoint of a batch's round. It returns ErrConflict if
+// Ledger reads the ledger of a batch's round. It returns ErrConflict if
 // a later round has begun since the batch was read.
-func (q *Queue) Checkpoint(ctx context.Context, batch *Batch) (*Checkpoint, error) {
-	c := &Checkpoint{}
-	revision, err := q.getKey(ctx, control, "ckpt."+batch.ID, c)
+func (q *Queue) Ledger(ctx context.Context, batch *Batch) (*Ledger, error) {
+	l := &Ledger{}
+	revision, err := q.getKey(ctx, control, "ckpt."+batch.ID, l)
 	switch {
-	case errors.Is(err, ErrNotFound), err == nil && c.Round < batch.Round.Number:
-		c = NewCheckpoint(batch.Round)
+	case errors.Is(err, ErrNotFound), err == nil && l.Round < batch.Round.Number:
+		l = NewLedger(batch.Round)
 	case err != nil:
 		return nil, err
-	case c.Round > batch.Round.Number:
+	case l.Round > batch.Round.Number:
 		return nil, ErrConflict
-	case len(c.Cursors) != len(batch.Classes) || c.Counts == nil || c.Outstanding == nil || c.Early == nil:
-		c = NewCheckpoint(batch.Round) // damaged, and the records can make it good
+	case len(l.Cursors) != len(batch.Classes) || l.Counts == nil || l.Outstanding == nil || l.Early == nil:
+		l = NewLedger(batch.Round) // damaged, and the records can make it good
 	}
-	c.revision = revision
-	return c, nil
+	l.revision = revision
+	return l, nil
 }
 
-// SaveCheckpoint writes a checkpoint, or returns ErrConflict if another was
+// SaveLedger writes a ledger, or returns ErrConflict if another was
 // written since it was read or last saved.
-func (q *Queue) SaveCheckpoint(ctx context.Context, id string, c *Checkpoint) error {
-	revision, err := q.swapKey(ctx, control, "ckpt."+id, c, c.revision)
+func (q *Queue) SaveLedger(ctx context.Context, id string, l *Ledger) error {
+	revision, err := q.swapKey(ctx, control, "ckpt."+id, l, l.revision)
 	if err == nil {
-		c.revision = revision
-		if q.hint("sbx.progress."+id, ""); !c.FinishedAt.IsZero() {
+		l.revision = revision
+		if q.hint("sbx.progress."+id, ""); !l.FinishedAt.IsZero() {
 			q.hint("sbx.finished."+id, "")
 		}
 	}
 	return err
 }
 
-// ListenForProgress signals when a batch may have a new checkpoint.
+// ListenForProgress signals when a batch may have a new ledger.
 func (q *Queue) ListenForProgress(id string) (signal <-chan struct{}, stop func(), err error) {
 	return q.listen("sbx.progress." + id)
 }
