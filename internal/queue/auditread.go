@@ -62,7 +62,7 @@ func (q *Queue) ReadAudit(ctx context.Context, r AuditRange, visit func(*jobs.Ev
 	if err != nil {
 		return err
 	}
-	defer func() { q.hint("$JS.API.CONSUMER.DELETE."+streamAudit+"."+consumer.CachedInfo().Name, "") }()
+	defer q.dropConsumer(streamAudit, consumer)
 	// A log that grows faster than it is read must still come to an end.
 	left := consumer.CachedInfo().NumPending
 	messages, err := consumer.Messages(jetstream.PullMaxMessages(32))

@@ -14,14 +14,14 @@ const followCheck = 2 * time.Second
 
 // Event is a record and the job that it belongs to.
 type Event struct {
-	Index int
+	Index int // -1 if its subject names none
 	Record
 }
 
-// Follow sends a batch's records after the one numbered after, in order, until
-// ctx ends or one cannot be read.
-func (q *Queue) Follow(ctx context.Context, batch string, after uint64, events chan<- Event) error {
-	f := &follower{q: q, batch: batch, after: after, events: events}
+// Follow visits a batch's records after the one numbered after, in order, until
+// ctx ends, one cannot be read, or visit returns an error.
+func (q *Queue) Follow(ctx context.Context, batch string, after uint64, visit func(Event) error) error {
+	f := &follower{q: q, batch: batch, after: after, visit: visit}
 	for {
 		if err := f.follow(ctx); !errors.Is(err, errStalled) {
 			return err
@@ -34,17 +34,17 @@ func (q *Queue) Follow(ctx context.Context, batch string, after uint64, events c
 var errStalled = errors.New("the consumer has stalled")
 
 type follower struct {
-	q      *Queue
-	batch  string
-	after  uint64
-	events chan<- Event
+	q     *Queue
+	batch string
+	after uint64
+	visit func(Event) error
 }
 
 func (f *follower) follow(ctx context.Context) error {
 	var consumer jetstream.Consumer
 	err := f.q.do(ctx, func(ctx context.Context) (err error) {
 		consumer, err = f.q.js.CreateConsumer(ctx, streamState, jetstream.ConsumerConfig{
-			FilterSubject: "sbx.job." + f.batch + ".*", DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.after + 1,
+			FilterSubject: stateSubjects(f.batch), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.after + 1,
 			AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: time.Minute,
 		})
 		return err
@@ -52,8 +52,7 @@ func (f *follower) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Without waiting: this is also the way out when the broker is gone.
-	defer f.q.hint("$JS.API.CONSUMER.DELETE."+streamState+"."+consumer.CachedInfo().Name, "")
+	defer f.q.dropConsumer(streamState, consumer)
 	messages, err := consumer.Messages(jetstream.PullMaxMessages(256))
 	if err != nil {
 		return errors.Join(errStalled, err)
@@ -70,7 +69,7 @@ func (f *follower) follow(ctx context.Context) error {
 		if err != nil || meta.Sequence.Consumer != delivered { // one was lost on the way
 			return errStalled
 		}
-		if err := f.send(ctx, msg, meta.Sequence.Stream); err != nil {
+		if err := f.pass(msg, meta.Sequence.Stream); err != nil {
 			return err
 		}
 	}
@@ -100,7 +99,7 @@ func (f *follower) next(ctx, conn context.Context, messages jetstream.MessagesCo
 	}
 }
 
-func (f *follower) send(ctx context.Context, msg jetstream.Msg, seq uint64) error {
+func (f *follower) pass(msg jetstream.Msg, seq uint64) error {
 	index, ok := indexOf(msg.Subject())
 	event := Event{Index: index, Record: Record{Seq: seq}}
 	if !ok {
@@ -108,11 +107,6 @@ func (f *follower) send(ctx context.Context, msg jetstream.Msg, seq uint64) erro
 	} else if err := decode(msg.Subject(), msg.Data(), &event.Record); err != nil {
 		return err
 	}
-	select {
-	case f.events <- event:
-		f.after = seq
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	f.after = seq
+	return f.visit(event)
 }

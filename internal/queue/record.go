@@ -143,7 +143,7 @@ func (q *Queue) Record(ctx context.Context, ref Ref, round int) (*Record, error)
 
 // LastSeq returns the number of a batch's newest record, or zero.
 func (q *Queue) LastSeq(ctx context.Context, batch string) (uint64, error) {
-	msg, err := q.last(ctx, streamState, "sbx.job."+batch+".*")
+	msg, err := q.last(ctx, streamState, stateSubjects(batch))
 	if errors.Is(err, ErrNotFound) {
 		return 0, nil
 	} else if err != nil {

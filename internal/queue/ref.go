@@ -39,6 +39,9 @@ func (r Ref) tokens() string { return r.Batch + "." + strconv.Itoa(r.Index) }
 
 func (r Ref) stateSubject() string { return "sbx.job." + r.tokens() }
 
+// stateSubjects matches those of all jobs of a batch.
+func stateSubjects(batch string) string { return "sbx.job." + batch + ".*" }
+
 // indexOf reads the last token of a work or state subject.
 func indexOf(subject string) (int, bool) {
 	index, err := strconv.Atoi(subject[strings.LastIndexByte(subject, '.')+1:])

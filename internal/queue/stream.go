@@ -123,6 +123,12 @@ func (q *Queue) purge(ctx context.Context, name, subject string) error {
 	})
 }
 
+// dropConsumer removes a reader's own consumer. It does not wait, since a reader
+// also ends because the broker is gone.
+func (q *Queue) dropConsumer(stream string, consumer jetstream.Consumer) {
+	q.hint("$JS.API.CONSUMER.DELETE."+stream+"."+consumer.CachedInfo().Name, "")
+}
+
 // surelyNext is next for a reader that must not take a failure for the end.
 func (q *Queue) surelyNext(ctx context.Context, name, subject string, from uint64) (msg *jetstream.RawStreamMsg, err error) {
 	err = q.withStream(ctx, name, func(ctx context.Context, stream jetstream.Stream) error {

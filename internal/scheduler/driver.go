@@ -22,6 +22,11 @@ const (
 	reofferInterval = 30 * time.Second
 	// resizeInterval is how soon the windows follow a change in the fleet.
 	resizeInterval = 500 * time.Millisecond
+
+	// recordsAhead is how many records are read while a driver is busy with the store.
+	recordsAhead = 64
+	// mostCancelling bounds the jobs that are being cancelled at once.
+	mostCancelling = 64
 )
 
 // A driver takes one revision of a batch to the end of its round.
@@ -31,7 +36,7 @@ type driver struct {
 	roster  *queue.Roster
 	batch   *queue.Batch
 	ackWait time.Duration
-	depths  *sync.Map // where it keeps its own
+	depths  *sync.Map // its depth for the gauges, by driver
 
 	stop context.CancelFunc
 	// stopped is closed when run returns; err is then why, or nil if the round has finished.
@@ -67,8 +72,7 @@ func (d *driver) drive(ctx context.Context) error {
 	defer stop()
 	l, manifest := ledger{d.batch, stored}, d.queue.OpenManifest(ctx, d.batch)
 
-	events, failed := make(chan queue.Event, leastWindow), make(chan error, 1)
-	go func(after uint64) { failed <- d.queue.Follow(ctx, d.batch.ID, after, events) }(l.Seq)
+	events, failed := d.follow(ctx, l.Seq)
 	// Nothing is admitted on figures that are behind the records.
 	last, err := d.queue.LastSeq(ctx, d.batch.ID)
 	var saveDue <-chan time.Time // nil while the stored ledger is current
@@ -117,6 +121,22 @@ func (d *driver) drive(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// follow brings the batch's records after a number, and then why it brings no more.
+func (d *driver) follow(ctx context.Context, after uint64) (<-chan queue.Event, <-chan error) {
+	events, failed := make(chan queue.Event, recordsAhead), make(chan error, 1)
+	go func() {
+		failed <- d.queue.Follow(ctx, d.batch.ID, after, func(event queue.Event) error {
+			select {
+			case events <- event:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+	}()
+	return events, failed
 }
 
 // begin takes a round over, from nobody or from another driver.
@@ -176,7 +196,7 @@ func (d *driver) cancelAll(ctx context.Context, l ledger) error {
 	}
 	for _, running := range []bool{false, true} {
 		var group errgroup.Group
-		group.SetLimit(leastWindow)
+		group.SetLimit(mostCancelling)
 		for index, admitted := range l.Outstanding {
 			if running == (admitted.Worker != "") {
 				group.Go(func() error {

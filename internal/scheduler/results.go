@@ -20,7 +20,7 @@ import (
 // chunksPerPage bounds a page of live output.
 const chunksPerPage = 16
 
-// errEnough ends a walk over a batch's jobs.
+// errEnough ends a walk over a batch's jobs or records.
 var errEnough = errors.New("enough")
 
 // A stored job is one job of a batch's manifest.

@@ -101,20 +101,18 @@ func (s *Scheduler) plan(ctx context.Context, l ledger) (round queue.Round, plan
 		return round, nil, err
 	}
 	planned = slices.Repeat([]bool{true}, batch.Total)
-
-	following, stop := context.WithCancel(ctx)
-	defer stop()
-	events, failed := make(chan queue.Event, leastWindow), make(chan error, 1)
-	go func() { failed <- s.Queue.Follow(following, batch.ID, 0, events) }()
-	for seq := uint64(0); seq < round.Seq; {
-		select {
-		case event := <-events:
-			seq = event.Seq
+	if round.Seq > 0 {
+		err := s.Queue.Follow(ctx, batch.ID, 0, func(event queue.Event) error {
 			if event.Status.Verdict() && event.Index >= 0 && event.Index < batch.Total && planned[event.Index] {
 				planned[event.Index] = false
 				round.Kept[event.Status]++
 			}
-		case err := <-failed:
+			if event.Seq >= round.Seq {
+				return errEnough
+			}
+			return nil
+		})
+		if !errors.Is(err, errEnough) {
 			return round, nil, err
 		}
 	}

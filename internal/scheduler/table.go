@@ -99,20 +99,14 @@ func (t *table) fill(ctx context.Context, q *queue.Queue, batch *queue.Batch) er
 		t.rows = append(t.rows, r)
 		t.mu.Unlock()
 	}
-	events, ended := make(chan queue.Event, 256), make(chan error, 1)
-	go func() { ended <- q.Follow(ctx, batch.ID, 0, events) }()
-	for {
-		select {
-		case err := <-ended:
-			return err
-		case event := <-events:
-			t.mu.Lock()
-			if t.seq = event.Seq; event.Index >= 0 && event.Index < len(t.rows) {
-				t.rows[event.Index].take(&event.Record)
-			}
-			t.mu.Unlock()
+	return q.Follow(ctx, batch.ID, 0, func(event queue.Event) error {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.seq = event.Seq; event.Index >= 0 && event.Index < len(t.rows) {
+			t.rows[event.Index].take(&event.Record)
 		}
-	}
+		return nil
+	})
 }
 
 // await reports whether the table has reached a record within some time.
