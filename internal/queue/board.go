@@ -24,7 +24,7 @@ const (
 type Board struct {
 	q       *Queue
 	prefix  string // of the keys of the marks that it shows
-	subs    []*nats.Subscription
+	stop    func()
 	changed signal
 	conn    context.Context // the connection on which it last listed
 	listed  time.Time
@@ -41,23 +41,15 @@ func (q *Queue) Board(batch string) (*Board, error) {
 	if batch != "" {
 		b.prefix += batch + "."
 	}
-	for _, subject := range []string{subjectPosted, subjectRetired, subjectWake} {
-		sub, err := q.nc.Subscribe(subject, b.hear)
-		if err != nil {
-			b.Close()
-			return nil, err
-		}
-		b.subs = append(b.subs, sub)
+	var err error
+	if b.stop, err = q.subscribe(b.hear, subjectPosted, subjectRetired, subjectWake); err != nil {
+		return nil, err
 	}
 	return b, nil
 }
 
 // Close stops listening.
-func (b *Board) Close() {
-	for _, sub := range b.subs {
-		_ = sub.Unsubscribe()
-	}
-}
+func (b *Board) Close() { b.stop() }
 
 // Changed signals when there may be new queues or offers.
 func (b *Board) Changed() <-chan struct{} { return b.changed }

@@ -21,8 +21,6 @@ const MaxAttempts = 5
 // be what ends workers, or only the neighbour of such a job, so it must run alone.
 var ErrSuspect = errors.New("the job must run alone")
 
-func (r *Record) tries() int { return r.Attempts - r.Earlier }
-
 func workerSubject(worker, verb string) string { return "sbx.worker." + worker + "." + verb }
 
 // A Claimant claims jobs for one worker, and answers for its attempts.
@@ -44,7 +42,7 @@ func (q *Queue) NewClaimant(worker string) (*Claimant, error) {
 		switch {
 		case msg.Subject == workerSubject(worker, "ping"):
 			_ = msg.Respond(fmt.Append(nil, live)) // an asker that hears nothing asks again
-		case live:
+		case msg.Subject == workerSubject(worker, "kill") && live:
 			attempt.(*Attempt).stop(ErrFenced)
 		}
 	})
@@ -82,7 +80,7 @@ func (c *Claimant) claim(ctx context.Context, a *Attempt, alone bool) (bool, err
 		case last.Phase == Started && last.Nonce == a.started.Nonce: // a write that seemed to fail has landed
 			a.token = last.Seq
 			return true, nil
-		case last.Phase == Started && c.q.running(ctx, last, d):
+		case last.Phase == Started && c.q.running(ctx, last.Worker, last.Nonce, d):
 			return false, nil // not acknowledged: the job must come back if that attempt dies
 		case last.tries() >= MaxAttempts:
 			message := fmt.Sprintf("gave up after %d attempts: its worker was lost each time", last.tries())
@@ -106,14 +104,14 @@ func (c *Claimant) claim(ctx context.Context, a *Attempt, alone bool) (bool, err
 	}
 }
 
-// running asks whether the attempt in a record is still going, and allows its
-// worker half the ack wait to answer. A wrong "no" only wastes work: the
+// running asks a worker whether an attempt is still going, and allows it half
+// the ack wait to answer. A wrong "no" only wastes work: the
 // compare-and-set keeps the result single.
-func (q *Queue) running(ctx context.Context, record *Record, d *Delivery) bool {
+func (q *Queue) running(ctx context.Context, worker, nonce string, d *Delivery) bool {
 	grace := d.post.AckWait / 2
 	d.Keep()
 	for conn, deadline := q.connection(), time.Now().Add(grace); time.Now().Before(deadline); {
-		answer, err := q.ping(ctx, record, grace/3)
+		answer, err := q.ping(ctx, worker, nonce, grace/3)
 		if err == nil {
 			return answer
 		}
@@ -127,10 +125,10 @@ func (q *Queue) running(ctx context.Context, record *Record, d *Delivery) bool {
 	return false
 }
 
-func (q *Queue) ping(ctx context.Context, record *Record, timeout time.Duration) (bool, error) {
+func (q *Queue) ping(ctx context.Context, worker, nonce string, timeout time.Duration) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reply, err := q.nc.RequestWithContext(ctx, workerSubject(record.Worker, "ping"), []byte(record.Nonce))
+	reply, err := q.nc.RequestWithContext(ctx, workerSubject(worker, "ping"), []byte(nonce))
 	return err == nil && string(reply.Data) == "true", err
 }
 

@@ -108,14 +108,7 @@ func (q *Queue) DialWorker(ctx context.Context, worker string) (net.Conn, error)
 // askWorker waits for a worker's word that it has done something. That comes on a
 // subject of links, since a worker may not publish on those of a scheduler's replies.
 func (q *Queue) askWorker(ctx context.Context, worker, verb, text string) error {
-	sub, err := q.nc.SubscribeSync(schedulersEnd(rand.Text()))
-	if err != nil {
-		return err
-	}
-	defer sub.Unsubscribe() //nolint:errcheck // it ends with the connection too
-	if err = q.nc.PublishRequest(workerSubject(worker, verb), sub.Subject, []byte(text)); err == nil {
-		_, err = sub.NextMsgWithContext(ctx)
-	}
+	_, err := q.request(ctx, workerSubject(worker, verb), schedulersEnd(rand.Text()), []byte(text))
 	return err
 }
 

@@ -40,12 +40,11 @@ func (r Reporter) Turn(ctx context.Context, provider string, gap time.Duration) 
 // ServeTurns answers Reporter.Turn. Every scheduler hears every request, so they agree
 // without a leader, and only lengths of time pass between clocks.
 func (q *Queue) ServeTurns(turn func(provider string, gap time.Duration) time.Duration) (stop func(), _ error) {
-	sub, err := q.nc.Subscribe(subjectPace, func(msg *nats.Msg) {
+	return q.subscribe(func(msg *nats.Msg) {
 		var request paceRequest
 		if json.Unmarshal(msg.Data, &request) == nil && strings.HasPrefix(msg.Reply, AsWorker.inbox()+".") {
 			reply, _ := json.Marshal(turn(request.Provider, request.Gap))
 			_ = msg.Respond(reply) // the worker asks again
 		}
-	})
-	return func() { _ = sub.Unsubscribe() }, err
+	}, subjectPace)
 }

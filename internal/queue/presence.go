@@ -108,7 +108,7 @@ type Roster struct {
 	workers    register[jobs.Worker]
 	schedulers register[Peer]
 	changed    signal
-	subs       []*nats.Subscription
+	stop       func()
 	opened     time.Time
 	nc         *nats.Conn
 
@@ -120,28 +120,26 @@ type Roster struct {
 // Roster starts to listen, and calls the roll.
 func (q *Queue) Roster() (*Roster, error) {
 	r := &Roster{changed: newSignal(), opened: time.Now(), nc: q.nc, steady: time.Now()}
-	for subject, hear := range map[string]func([]byte) bool{subjectWorkerHere: r.workers.hear, subjectSchedulerHere: r.schedulers.hear} {
-		sub, err := q.nc.Subscribe(subject, func(msg *nats.Msg) {
-			if hear(msg.Data) {
-				r.changed.raise()
-			}
-		})
-		if err != nil {
-			r.Close()
-			return nil, err
-		}
-		r.subs = append(r.subs, sub)
+	var err error
+	if r.stop, err = q.subscribe(r.hear, subjectWorkerHere, subjectSchedulerHere); err != nil {
+		return nil, err
 	}
 	q.hint(subjectRollCall, "")
 	return r, nil
 }
 
-// Close stops listening.
-func (r *Roster) Close() {
-	for _, sub := range r.subs {
-		_ = sub.Unsubscribe()
+func (r *Roster) hear(msg *nats.Msg) {
+	hear := r.workers.hear
+	if msg.Subject == subjectSchedulerHere {
+		hear = r.schedulers.hear
+	}
+	if hear(msg.Data) {
+		r.changed.raise()
 	}
 }
+
+// Close stops listening.
+func (r *Roster) Close() { r.stop() }
 
 // Settle waits until those who are alive have had time to say so.
 func (r *Roster) Settle(ctx context.Context) error {

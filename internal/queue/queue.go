@@ -214,25 +214,3 @@ func pause(ctx context.Context, d time.Duration) error {
 		return ctx.Err()
 	}
 }
-
-// hint publishes a message whose loss only delays something.
-func (q *Queue) hint(subject, text string) { _ = q.nc.Publish(subject, []byte(text)) }
-
-// A signal merges the notices that come before anyone looks.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// listen turns hints into a signal.
-func (q *Queue) listen(subject string) (_ <-chan struct{}, stop func(), err error) {
-	heard := newSignal()
-	sub, err := q.nc.Subscribe(subject, func(*nats.Msg) { heard.raise() })
-	return heard, func() { _ = sub.Unsubscribe() }, err
-}

@@ -58,6 +58,9 @@ type Record struct {
 	Seq uint64 `json:"-"`
 }
 
+// tries counts the attempts of the record's own round.
+func (r *Record) tries() int { return r.Attempts - r.Earlier }
+
 // settled reports whether the record is the job's result in a round.
 func (r *Record) settled(round int) bool {
 	return r.Phase == Ended && (r.Round >= round || r.Status.Verdict())

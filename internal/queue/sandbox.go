@@ -67,6 +67,7 @@ func (q *Queue) SaveBox(ctx context.Context, b *Box) (err error) {
 // DropBox forgets a sandbox.
 func (q *Queue) DropBox(ctx context.Context, b *Box) error { return q.dropKeys(ctx, control, b.key()) }
 
+// subjectBoxEnded is among the subjects of links, on which a worker may publish.
 var subjectBoxEnded = schedulersEnd("ended")
 
 // BoxEnded tells the schedulers that one has ended by itself.

@@ -42,7 +42,7 @@ func (a *Attempt) Once(step string, run func(archive io.Writer) (*Made, error)) 
 			return nil, err
 		case last.Made != nil && (last.Made.Failure == "" || last.Round >= a.started.Round):
 			return last.Made, nil
-		case last.Made == nil && last.Nonce != "" && last.Nonce != a.started.Nonce && q.running(a.ctx, &Record{Worker: last.Worker, Nonce: last.Nonce}, a.delivery):
+		case last.Made == nil && last.Nonce != "" && last.Nonce != a.started.Nonce && q.running(a.ctx, last.Worker, last.Nonce, a.delivery):
 			err = pause(a.ctx, setupPoll)
 		default:
 			own := lease{Worker: a.started.Worker, Nonce: a.started.Nonce, Round: a.started.Round}

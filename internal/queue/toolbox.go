@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -26,15 +27,7 @@ func (q *Queue) CallTool(ctx context.Context, toolbox string, call wire.ToolCall
 		return answer, err
 	}
 	// On a subject of its own: the program learns it, and must not learn how to answer for the store.
-	sub, err := q.nc.SubscribeSync(answerPrefix + rand.Text())
-	if err != nil {
-		return answer, err
-	}
-	defer sub.Unsubscribe() //nolint:errcheck // it ends with the connection too
-	var reply *nats.Msg
-	if err = q.nc.PublishRequest(toolSubject(toolbox), sub.Subject, data); err == nil {
-		reply, err = sub.NextMsgWithContext(ctx)
-	}
+	reply, err := q.request(ctx, toolSubject(toolbox), answerPrefix+rand.Text(), data)
 	if errors.Is(err, nats.ErrNoResponders) {
 		err = errNoToolbox
 	}
@@ -46,11 +39,11 @@ func (q *Queue) CallTool(ctx context.Context, toolbox string, call wire.ToolCall
 
 // plainJSON escapes no HTML, which could take a message past its largest size.
 func plainJSON(value any) ([]byte, error) {
-	var text strings.Builder
+	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(value)
-	return []byte(text.String()), err
+	return text.Bytes(), err
 }
 
 // ServeToolbox passes on the calls for a toolbox until ctx ends or pass fails. Of
