@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -43,22 +42,23 @@ type auditPage struct {
 // auditPages gathers events into messages.
 type auditPages struct {
 	pages []*auditPage
-	last  map[string]*auditPage
+	last  map[string]*auditPage // by subject
+	size  int                   // of all events, in bytes
 }
 
-// add returns the size of the event.
-func (p *auditPages) add(e jobs.Event) int {
+func (p *auditPages) add(e jobs.Event) {
 	line, _ := json.Marshal(e) // plain fields cannot fail
 	subject := auditSubject(cmp.Or(e.Batch, e.Sandbox))
 	page := p.last[subject]
 	if page == nil || len(page.lines) > auditMessage {
-		if page = (&auditPage{subject: subject}); p.last == nil {
+		if p.last == nil {
 			p.last = map[string]*auditPage{}
 		}
+		page = &auditPage{subject: subject}
 		p.pages, p.last[subject] = append(p.pages, page), page
 	}
 	page.lines = append(append(page.lines, line...), '\n')
-	return len(line)
+	p.size += len(line)
 }
 
 func (q *Queue) putPages(ctx context.Context, pages []*auditPage) error {
@@ -89,8 +89,8 @@ type Auditor struct {
 
 	mu      sync.Mutex
 	waiting auditPages
-	size    int
-	dropped int64
+	// These count the events in waiting, and those that the log will lack. A folded one is many.
+	held, dropped int64
 }
 
 // NewAuditor returns the auditor of a worker. Close it.
@@ -123,11 +123,12 @@ func (q *Queue) NewAuditor(worker string) (_ *Auditor, err error) {
 func (a *Auditor) Add(e jobs.Event) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if e.Worker = a.worker; a.size > auditBacklog {
+	if e.Worker = a.worker; a.waiting.size > auditBacklog {
 		a.dropped += e.Count
 		return
 	}
-	a.size += a.waiting.add(e)
+	a.waiting.add(e)
+	a.held += e.Count
 	a.due.raise()
 }
 
@@ -145,8 +146,8 @@ func (a *Auditor) flush(ctx context.Context) error {
 			Details: map[string]any{"events": a.dropped, "reason": "the store did not take them"},
 		}))
 	}
-	pages := a.waiting.pages
-	a.waiting, a.size, a.dropped = auditPages{}, 0, 0
+	pages, atStake := a.waiting.pages, a.held+a.dropped
+	a.waiting, a.held, a.dropped = auditPages{}, 0, 0
 	a.mu.Unlock()
 	if len(pages) == 0 {
 		return nil
@@ -155,9 +156,7 @@ func (a *Auditor) flush(ctx context.Context) error {
 	if err != nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		for _, page := range pages {
-			a.dropped += int64(bytes.Count(page.lines, []byte("\n")))
-		}
+		a.dropped += atStake
 	}
 	return err
 }

@@ -32,7 +32,7 @@ type AuditRange struct {
 	Since time.Time
 	// Follow waits for more until the context ends.
 	Follow bool
-	// CaughtUp is called each time that all there is has been visited.
+	// CaughtUp, if set, is called each time that all there is has been visited.
 	CaughtUp func() error
 }
 
@@ -41,6 +41,9 @@ const clockError = 10 * time.Minute
 
 // ReadAudit visits events in the order in which they were stored.
 func (q *Queue) ReadAudit(ctx context.Context, r AuditRange, visit func(*jobs.Event) error) error {
+	if r.CaughtUp == nil {
+		r.CaughtUp = func() error { return nil }
+	}
 	subject := "sbx.audit.*"
 	if r.Scope != "" {
 		if !token().MatchString(r.Scope) {

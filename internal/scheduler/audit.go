@@ -195,7 +195,7 @@ func (s *Scheduler) clearAudit(w *response, r *http.Request) error {
 	}
 	s.Queue.FlushAuditors(ctx, s.roster.Workers())
 	var cleared api.Clearance
-	err := s.Queue.ReadAudit(ctx, queue.AuditRange{Scope: q.Scope, CaughtUp: func() error { return nil }}, func(e *jobs.Event) error {
+	err := s.Queue.ReadAudit(ctx, queue.AuditRange{Scope: q.Scope}, func(e *jobs.Event) error {
 		cleared.Cleared += e.Count
 		return nil
 	})
