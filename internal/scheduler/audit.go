@@ -6,10 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"sbx/internal/api"
@@ -34,7 +31,8 @@ func (s *Scheduler) audit(ctx context.Context, e jobs.Event) {
 	}
 }
 
-func (s *Scheduler) collect(ctx context.Context) error {
+// emptyInbox moves the events that sbx run has left into the audit log.
+func (s *Scheduler) emptyInbox(ctx context.Context) error {
 	if s.Inbox == nil {
 		return nil
 	}
@@ -42,7 +40,7 @@ func (s *Scheduler) collect(ctx context.Context) error {
 }
 
 func (s *Scheduler) tendAudit(ctx context.Context) error {
-	return errors.Join(s.collect(ctx), s.Queue.TrimAudit(ctx, uint64(cmp.Or(s.AuditMB, DefaultAuditMB))<<20))
+	return errors.Join(s.emptyInbox(ctx), s.Queue.TrimAudit(ctx, uint64(cmp.Or(s.AuditMB, DefaultAuditMB))<<20))
 }
 
 // An auditQuery is the filters of a request.
@@ -64,22 +62,6 @@ func (q *auditQuery) matches(e *jobs.Event) bool {
 		!e.Time.Before(q.Since) && (q.until.IsZero() || e.Time.Before(q.until)) && (!q.denied || !e.Allowed)
 }
 
-// words reads a parameter that lists some of the known ones.
-func words[T ~string](values url.Values, key string, known []T) (list []T, _ error) {
-	for _, value := range values[key] {
-		for word := range strings.SplitSeq(strings.ToLower(value), ",") {
-			if list = append(list, T(strings.TrimSpace(word))); !slices.Contains(known, list[len(list)-1]) {
-				names := make([]string, len(known))
-				for i, name := range known {
-					names[i] = string(name)
-				}
-				return nil, fail(http.StatusBadRequest, "choose from "+strings.Join(names, ", "), "unknown %s %q", strings.TrimPrefix(key, "min_"), word)
-			}
-		}
-	}
-	return list, nil
-}
-
 func (s *Scheduler) readAuditQuery(r *http.Request) (q *auditQuery, err error) {
 	values := r.URL.Query()
 	q = &auditQuery{denied: values.Get("denied") == "true"}
@@ -98,10 +80,8 @@ func (s *Scheduler) readAuditQuery(r *http.Request) (q *auditQuery, err error) {
 			}
 		}
 	}
-	if values.Has("limit") {
-		if q.newest, err = strconv.Atoi(values.Get("limit")); err != nil || q.newest < 1 || q.newest > mostNewest {
-			return nil, invalid("the limit must be from 1 to %d", mostNewest)
-		}
+	if q.newest, err = readLimit(values, 0, mostNewest); err != nil {
+		return nil, err
 	}
 	if values.Has("after") {
 		var ok bool
@@ -119,8 +99,7 @@ func (s *Scheduler) scope(r *http.Request, q *auditQuery) error {
 		return invalid("the batch or the sandbox is empty")
 	}
 	if q.batch != "" {
-		r.SetPathValue("batch", q.batch)
-		if batch, err := s.find(r); err == nil {
+		if batch, err := s.findBatch(r.Context(), q.batch); err == nil {
 			q.batch = batch.ID
 		} else if !queue.ValidID(q.batch) {
 			return err
@@ -146,7 +125,7 @@ func (s *Scheduler) readAudit(w *response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(s.collect(ctx), s.roster.Settle(ctx)); err != nil {
+	if err := cmp.Or(s.emptyInbox(ctx), s.roster.Settle(ctx)); err != nil {
 		return err
 	}
 	s.Queue.FlushAuditors(ctx, s.roster.Workers())
@@ -168,7 +147,7 @@ func (s *Scheduler) readAudit(w *response, r *http.Request) error {
 		defer cancel()
 		go func() {
 			for ticker := time.NewTicker(time.Second); ctx.Err() == nil; <-ticker.C {
-				_ = s.collect(ctx) // the events stay there
+				_ = s.emptyInbox(ctx) // the events stay there
 			}
 		}()
 	}
@@ -187,7 +166,7 @@ func (s *Scheduler) readAudit(w *response, r *http.Request) error {
 // clearAudit removes the events of a batch or a persistent sandbox, or all, and records that.
 func (s *Scheduler) clearAudit(w *response, r *http.Request) error {
 	ctx, q := r.Context(), &auditQuery{}
-	if err := cmp.Or(s.scope(r, q), s.collect(ctx), s.roster.Settle(ctx)); err != nil {
+	if err := cmp.Or(s.scope(r, q), s.emptyInbox(ctx), s.roster.Settle(ctx)); err != nil {
 		return err
 	}
 	if q.sandbox != "" && (q.batch != "" || q.sandbox != q.Scope) {

@@ -47,7 +47,7 @@ func (s *Scheduler) cancelBatch(ctx context.Context, l ledger) (ledger, error) {
 
 func (s *Scheduler) cancelJob(w *response, r *http.Request, l ledger) error {
 	var reply api.Cancellation
-	err := s.eachJob(r, l.batch, 0, func(job storedJob) error {
+	err := s.eachJob(r.Context(), l.batch, selectionOf(r), func(job storedJob) error {
 		if l.closed(job.Index, job.class) {
 			return nil
 		}

@@ -1,22 +1,10 @@
 package scheduler
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
-	"strings"
 
-	"sbx/internal/access"
-	"sbx/internal/api"
 	"sbx/internal/dashboard"
-	"sbx/internal/input"
-	"sbx/internal/queue"
 )
-
-// largestRequest bounds a request's JSON, which is stored as one message.
-const largestRequest = 512 << 10
 
 type route struct {
 	pattern string
@@ -98,67 +86,4 @@ func (s *Scheduler) handler(admit func(*http.Request, route) (*http.Request, err
 		})
 	}
 	return mux
-}
-
-type userKey struct{}
-
-// userOf returns the name of a request's token, or "" for the operator.
-func userOf(r *http.Request) string {
-	name, _ := r.Context().Value(userKey{}).(string)
-	return name
-}
-
-// authorize reads the store for each request, so a revocation holds at once on every scheduler.
-func (s *Scheduler) authorize(r *http.Request, route route) (*http.Request, error) {
-	const hint = "get one with sbx token user NAME on the server, and give it with --token or SBX_TOKEN"
-	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, s.throttle.failed(r, fail(http.StatusUnauthorized, hint, "the server needs a token"))
-	}
-	refused := fail(http.StatusUnauthorized, hint, "the server refuses the token: it is wrong or revoked")
-	token, err := access.ParseToken(text)
-	if err != nil {
-		return nil, s.throttle.failed(r, refused)
-	}
-	if err := s.screen(r, token.Secret); err != nil {
-		return nil, err
-	}
-	grant, err := s.grant(r.Context(), token.Secret)
-	switch {
-	case errors.Is(err, queue.ErrNotFound):
-		return nil, s.throttle.failed(r, refused)
-	case err != nil:
-		return nil, err
-	case !s.throttle.tokens.take(access.Digest(token.Secret), s.throttle.now()):
-		return nil, errTokenRate
-	case grant.Role != access.User:
-		return nil, fail(http.StatusForbidden, hint, "a %s token cannot use the API, which needs a user token", grant.Role)
-	case route.private:
-		return nil, fail(http.StatusForbidden, "run the command on the server, as its user and with its --data-dir", "only the operator may manage tokens or clear the audit log")
-	}
-	return r.WithContext(context.WithValue(r.Context(), userKey{}, grant.Name)), nil
-}
-
-// decodeStrictly refuses unknown keys: one could be a restriction.
-func decodeStrictly(r io.Reader, size int64, value any) error {
-	decoder := json.NewDecoder(api.BoundJSON(r, size))
-	decoder.DisallowUnknownFields()
-	decoder.UseNumber()
-	if err := decoder.Decode(value); err != nil {
-		return err
-	}
-	if _, err := decoder.Token(); input.HintOf(err) != "" {
-		return err
-	} else if !errors.Is(err, io.EOF) {
-		return errors.New("there is more after the value")
-	}
-	return nil
-}
-
-// readRequest reads JSON that a client sent.
-func readRequest(r io.Reader, value any) error {
-	if err := decodeStrictly(r, largestRequest, value); err != nil {
-		return invalid("the request: %w", err)
-	}
-	return nil
 }

@@ -219,7 +219,7 @@ func (in *intake) checkStart(job *jobs.Job) (err error) {
 			return fmt.Errorf("the batch starts from more than %d checkpoints; split it", mostStarts)
 		}
 		if saved, err = in.findSaved(in.ctx, job.From); err == nil {
-			err = in.hold(in.ctx, saved.Object)
+			err = in.holdObject(in.ctx, saved.Object)
 		}
 		if err != nil {
 			return err

@@ -50,7 +50,7 @@ func readJobQuery(values url.Values) (q jobQuery, err error) {
 	for _, status := range jobs.Statuses() {
 		known = append(known, string(status))
 	}
-	q = jobQuery{terms: strings.Fields(strings.ToLower(values.Get("search"))), limit: defaultPage}
+	q = jobQuery{terms: strings.Fields(strings.ToLower(values.Get("search")))}
 	if q.states, err = words(values, "state", known); err != nil {
 		return q, err
 	}
@@ -67,12 +67,8 @@ func readJobQuery(values url.Values) (q jobQuery, err error) {
 			return q, invalid("the offset must be 0 or more")
 		}
 	}
-	if values.Has("limit") {
-		if q.limit, err = strconv.Atoi(values.Get("limit")); err != nil || q.limit < 1 || q.limit > largestPage {
-			return q, invalid("the limit must be from 1 to %d", largestPage)
-		}
-	}
-	return q, nil
+	q.limit, err = readLimit(values, defaultPage, largestPage)
+	return q, err
 }
 
 func (q *jobQuery) matches(j *api.JobRow) bool {
@@ -92,11 +88,7 @@ type standpoint struct {
 }
 
 func (s *Scheduler) standpoint(l ledger) standpoint {
-	at := standpoint{l, map[string]bool{}}
-	for _, w := range s.roster.Workers() {
-		at.alive[w.Name] = true
-	}
-	return at
+	return standpoint{l, namesOf(s.roster.Workers())}
 }
 
 // show returns a row less its JobID.

@@ -1,9 +1,6 @@
 package scheduler
 
 import (
-	"encoding/json"
-	"fmt"
-
 	"sbx/internal/jobspec"
 	"sbx/internal/queue"
 	"sbx/jobs"
@@ -156,15 +153,3 @@ func (l ledger) done() (n int) {
 }
 
 func (l ledger) finished() bool { return !l.FinishedAt.IsZero() }
-
-func readJob(m manifest, index int) ([]byte, *jobs.Job, error) {
-	line, err := m.Line(index)
-	if err != nil {
-		return nil, nil, err
-	}
-	job := &jobs.Job{}
-	if err := json.Unmarshal(line, job); err != nil || job.Capability == nil {
-		return nil, nil, fmt.Errorf("the stored job %d is damaged: %w", index+1, err)
-	}
-	return line, job, nil
-}

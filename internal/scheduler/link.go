@@ -77,8 +77,7 @@ func (s *Scheduler) send(ctx context.Context, method, url string, body io.Reader
 	if err != nil {
 		return nil, err
 	}
-	user, _ := ctx.Value(userKey{}).(string)
-	req.ContentLength, req.Header[api.HeaderUser] = size, []string{user}
+	req.ContentLength, req.Header[api.HeaderUser] = size, []string{userIn(ctx)}
 	resp, err := s.links.RoundTrip(req)
 	if err == nil && resp.StatusCode != http.StatusOK {
 		defer resp.Body.Close()

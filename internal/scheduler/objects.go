@@ -40,8 +40,8 @@ func (r *roomReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// hold keeps an object for a request that is about to refer to it.
-func (s *Scheduler) hold(ctx context.Context, name string) error {
+// holdObject keeps an object for a request that is about to refer to it.
+func (s *Scheduler) holdObject(ctx context.Context, name string) error {
 	for {
 		o, err := s.Queue.Object(ctx, name)
 		if err == nil && o.SHA256 == "" { // it is being removed
@@ -67,7 +67,7 @@ func (s *Scheduler) holdUploads(ctx context.Context, digests []string) (map[stri
 		err = queue.ErrNotFound
 		if i := slices.IndexFunc(objects, func(o *queue.Object) bool { return o.SHA256 == sum && sum != "" }); i >= 0 {
 			names[sum] = objects[i].Name
-			err = s.hold(ctx, objects[i].Name)
+			err = s.holdObject(ctx, objects[i].Name)
 		}
 		if errors.Is(err, queue.ErrNotFound) {
 			return nil, fail(http.StatusNotFound, "send it to /v1/uploads first", "there is no upload %q", sum)

@@ -209,7 +209,7 @@ func (s *Scheduler) enrol(ctx context.Context, made *jobs.Sandbox, spec *api.Pla
 		}
 	}
 	if err != nil && other.Worker != made.Worker {
-		_, _ = ask[*jobs.Sandbox](ctx, s, http.MethodDelete, made.Worker, "/boxes/"+made.ID, nil) // or else the next round does
+		_, _ = ask[*jobs.Sandbox](ctx, s, http.MethodDelete, made.Worker, "/boxes/"+made.ID, nil) // or else reconcile does
 	}
 	return err
 }

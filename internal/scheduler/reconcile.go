@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// firstRound spares a short command that hosts the store, and roundInterval follows.
-	firstRound, roundInterval = 2 * time.Second, 30 * time.Second
 	// longestAbsence is how long the sandboxes of a silent worker wait for it, if nobody asks for them.
 	longestAbsence = 5 * time.Minute
 	// enrolment is the longest that a new sandbox can be without its record.
@@ -25,33 +23,8 @@ const (
 	endKept, destructionKept = 24 * time.Hour, time.Hour
 )
 
-// keepOrder does rounds until ctx ends: it brings the records of sandboxes and their
-// workers to agree, and removes the objects and the events that are over their time.
-func (s *Scheduler) keepOrder(ctx context.Context, ended <-chan struct{}) {
-	absent := map[string]time.Time{}
-	for due, swept := time.After(firstRound), (time.Time{}); ; {
-		var err error
-		select {
-		case <-ended:
-		case <-due:
-			if due = time.After(roundInterval); s.leads() {
-				if err = s.tendAudit(ctx); time.Since(swept) > sweepInterval {
-					swept, err = time.Now(), errors.Join(err, s.sweepObjects(ctx), s.forget(ctx, true, destructionKept), s.forget(ctx, false, endKept))
-				}
-			}
-		case <-ctx.Done():
-			return
-		}
-		if s.leads() {
-			err = errors.Join(err, s.reconcile(ctx, absent))
-		}
-		if err != nil && ctx.Err() == nil {
-			s.Log.Warn("cannot tidy the store", "error", err)
-		}
-	}
-}
-
-func (s *Scheduler) forget(ctx context.Context, destroyed bool, after time.Duration) error {
+// forgetBoxes drops the records of the destroyed sandboxes, or of the others, that ended long enough ago.
+func (s *Scheduler) forgetBoxes(ctx context.Context, destroyed bool, after time.Duration) error {
 	boxes, err := s.Queue.Boxes(ctx, destroyed)
 	for _, box := range boxes {
 		if err == nil && !box.Status.Live() && time.Since(box.EndedAt) > after {

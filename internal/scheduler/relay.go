@@ -22,9 +22,9 @@ const (
 	routeLife = localGrace / 2
 )
 
-// route is enterBox, which spares a sandbox in steady use most reads of the store. Its
+// routeTo is enterBox, but spares a sandbox in steady use most reads of the store. Its
 // worker and creator never change, and the worker refuses a request once it has ended.
-func (s *Scheduler) route(r *http.Request, name string) (*queue.Box, error) {
+func (s *Scheduler) routeTo(r *http.Request, name string) (*queue.Box, error) {
 	if known, ok := s.routed.Load(name); ok && known.(*queue.Box).Creator == userOf(r) {
 		return known.(*queue.Box), nil
 	}
@@ -39,7 +39,7 @@ func (s *Scheduler) route(r *http.Request, name string) (*queue.Box, error) {
 
 // relay passes a request on to the worker of its sandbox, once, and both ways at the same time.
 func (s *Scheduler) relay(w *response, r *http.Request) error {
-	box, err := s.route(r, r.PathValue("sandbox"))
+	box, err := s.routeTo(r, r.PathValue("sandbox"))
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/http"
 
@@ -42,7 +43,7 @@ func (s *Scheduler) makeReport(r *http.Request) (report.Document, report.Format,
 	defer s.reporting.Release(1)
 	sources := make([]report.Source, len(names))
 	for i, name := range names {
-		if sources[i], err = s.reportSource(r, name); err != nil {
+		if sources[i], err = s.reportSource(r.Context(), name); err != nil {
 			return nil, "", err
 		}
 	}
@@ -50,18 +51,16 @@ func (s *Scheduler) makeReport(r *http.Request) (report.Document, report.Format,
 	return made, o.Format, err
 }
 
-func (s *Scheduler) reportSource(r *http.Request, name string) (report.Source, error) {
-	batch, err := s.findBatch(r.Context(), name)
+func (s *Scheduler) reportSource(ctx context.Context, name string) (report.Source, error) {
+	batch, err := s.findBatch(ctx, name)
 	if err != nil {
 		return report.Source{}, err
 	}
-	l, err := s.caughtUp(r.Context(), batch)
+	l, err := s.caughtUp(ctx, batch)
 	if err != nil {
 		return report.Source{}, err
 	}
-	whole := r.Clone(r.Context())
-	whole.URL.RawQuery = "" // a report has no ?job=
 	return report.Source{Batch: s.view(l), Results: func(visit func(*jobs.Result) error) error {
-		return s.eachResult(whole, l, 0, visit)
+		return s.eachResult(ctx, l, selection{}, visit)
 	}}, nil
 }

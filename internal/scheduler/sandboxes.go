@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,35 +14,6 @@ import (
 	"sbx/internal/queue"
 	"sbx/jobs"
 )
-
-// findBox resolves a sandbox's id, its name (the newest to have it), or a unique prefix of its id.
-func (s *Scheduler) findBox(ctx context.Context, name string) (*queue.Box, error) {
-	if name == "" { // which is the name of every unnamed one, and a prefix of every id
-		return nil, fail(http.StatusBadRequest, "give a sandbox's id or name", "the sandbox_id is empty")
-	} else if queue.ValidID(name) {
-		if box, err := s.Queue.Box(ctx, name); !errors.Is(err, queue.ErrNotFound) {
-			return box, err
-		}
-	}
-	for _, destroyed := range []bool{false, true} {
-		boxes, err := s.Queue.Boxes(ctx, destroyed)
-		if err != nil {
-			return nil, err
-		}
-		if named := slices.DeleteFunc(slices.Clone(boxes), func(b *queue.Box) bool { return b.Name != name }); len(named) > 0 {
-			return slices.MaxFunc(named, func(a, b *queue.Box) int { return a.CreatedAt.Compare(b.CreatedAt) }), nil
-		}
-		if boxes = slices.DeleteFunc(boxes, func(b *queue.Box) bool { return !strings.HasPrefix(b.ID, name) }); len(boxes) == 1 && !destroyed {
-			// A name that was destroyed a moment ago must not come to mean another's id.
-			if gone, err := s.Queue.Boxes(ctx, true); err != nil || !slices.ContainsFunc(gone, func(b *queue.Box) bool { return b.Name == name }) {
-				return boxes[0], err
-			}
-		} else if len(boxes) > 1 && !destroyed {
-			return nil, fail(http.StatusConflict, "give more of the id", "%d sandboxes have an id that starts with %q", len(boxes), name)
-		}
-	}
-	return nil, api.NewFault(http.StatusNotFound, api.CodeNoSandbox, "unknown sandbox id: "+name, "sbx list shows the sandboxes")
-}
 
 // enterBox is findBox for a request that uses one, and with it its creator's variables, functions and money.
 func (s *Scheduler) enterBox(r *http.Request, name string) (*queue.Box, error) {
@@ -175,7 +145,8 @@ func (s *Scheduler) destroySandbox(w *response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), longestAbsence) // half of it would look like a loss
+	// It goes on without its client: a sandbox that is gone while its record is live would pass for lost.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), longestAbsence)
 	defer cancel()
 	if box.Status.Live() {
 		if last, err := ask[*jobs.Sandbox](ctx, s, http.MethodDelete, box.Worker, "/boxes/"+box.ID, nil); err == nil {

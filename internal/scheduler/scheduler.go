@@ -135,7 +135,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		}
 		defer announcer.Close()
 		_ = s.roster.Settle(ctx) // the loop sees if ctx has ended
-		background.Go(func() { s.keepHouse(running) })
+		background.Go(func() { s.expireBatches(running) })
 	}
 
 	for workers := map[string]bool{}; ; {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"sbx/internal/queue"
@@ -19,46 +18,6 @@ const (
 	// recheck bounds the delay when the hint of a new ledger is lost.
 	recheck = 250 * time.Millisecond
 )
-
-// find resolves the batch in a request's path.
-func (s *Scheduler) find(r *http.Request) (*queue.Batch, error) {
-	return s.findBatch(r.Context(), r.PathValue("batch"))
-}
-
-// findBatch resolves a batch's id, its name (the newest run), or a unique prefix of its id.
-func (s *Scheduler) findBatch(ctx context.Context, name string) (*queue.Batch, error) {
-	if queue.ValidID(name) {
-		if batch, err := s.Queue.Batch(ctx, name); !errors.Is(err, queue.ErrNotFound) {
-			return batch, err
-		}
-	}
-	batches, err := s.Queue.Batches(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var matches []*queue.Batch
-	for _, batch := range batches {
-		if batch.Settings.Name == name {
-			return batch, nil
-		}
-		if strings.HasPrefix(batch.ID, name) {
-			matches = append(matches, batch)
-		}
-	}
-	switch len(matches) {
-	case 0:
-		hint := "sbx status lists the batches"
-		if box, err := s.findBox(ctx, name); err == nil && box.Status.Live() {
-			hint = "that is a persistent sandbox; see sbx inspect, sbx destroy and sbx audit --sandbox"
-		} else if s.Fleet == nil {
-			hint += " of this machine; for those of a server, set SBX_TOKEN"
-		}
-		return nil, fail(http.StatusNotFound, hint, "no batch has the id or name %q", name)
-	case 1:
-		return matches[0], nil
-	}
-	return nil, fail(http.StatusConflict, "give more of the id", "%d batches have an id that starts with %q", len(matches), name)
-}
 
 // ledgerOf reads a batch's ledger, and the batch anew if it has moved on to another round.
 func (s *Scheduler) ledgerOf(ctx context.Context, batch *queue.Batch) (ledger, error) {

@@ -15,22 +15,6 @@ import (
 	"sbx/jobs"
 )
 
-// pass returns the scheduler's own, which may be nil.
-func (s *Scheduler) pass() *access.Pass {
-	if s.Fleet == nil {
-		return nil
-	}
-	return s.Fleet.Pass
-}
-
-// grant returns what a secret is good for, or queue.ErrNotFound.
-func (s *Scheduler) grant(ctx context.Context, secret string) (access.Grant, error) {
-	if s.pass().Admits(secret) {
-		return s.pass().Grant, nil
-	}
-	return s.Queue.Grant(ctx, secret)
-}
-
 func (s *Scheduler) listTokens(w *response, r *http.Request) error {
 	grants, err := s.Queue.Grants(r.Context())
 	if err != nil {

@@ -23,6 +23,14 @@ func serving(batch *queue.Batch, workers []jobs.Worker) []jobs.Worker {
 	})
 }
 
+func namesOf(workers []jobs.Worker) map[string]bool {
+	names := map[string]bool{}
+	for _, w := range workers {
+		names[w.Name] = true
+	}
+	return names
+}
+
 // windows returns, by class, how many jobs may wait on a queue: enough to keep
 // every worker that fits them busy.
 func windows(batch *queue.Batch, workers []jobs.Worker) []int {
@@ -51,11 +59,7 @@ func (l ledger) view(workers []jobs.Worker, fault error) *jobs.Batch {
 		ID: b.ID, Settings: b.Settings, Total: b.Total, Counts: l.Counts, Spend: l.Spent, Needs: b.Classes, Retries: l.Round,
 		Local: b.Local, Submitter: b.Submitter, Path: b.Path, CreatedAt: b.CreatedAt, FinishedAt: l.FinishedAt,
 	}
-	alive := map[string]bool{}
-	for _, w := range workers {
-		alive[w.Name] = true
-	}
-	offered := make([]int, len(b.Classes))
+	alive, offered := namesOf(workers), make([]int, len(b.Classes))
 	for _, admitted := range l.Outstanding {
 		if v.Spend = v.Plus(admitted.Spent); alive[admitted.Worker] {
 			v.Running++
@@ -130,7 +134,7 @@ func (l ledger) noWorker(needs jobs.Needs, workers []jobs.Worker) jobs.Wait {
 func noWorker(needs jobs.Needs, workers []jobs.Worker) jobs.Wait {
 	wait := jobs.Wait{NoWorker: true}
 	if len(workers) == 0 {
-		wait.Reason = "no worker is taking jobs; they need " + describe(fit.Lacks(jobs.Offer{MemoryMB: needs.MemoryMB}, needs))
+		wait.Reason = "no worker is taking jobs; they need " + listLacks(fit.Lacks(jobs.Offer{MemoryMB: needs.MemoryMB}, needs))
 		wait.Hint = "start one with sbx worker; sbx workers lists those there are"
 		return wait
 	}
@@ -145,14 +149,14 @@ func noWorker(needs jobs.Needs, workers []jobs.Worker) jobs.Wait {
 		}
 	}
 	if absent := slices.DeleteFunc(slices.Clone(order), func(lack fit.Lack) bool { return count[lack] < len(workers) }); len(absent) > 0 {
-		wait.Reason, wait.Hint = "no worker offers "+describe(absent), absent[0].Hint
+		wait.Reason, wait.Hint = "no worker offers "+listLacks(absent), absent[0].Hint
 	} else {
-		wait.Reason, wait.Hint = "no one worker offers "+describe(order), "sbx workers lists what each offers"
+		wait.Reason, wait.Hint = "no one worker offers "+listLacks(order), "sbx workers lists what each offers"
 	}
 	return wait
 }
 
-func describe(lacks []fit.Lack) string {
+func listLacks(lacks []fit.Lack) string {
 	parts := make([]string, len(lacks))
 	for i, lack := range lacks {
 		parts[i] = lack.What
