@@ -107,3 +107,10 @@ func TestTheLedgerKeepsItsPromises(t *testing.T) {
 		t.Error("no budget ran out")
 	}
 }
+
+func TestADamagedJobIsNamedWithWhatItLacks(t *testing.T) {
+	_, _, err := readJob(listed{line: []byte("{}")}, 6)
+	if got, want := fmt.Sprint(err), "the stored job 7 is damaged: it has no capability"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -75,7 +75,10 @@ func readJob(m manifest, index int) ([]byte, *jobs.Job, error) {
 		return nil, nil, err
 	}
 	job := &jobs.Job{}
-	if err := json.Unmarshal(line, job); err != nil || job.Capability == nil {
+	if err = json.Unmarshal(line, job); err == nil && job.Capability == nil {
+		err = errors.New("it has no capability")
+	}
+	if err != nil {
 		return nil, nil, fmt.Errorf("the stored job %d is damaged: %w", index+1, err)
 	}
 	return line, job, nil
