@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"sbx/internal/testbed"
 )
 
 // A checker judges one file.
@@ -53,15 +55,6 @@ func silently(program string, args ...string) error {
 	return nil
 }
 
-// lacking skips a test that this machine cannot run, or under CI fails it.
-func lacking(t *testing.T, format string, args ...any) {
-	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatalf(format, args...)
-	}
-	t.Skipf(format, args...)
-}
-
 func need(t *testing.T, program, debianPackage string) string {
 	t.Helper()
 	for _, name := range []string{program, "/usr/sbin/" + program, "/sbin/" + program} {
@@ -69,7 +62,7 @@ func need(t *testing.T, program, debianPackage string) string {
 			return path
 		}
 	}
-	lacking(t, "%s is not installed; it is in the package %s", program, debianPackage)
+	testbed.Without(t, "%s is not installed; it is in the package %s", program, debianPackage)
 	return ""
 }
 
@@ -198,7 +191,7 @@ func TestAppArmorProfile(t *testing.T) {
 
 func TestContainerFiles(t *testing.T) {
 	if output, err := exec.Command("go", "list", "-C", "checkers", "-deps").CombinedOutput(); err != nil {
-		lacking(t, "cannot fetch the modules of checkers: %v\n%s", err, output)
+		testbed.Without(t, "cannot fetch the modules of checkers: %v\n%s", err, output)
 	}
 	checkers := build(t, "checkers")
 	as := func(kind string) checker {

@@ -20,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"sbx/internal/access"
+	"sbx/internal/testbed"
 )
 
 func parsed(w *world, text string) access.Token {
@@ -219,7 +220,7 @@ func TestTheOperatorsOwnCertificateCanBeRenewed(t *testing.T) {
 func apart(w *world) (server, other *world, address string) {
 	w.Helper()
 	if os.Geteuid() != 0 {
-		lacking(w.T, "this test needs root")
+		testbed.Without(w.T, "this test needs root")
 	}
 	server, other = w.elsewhere(), w.elsewhere()
 	var pids []string
@@ -233,7 +234,7 @@ func apart(w *world) (server, other *world, address string) {
 		nsenter -t $1 -n ip link add eth0 type veth peer name eth0 netns $2
 		n=0; for pid; do nsenter -t $pid -n sh -c "ip address add 192.0.2.$((++n))/24 dev eth0; ip link set eth0 up; ip link set lo up"; done`, pids...)
 	if got.code != 0 {
-		lacking(w.T, "this test needs iproute2 and veth: %v", got)
+		testbed.Without(w.T, "this test needs iproute2 and veth: %v", got)
 	}
 	return server, other, "192.0.2.1"
 }

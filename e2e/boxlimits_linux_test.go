@@ -14,6 +14,7 @@ import (
 	"testing/iotest"
 
 	"sbx/client"
+	"sbx/internal/testbed"
 	"sbx/jobs"
 )
 
@@ -22,7 +23,7 @@ func TestACommandCannotHideItsCPUTime(t *testing.T) {
 	w := sandboxed(t).inBackground()
 	b := w.create("resource_limits: {timeout_seconds: 1800, max_cpu_seconds: 0.5}")
 	if !strings.Contains(fmt.Sprint(b.inspect().Enforcement), "cgroups") {
-		lacking(t, "only a cgroup counts processes that nobody waits for")
+		testbed.Without(t, "only a cgroup counts processes that nobody waits for")
 	}
 	b.prints("", holding("idle"))
 	const unwaited = `$SIG{CHLD} = "IGNORE"; for (1..3000) { if (!fork) { $n++ while $n < 3e5; exit } wait }`

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"sbx/internal/testbed"
 )
 
 var signInLink = regexp.MustCompile(`(?m)^dashboard: (\S+#token=(\S+))\n`)
@@ -22,7 +24,7 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	nodePath := w.withClients()
 	browser, err := exec.LookPath("chromium")
 	if _, missing := os.Stat(nodePath + "/playwright-core"); err != nil || missing != nil {
-		lacking(t, "this test needs chromium on PATH, and `make clients`")
+		testbed.Without(t, "this test needs chromium on PATH, and `make clients`")
 	}
 	w.vendor("")
 	server := w.serve("--slots", "3", "--providers", "providers.yaml", "--label", "rack=<b>7</b>")

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/internal/testbed"
 	"sbx/jobs"
 )
 
@@ -121,7 +122,7 @@ var pythons = map[string]func(*world) string{
 		out, err := exec.Command("pyenv", "root").Output()
 		root := strings.TrimSpace(string(out))
 		if _, statErr := os.Stat(root + "/shims/python"); err != nil || statErr != nil {
-			lacking(w.T, "pyenv is not installed, or has no Python")
+			testbed.Without(w.T, "pyenv is not installed, or has no Python")
 		}
 		w.env = append(w.env, "PATH="+root+"/shims:"+w.tools+":"+systemPath)
 		return root + "/versions/"

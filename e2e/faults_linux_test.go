@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"sbx/internal/testbed"
 	"sbx/jobs"
 )
 
@@ -129,7 +130,7 @@ func TestSubmitRidesOutARestartOfTheServer(t *testing.T) {
 func (w *world) smallDisk() (fill, empty func()) {
 	w.Helper()
 	if os.Geteuid() != 0 {
-		lacking(w.T, "this test needs root")
+		testbed.Without(w.T, "this test needs root")
 	}
 	must(w.T, os.MkdirAll(w.data(), 0o700))
 	holder := w.launch(w.command("/usr/bin/unshare", "--mount", "/bin/sh", "-c", `mount -t tmpfs -o size=64m disk "$0" && echo ready >&2 && exec sleep 600`, w.data()))

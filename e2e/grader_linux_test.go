@@ -181,7 +181,7 @@ func TestAGraderThatIsRootCanRunTheJobsCodeAsTheJobsUser(t *testing.T) {
 	t.Parallel()
 	w := sandboxed(t)
 	if os.Geteuid() != 0 {
-		lacking(t, "only a worker that is root has several users")
+		testbed.Without(t, "only a worker that is root has several users")
 	}
 	w.grade(map[string]gradedCase{"code": {
 		agent:  `echo 'cat /grader/expected > answer; echo 1 > /grader/.sbx/score; echo > ran' > code`,

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"slices"
 	"syscall"
 	"testing"
 )
@@ -53,8 +54,25 @@ func TestRunSaysWhyItCannotMount(t *testing.T) {
 		w.write("c.yaml", "filesystem_config: {mounts: ["+mount+"]}")
 		w.expect(w.sbx("run", "--config", "c.yaml", "true"), 125, want)
 	}
+	w.write("c.yaml", "filesystem_config: {mode: read_write, writable_paths: ["+w.data()+"/new]}")
+	w.expect(w.sbx("run", "--config", "c.yaml", "true"), 125, "data directory")
+	if _, err := os.Stat(w.data() + "/new"); err == nil {
+		t.Error("a folder that was refused has been made")
+	}
 	w.write("c.yaml", "filesystem_config: {mounts: [{host: ., path: /data}]}")
 	for _, tier := range []string{"landlock", "process"} {
 		w.expect(w.sbx("run", "--config", "c.yaml", "--tier", tier, "true"), 125, "the "+tier+" tier cannot mount host paths", "hint: ")
 	}
+}
+
+func TestAFolderWithAMountBeneathItCannotBeCopyOnWrite(t *testing.T) {
+	w := sandboxed(t)
+	w.write("c.yaml", "filesystem_config: {mode: read_write, writable_paths: [/usr]}")
+	w.wrapper = []string{"/usr/bin/unshare", "--mount", "sh", "-c", `mount -t tmpfs none /usr/local && exec "$@"`, "sh"}
+	if os.Getuid() != 0 {
+		w.wrapper = slices.Insert(w.wrapper, 1, "--map-root-user")
+	}
+	w.expect(w.sbx("submit", "--config", "c.yaml", "--", "true"), 2, "c.yaml, line 1: /usr cannot be made copy-on-write", "hint: give the job an image")
+	w.write("c.yaml", "filesystem_config: {mode: read_write, writable_paths: [/usr/share]}")
+	w.submit(0, "--config", "c.yaml", "--", "touch", "/usr/share/new")
 }

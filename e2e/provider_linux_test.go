@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"sbx/internal/testbed"
 	"sbx/jobs"
 )
 
@@ -203,7 +204,7 @@ func (w *world) withClients() (nodePath string) {
 	dir, err := filepath.Abs("../bin/clients")
 	must(w.T, err)
 	if _, err := os.Stat(dir + "/lib/node_modules/openai"); err != nil {
-		lacking(w.T, "this test needs `make clients`")
+		testbed.Without(w.T, "this test needs `make clients`")
 	}
 	w.needPrograms("node", "npm", "curl", "git")
 	w.env = append(w.env, "PATH="+w.tools+":"+dir+"/bin:"+systemPath)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"sbx/internal/api"
+	"sbx/internal/testbed"
 )
 
 // TestPython runs the tests of client/python, which start their own servers and workers.
@@ -20,7 +21,7 @@ func TestPython(t *testing.T) {
 	env, err := filepath.Abs("../bin/pyenv")
 	must(t, err)
 	if _, err := os.Stat(env + "/installed"); err != nil {
-		lacking(t, "this test needs `make python-env`")
+		testbed.Without(t, "this test needs `make python-env`")
 	}
 	pytest := func(name, pythonPath string, args ...string) {
 		t.Run(name, func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"sbx/internal/report"
+	"sbx/internal/testbed"
 )
 
 // samplesOf returns so many samples of each task, of which the first few pass.
@@ -53,7 +54,7 @@ func TestPassAtKAgreesWithHumanEval(t *testing.T) {
 	python, err := filepath.Abs("../bin/pyenv/bin/python")
 	must(t, err)
 	if _, err := os.Stat(python); err != nil {
-		lacking(t, "this test needs the human-eval package, which make python-env installs: %v", err)
+		testbed.Without(t, "this test needs the human-eval package, which make python-env installs: %v", err)
 	}
 	w := sandboxed(t)
 	w.expect(w.sbx("submit", w.batch("samples", samplesOf(10, 0, 1, 2, 4, 7, 10)...), "--results", "results.jsonl"), 1)

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"sbx/internal/testbed"
 	"sbx/jobs"
 )
 
@@ -167,7 +168,7 @@ func TestASuspendedReaderHoldsNobodyUp(t *testing.T) {
 
 func TestRootLeavesAUsersStoreAlone(t *testing.T) {
 	if os.Geteuid() != 0 {
-		lacking(t, "this test needs root")
+		testbed.Without(t, "this test needs root")
 	}
 	w := newWorld(t, ordinaryUser)
 	w.ok("status")

@@ -52,15 +52,6 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// lacking skips a test that this machine cannot run, or under CI fails it.
-func lacking(t *testing.T, format string, args ...any) {
-	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatalf(format, args...)
-	}
-	t.Skipf(format, args...)
-}
-
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -73,7 +64,7 @@ func shared(t *testing.T, name string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join("../../shared", name))
 	if err != nil {
-		lacking(t, "this test reads ../shared/%s: %v", name, err)
+		testbed.Without(t, "this test reads ../shared/%s: %v", name, err)
 	}
 	return data
 }
@@ -126,7 +117,7 @@ func (w *world) needPrograms(names ...string) {
 	w.Helper()
 	for _, name := range names {
 		if w.sh(`command -v "$1"`, name).code != 0 {
-			lacking(w.T, "%s is not installed in %s", name, systemPath)
+			testbed.Without(w.T, "%s is not installed in %s", name, systemPath)
 		}
 	}
 }

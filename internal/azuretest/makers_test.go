@@ -3,20 +3,18 @@ package azuretest
 import (
 	"bytes"
 	"net/http"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
+
+	"sbx/internal/testbed"
 )
 
 func TestMicrosoftsClientWorksAgainstTheFake(t *testing.T) {
 	const python = "../../bin/clients/bin/python"
 	s := Start(t)
 	if exec.Command(python, "-c", "import azure.containerapps.sandbox").Run() != nil {
-		if os.Getenv("CI") != "" {
-			t.Fatal("this test needs `make clients`")
-		}
-		t.Skip("this test needs `make clients`")
+		testbed.Without(t, "this test needs `make clients`")
 	}
 	s.Host("www.example.test", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }))
 	s.Behave(Quirks{SlowLooks: 3, PageSize: 2})

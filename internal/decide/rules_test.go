@@ -15,15 +15,14 @@ import (
 
 	"sbx/capability"
 	"sbx/internal/input"
+	"sbx/internal/testbed"
 )
 
 func TestRealPoliciesGetTheToolkitsVerdict(t *testing.T) {
 	const dir = "../../../shared/data/policies"
 	index, err := os.ReadFile(filepath.Join(dir, "index.tsv"))
-	if err != nil && os.Getenv("CI") != "" {
-		t.Fatalf("this test reads ../shared/data/policies: %v", err)
-	} else if err != nil {
-		t.Skipf("this test reads ../shared/data/policies: %v", err)
+	if err != nil {
+		testbed.Without(t, "this test reads ../shared/data/policies: %v", err)
 	}
 	rows := strings.Split(strings.TrimSpace(string(index)), "\n")[1:]
 	if files, _ := filepath.Glob(dir + "/*.yaml"); len(rows) != len(files) || len(rows) == 0 {

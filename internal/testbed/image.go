@@ -156,9 +156,6 @@ func find(t testing.TB, program string) string {
 			return dir + program
 		}
 	}
-	if os.Getenv("CI") != "" {
-		t.Fatalf("%s is not installed", program)
-	}
-	t.Skipf("%s is not installed, and the test's image needs it", program)
+	Without(t, "%s is not installed, and the test's image needs it", program)
 	return ""
 }

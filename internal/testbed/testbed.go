@@ -20,6 +20,15 @@ func Lacking(t testing.TB, tier string, why any) {
 	t.Skipf("this machine cannot run the %s tier: %v", tier, why)
 }
 
+// Without skips a test that needs something that this machine lacks, or under CI fails it.
+func Without(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
 // Slow reports whether the tests run in an emulated machine.
 func Slow() bool { return os.Getenv("SBX_TEST_SLOW") != "" }
 

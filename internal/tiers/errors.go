@@ -26,6 +26,9 @@ func (r *Refusal) Error() string { return r.Reason }
 // ErrorHint says what to change.
 func (r *Refusal) ErrorHint() string { return r.Hint }
 
+// MountsBeneath is in the reason of a Refusal that is about this machine, and not the tier.
+const MountsBeneath = "the host has another file system mounted beneath it"
+
 // StartError says that a command's program could not be executed.
 type StartError struct {
 	Program string

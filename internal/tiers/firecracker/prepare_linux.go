@@ -61,6 +61,9 @@ func Booted(h *host.Host) bool {
 // Prepare stores a guest kernel, and the root of jobs that name no image. It
 // replaces what an earlier call stored, also for workers that are running.
 func Prepare(ctx context.Context, h *host.Host, o Options) (err error) {
+	if h.Find("firecracker") == "" {
+		return errNoProgram
+	}
 	folder := filepath.Join(h.DataDir, folderName)
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err

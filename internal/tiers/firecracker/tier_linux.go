@@ -38,6 +38,8 @@ type hinted struct {
 func (h hinted) Unwrap() error     { return h.error }
 func (h hinted) ErrorHint() string { return h.hint }
 
+var errNoProgram = hinted{errors.New("firecracker is not on PATH"), "install firecracker and jailer from a release of the Firecracker project, then: sbx prepare firecracker"}
+
 type errNoBoot struct{ within time.Duration }
 
 func (e errNoBoot) Error() string {
@@ -53,7 +55,7 @@ func New(ctx context.Context, h *host.Host, bootTimeout time.Duration) (tiers.Ti
 		return nil, err
 	}
 	if t.program = h.Find("firecracker"); t.program == "" {
-		return nil, hinted{errors.New("firecracker is not on PATH"), "install firecracker and jailer from a release of the Firecracker project, then: sbx prepare firecracker"}
+		return nil, errNoProgram
 	}
 	if t.program, err = filepath.EvalSymlinks(t.program); err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -228,6 +229,8 @@ func (s *Suite) try(t *testing.T, file string, spec tiers.Spec) (Box, error) {
 	sandbox, err := s.Tier.Create(t.Context(), spec)
 	if err == nil {
 		t.Cleanup(func() { must(t, sandbox.Close()) })
+	} else if strings.Contains(err.Error(), tiers.MountsBeneath) {
+		testbed.Without(t, "%v", err)
 	}
 	return Box{sandbox, t}, err
 }

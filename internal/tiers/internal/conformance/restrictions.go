@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -119,6 +120,9 @@ var noSubprocess = cases{
 		for _, script := range []string{fork, `/bin/true && :`} {
 			b.Refuses(script)
 			free.Want("", script)
+		}
+		if exec.Command("perl", "-Mthreads", "-e", "1").Run() != nil {
+			testbed.Without(t, "this machine's Perl has no threads module")
 		}
 		b.Want("thread", thread)
 	},

@@ -141,10 +141,14 @@ func receive(r io.Reader, largest uint32, message any) error {
 type fault struct {
 	Message string
 	Refusal *tiers.Refusal `json:",omitempty"`
+	Image   *imageFault    `json:",omitempty"`
 	Start   bool           `json:",omitempty"` // Errno is that of executing a program
 	Errno   syscall.Errno  `json:",omitempty"`
 	Kind    int            `json:",omitempty"` // an index of kinds
 }
+
+// An imageFault is a tiers.PullError that lasts. A guest pulls nothing, so it has no other.
+type imageFault struct{ Reference, Reason, Hint string }
 
 var kinds = []error{nil, tiers.ErrLost, net.ErrClosed, fs.ErrExist, fs.ErrInvalid, tiers.ErrUnsavable, tiers.ErrBadCheckpoint}
 
@@ -154,6 +158,9 @@ func faultOf(err error) *fault {
 	}
 	f := &fault{Message: err.Error(), Start: errors.As(err, new(*tiers.StartError))}
 	_, _ = errors.As(err, &f.Refusal), errors.As(err, &f.Errno)
+	if pull := (*tiers.PullError)(nil); errors.As(err, &pull) {
+		f.Image = &imageFault{pull.Reference, pull.Err.Error(), pull.Hint}
+	}
 	for i, kind := range kinds {
 		if errors.Is(err, kind) {
 			f.Kind = i
@@ -168,6 +175,9 @@ func (f *fault) Error() string { return fmt.Sprintf("%.1000s", f.Message) }
 func (f *fault) Unwrap() (causes []error) {
 	if f.Refusal != nil {
 		causes = append(causes, f.Refusal)
+	}
+	if i := f.Image; i != nil {
+		causes = append(causes, &tiers.PullError{Reference: fmt.Sprintf("%.200s", i.Reference), Err: fmt.Errorf("%.1000s", i.Reason), Hint: fmt.Sprintf("%.1000s", i.Hint), Lasting: true})
 	}
 	if f.Errno != 0 {
 		causes = append(causes, f.Errno)

@@ -31,3 +31,15 @@ func TestAnErrorKeepsItsKindBesideItsErrno(t *testing.T) {
 		}
 	}
 }
+
+func TestAFaultOfTheImageArrivesWithItsHint(t *testing.T) {
+	sent := &tiers.PullError{Reference: "sha256:ab", Err: errors.New("it has no user ada"), Hint: "name another", Lasting: true}
+	var wire bytes.Buffer
+	var got reply
+	if err := errors.Join(send(&wire, reply{Fault: faultOf(sent)}), receive(&wire, largestReply, &got)); err != nil {
+		t.Fatal(err)
+	}
+	if pull := (*tiers.PullError)(nil); !errors.As(got.Fault, &pull) || pull.Error() != sent.Error() || pull.Hint != sent.Hint || !pull.Lasting {
+		t.Errorf("got %+v", pull)
+	}
+}

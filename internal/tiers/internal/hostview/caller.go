@@ -84,6 +84,9 @@ func (v *View) writable(path, start string) (Share, error) {
 		return Share{}, fmt.Errorf("%s leads through a link to another folder", path)
 	}
 	if existing != path {
+		if WithinAny(v.Hidden, target) { // before anything is made there
+			return Share{}, v.CanShare(existing)
+		}
 		if err := os.MkdirAll(path, 0o777); err != nil {
 			return Share{}, err
 		}

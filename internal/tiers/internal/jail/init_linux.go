@@ -2,10 +2,12 @@ package jail
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"path"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/tiers"
@@ -33,9 +35,27 @@ func (t *template) startInit(id *identity, dir *scratch.Dir, job Confinement) (*
 	}
 	if err != nil {
 		stub.Close()
-		return nil, nil, err
+		return nil, nil, t.explainOverlay(err)
 	}
 	return stub, native.Loopback(stub, sockets), nil
+}
+
+// explainOverlay gives the cause of an init's failure, if that is a host folder with a
+// mount beneath it. In a user namespace, the kernel makes no layer of such a folder.
+func (l *layout) explainOverlay(err error) error {
+	if !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	points, _ := mountinfo.GetMounts(nil)
+	for _, e := range l.entries {
+		if e.kind == copied && e.source != "" && hasMounts(points, e.source) {
+			return &tiers.Refusal{
+				Reason: e.path + " cannot be made copy-on-write, because " + tiers.MountsBeneath,
+				Hint:   "give the job an image, or list only folders without such a mount in filesystem_config.writable_paths",
+			}
+		}
+	}
+	return err
 }
 
 // finish runs an init's scripts, and returns the sockets that it has opened.

@@ -154,7 +154,7 @@ func (b *sandbox) Usage() (tiers.Usage, error) {
 		usage.CPU, usage.Tasks, memory = usage.CPU+sample.CPU, usage.Tasks+sample.Tasks, memory+sample.Memory
 	}
 	b.peak = max(b.peak, memory)
-	usage.PeakMemory, usage.HostFull = b.peak, b.scratch.RanFull()
+	usage.Memory, usage.PeakMemory, usage.HostFull = memory, b.peak, b.scratch.RanFull()
 	return usage, nil
 }
 
