@@ -55,7 +55,7 @@ func (i Inbox) Leave(e jobs.Event) error {
 	})
 }
 
-// Take hands all events over, and forgets them once that has succeeded.
+// Take hands all events over in groups, and forgets each group that was taken.
 func (i Inbox) Take(take func([]jobs.Event) error) error {
 	if _, err := os.Stat(i.file()); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -67,18 +67,24 @@ func (i Inbox) Take(take func([]jobs.Event) error) error {
 		} else if err != nil {
 			return err
 		}
-		var events []jobs.Event
-		for line := range bytes.Lines(text) {
-			if e := (jobs.Event{}); json.Unmarshal(line, &e) == nil { // else it was cut short
-				events = append(events, e)
-			}
-		}
 		const atOnce = 1000
-		for some := range slices.Chunk(events, atOnce) {
-			if err := take(some); err != nil {
+		lines := slices.Collect(bytes.Lines(text))
+		for done := 0; done < len(lines); done += atOnce {
+			if err := take(parse(lines[done:min(done+atOnce, len(lines))])); err != nil && done == 0 {
 				return err
+			} else if err != nil {
+				return errors.Join(err, os.WriteFile(i.file(), bytes.Join(lines[done:], nil), 0o600))
 			}
 		}
 		return os.Remove(i.file())
 	})
+}
+
+func parse(lines [][]byte) (events []jobs.Event) {
+	for _, line := range lines {
+		if e := (jobs.Event{}); json.Unmarshal(line, &e) == nil { // else it was cut short
+			events = append(events, e)
+		}
+	}
+	return events
 }

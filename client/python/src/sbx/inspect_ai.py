@@ -68,7 +68,7 @@ class SbxSandboxEnvironment(SandboxEnvironment):
     @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
         _refuse_dockerfile(config)
-        _warn_of_surprises(task_name, config)
+        _warn_of_surprises(config)
         _unclean.set(set())
 
     @classmethod
@@ -222,18 +222,17 @@ def _refuse_dockerfile(config: SandboxEnvironmentConfigType | None) -> None:
         raise Error(f"sbx builds no image, and the task has {config}", _compose.BUILD_HINT)
 
 
-def _warn_of_surprises(task: str, config: SandboxEnvironmentConfigType | None) -> None:
+def _warn_of_surprises(config: SandboxEnvironmentConfigType | None) -> None:
     """A provider is not told what a task names for Docker, if Inspect finds a file beside it."""
     if config is None:
         log.warning(
-            "%s names no image, so it runs on the worker's own programs, as nobody; "
-            "one that is missing there, such as `python`, fails its commands",
-            task,
+            "the task names no image, so it runs on the worker's own programs, as nobody; "
+            "one that is missing there, such as `python`, fails its commands"
         )
     elif isinstance(config, str) and (chosen := Path(config)).name in SbxSandboxEnvironment.config_files():
         near = [*chosen.parent.glob("*.y*ml"), *chosen.parent.glob("*/*.y*ml")]
         if others := sorted(str(path) for path in near if is_compose_yaml(str(path)) and path != chosen):
-            log.warning("%s uses %s, and not %s; to choose, give --sandbox sbx:FILE", task, config, others[0])
+            log.warning("the task uses %s, and not %s; to choose, give --sandbox sbx:FILE", config, others[0])
 
 
 def _read_config(
