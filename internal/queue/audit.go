@@ -164,7 +164,7 @@ func (a *Auditor) flush(ctx context.Context) error {
 // Close writes what is left, if the store takes it in time.
 func (a *Auditor) Close() error {
 	defer a.stop()
-	_ = a.sub.Unsubscribe()
+	defer a.sub.Unsubscribe() //nolint:errcheck // it ends with the connection too
 	ctx, cancel := context.WithTimeout(context.Background(), flushWait)
 	defer cancel()
 	return a.flush(ctx)

@@ -120,6 +120,22 @@ func visitPage(lines []byte, seq uint64, after AuditCursor, visit func(*jobs.Eve
 	return nil
 }
 
+// LastEvent returns the one that was stored last of a scope, or ErrNotFound.
+func (q *Queue) LastEvent(ctx context.Context, scope string) (last *jobs.Event, _ error) {
+	msg, err := q.last(ctx, streamAudit, auditSubject(scope))
+	if err != nil {
+		return nil, err
+	}
+	err = visitPage(msg.Data, msg.Sequence, AuditCursor{}, func(e *jobs.Event) error {
+		last = e
+		return nil
+	})
+	if err == nil && last == nil {
+		err = ErrNotFound
+	}
+	return last, err
+}
+
 // ClearAudit removes the events of a scope, or all if that is empty.
 func (q *Queue) ClearAudit(ctx context.Context, scope string) error {
 	if scope == "" {

@@ -4,10 +4,13 @@ import (
 	"archive/tar"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -88,8 +91,27 @@ func TestOpenAPIDescribesASandboxsTraffic(t *testing.T) {
 	a.covers(true)
 }
 
-// startWorker runs one with the seccomp tier and 1024 MB until the test ends.
-func (a *checkedAPI) startWorker() {
+func TestTheSandboxOfAStoppedWorkerIsAuditedAsLostOnce(t *testing.T) {
+	const id = "0123456789ab"
+	a := serveChecked(t)
+	stop := a.startWorker()
+	a.send(operator, 200, "PUT /v1/sandboxes/"+id, jsonBody(`{}`))
+	stop()
+	if got := fromJSON[jobs.Sandbox](t, a.call(operator, 200, "GET /v1/sandboxes/"+id)).Status; got != jobs.SandboxLost {
+		t.Errorf("it is %s", got)
+	}
+	var got []string
+	for line := range strings.Lines(a.call(operator, 200, "GET /v1/audit?sandbox="+id)) {
+		e := fromJSON[jobs.Event](t, line)
+		got = append(got, fmt.Sprint(e.Action, ": ", e.Details["reason"]))
+	}
+	if want := []string{"created: <nil>", "lost: its worker was stopped"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// startWorker runs one with the seccomp tier and 1024 MB until stop is called or the test ends.
+func (a *checkedAPI) startWorker() (stop func()) {
 	t := a.t
 	t.Helper()
 	machine, err := host.Open(host.Config{DataDir: t.TempDir(), Path: "/usr/bin:/bin"})
@@ -112,8 +134,14 @@ func (a *checkedAPI) startWorker() {
 		Offer: jobs.Offer{Slots: 1, MemoryMB: 1024, Providers: []string{}, Labels: map[string]string{}, Paths: []string{}},
 	}
 	stopped := make(chan error)
-	go func() { stopped <- worker.Run(t.Context(), config) }()
-	t.Cleanup(func() { must(t, <-stopped) })
+	running, cancel := context.WithCancel(t.Context())
+	go func() { stopped <- worker.Run(running, config) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		must(t, <-stopped)
+	})
+	t.Cleanup(stop)
+	return stop
 }
 
 // prints runs a command in a sandbox, and compares its stdout.

@@ -53,6 +53,7 @@ func lost(box *queue.Box) *jobs.Sandbox {
 }
 
 // settle records how a sandbox ended, unless another end is on record, and returns the one that holds.
+// unheard says that the end is the scheduler's own conclusion, and not the worker's word.
 func (s *Scheduler) settle(ctx context.Context, box *queue.Box, end *jobs.Sandbox, unheard bool) (*jobs.Sandbox, error) {
 	record := &queue.Box{Sandbox: *end, Revision: box.Revision}
 	if err := s.Queue.SaveBox(ctx, record); errors.Is(err, queue.ErrConflict) {
@@ -62,14 +63,22 @@ func (s *Scheduler) settle(ctx context.Context, box *queue.Box, end *jobs.Sandbo
 		return nil, err
 	}
 	if unheard {
-		s.audit(ctx, jobs.Event{
-			Level: jobs.LevelError, Category: jobs.AboutSandbox, Action: string(end.Status), Target: end.Name, Sandbox: end.ID, Worker: end.Worker,
-			Allowed: true, Details: map[string]any{"reason": end.Message},
-		})
+		s.auditLoss(ctx, end)
 	} else {
 		_, _ = ask[*jobs.Sandbox](ctx, s, http.MethodDelete, box.Worker, "/boxes/"+box.ID, nil) // or else it forgets by itself
 	}
 	return end, nil
+}
+
+// auditLoss leaves alone a loss that the worker has audited, as one does that is stopped.
+func (s *Scheduler) auditLoss(ctx context.Context, end *jobs.Sandbox) {
+	e := jobs.Event{
+		Level: jobs.LevelError, Category: jobs.AboutSandbox, Action: string(end.Status), Target: end.Name, Sandbox: end.ID, Worker: end.Worker,
+		Allowed: true, Details: map[string]any{"reason": end.Message},
+	}
+	if last, err := s.Queue.LastEvent(ctx, end.ID); err != nil || last.Category != e.Category || last.Action != e.Action {
+		s.audit(ctx, e)
+	}
 }
 
 func (s *Scheduler) getSandbox(w *response, r *http.Request) error {

@@ -161,6 +161,11 @@ func (w *worker) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer w.claimant.Close()
+	// It leaves the rosters after its last events are written: a scheduler that finds it gone looks at those.
+	if w.announcer, err = w.Queue.AnnounceWorker(w.describe); err != nil {
+		return err
+	}
+	defer w.announcer.Close()
 	if w.auditor, err = w.Queue.NewAuditor(w.name); err != nil {
 		return err
 	}
@@ -174,10 +179,6 @@ func (w *worker) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer board.Close()
-	if w.announcer, err = w.Queue.AnnounceWorker(w.describe); err != nil {
-		return err
-	}
-	defer w.announcer.Close()
 	defer slotsGauge.Watch(w.slots)()
 	if w.Batch == "" {
 		stop, err := w.serveBoxes(ctx)
