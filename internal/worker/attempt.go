@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// lastWords is how long a stopping worker tries to record what it has.
-	lastWords = 5 * time.Second
+	// stopGrace is how long a stopping worker tries to record what it has.
+	stopGrace = 5 * time.Second
 	// The pause before a second attempt, after a fault of the machine and of a provider or registry.
 	faultRetry, providerRetry = 100 * time.Millisecond, time.Second
 	// signalSpread is how far apart one request to stop may reach a job and its worker.
@@ -39,7 +39,7 @@ func (w *worker) handle(ctx context.Context, t *task, removals *sync.WaitGroup) 
 	// A result is worth waiting for the broker for, until the worker stops.
 	recording, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWords, cancel) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
 
 	log := w.Log.With("job_id", attempt.Ref.String(), "trace_id", result.TraceID, "attempt", attempt.Number())
 	switch {

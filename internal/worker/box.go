@@ -3,7 +3,6 @@ package worker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -266,19 +265,6 @@ func (b *box) use(ctx context.Context) (y *body, _ context.Context, done func(),
 		defer b.mu.Unlock()
 		b.busy, b.lastUsed = b.busy-1, time.Now()
 	}, nil
-}
-
-// explain returns the fault for an error in the use of a body, and ends a box that it shows to be lost.
-func (b *box) explain(y *body, err error) *api.Fault {
-	if y.ctx.Err() != nil {
-		return api.FaultOf(context.Cause(y.ctx), http.StatusGone)
-	}
-	if errors.Is(err, tiers.ErrLost) {
-		status, message := y.monitor.autopsy(err)
-		go b.end(y, status, message) // which waits for this request
-		return api.Ended(&jobs.Sandbox{ID: b.base.JobID, Status: status, Message: message})
-	}
-	return faultOf(err)
 }
 
 // view returns the box as it stands.

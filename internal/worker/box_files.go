@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
-	"errors"
 	"io"
 	"io/fs"
 	"net/http"
@@ -13,48 +12,9 @@ import (
 	"syscall"
 
 	"sbx/internal/api"
-	"sbx/internal/input"
 	"sbx/internal/tiers"
 	"sbx/jobs"
 )
-
-// faultOf gives an error its status and its code.
-func faultOf(err error) *api.Fault {
-	f := api.FaultOf(err, http.StatusInternalServerError)
-	if errors.As(err, new(*api.Fault)) {
-		return f
-	}
-	if pull := (*tiers.PullError)(nil); errors.As(err, new(*tiers.Refusal)) {
-		return api.NewFault(http.StatusForbidden, api.CodeRefused, err.Error(), input.HintOf(err))
-	} else if errors.As(err, &pull) && pull.Lasting || errors.Is(err, tiers.ErrUnsavable) || errors.Is(err, tiers.ErrBadCheckpoint) {
-		f.Status = http.StatusUnprocessableEntity
-	} else if errors.Is(err, syscall.ECONNREFUSED) && pull == nil {
-		return api.NewFault(http.StatusConflict, api.CodeNoListener, err.Error(), "start a server there first, as with sbx exec")
-	}
-	return f
-}
-
-// fileFault is faultOf for a transfer, where an error of the system is about the path.
-func fileFault(err error) error {
-	for _, kind := range []struct {
-		errs       []error
-		status     int
-		code, hint string
-	}{
-		{[]error{fs.ErrNotExist}, http.StatusNotFound, api.CodeNoFile, "a relative path starts at the sandbox's working folder"},
-		{[]error{fs.ErrPermission, syscall.EROFS}, http.StatusForbidden, api.CodePermission, "a transfer may do what the sandbox's user may; its working folder, HOME and /tmp are writable"},
-		{[]error{syscall.EISDIR}, http.StatusConflict, api.CodeIsFolder, ""},
-		{[]error{syscall.EDQUOT, syscall.ENOSPC}, http.StatusInsufficientStorage, api.CodeNoSpace, "the limit is resource_limits.max_disk_mb"},
-		{[]error{fs.ErrInvalid, fs.ErrExist, syscall.EINVAL, syscall.ENOTDIR, syscall.ENAMETOOLONG, syscall.ELOOP, syscall.ENXIO, syscall.ETXTBSY}, http.StatusBadRequest, api.CodeInvalidPath, ""},
-	} {
-		for _, known := range kind.errs {
-			if errors.Is(err, known) && !errors.Is(err, tiers.ErrLost) {
-				return api.NewFault(kind.status, kind.code, err.Error(), kind.hint)
-			}
-		}
-	}
-	return err
-}
 
 // transfer checks the place that a request names, and records what move does there.
 func (c *call) transfer(action string, move func(tiers.Place) (bytes int64, _ error)) error {

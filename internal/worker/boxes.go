@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -105,37 +104,4 @@ func (s *boxes) drain(ctx context.Context) {
 	for ctx.Err() == nil && slices.ContainsFunc(s.all(), func(b *box) bool { return b.view().Running > 0 }) {
 		time.Sleep(pollInterval)
 	}
-}
-
-// serveBoxes serves schedulers until stop is called, which ends every sandbox.
-func (w *worker) serveBoxes(ctx context.Context) (stop func(), _ error) {
-	listener, err := w.Queue.ListenForLinks(w.name)
-	if err != nil {
-		return nil, err
-	}
-	server := &http.Server{Handler: w.boxHandler(), Protocols: new(http.Protocols), HTTP2: api.Multiplexing(), ReadHeaderTimeout: api.LinkPatience}
-	server.HTTP2.SendPingTimeout, server.HTTP2.PingTimeout, server.HTTP2.MaxConcurrentStreams = api.LinkPing, api.LinkPatience, 1000
-	server.Protocols.SetUnencryptedHTTP2(true)
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			w.Log.ErrorContext(ctx, "cannot serve persistent sandboxes", "error", err)
-		}
-	}()
-	return func() {
-		w.boxes.mu.Lock()
-		w.boxes.closing = true
-		w.boxes.mu.Unlock()
-		var ending sync.WaitGroup
-		for _, b := range w.boxes.all() {
-			ending.Go(func() {
-				b.changing.Lock()
-				defer b.changing.Unlock()
-				b.finish(jobs.SandboxLost, "its worker was stopped", "")
-			})
-		}
-		cutOff := time.AfterFunc(lastWords, func() { _ = server.Close() }) // which ends a creation that is under way
-		defer cutOff.Stop()
-		ending.Wait()
-		_ = server.Close()
-	}, nil
 }

@@ -68,11 +68,11 @@ func newDispatcher(w *worker, board *queue.Board) *dispatcher {
 func (d *dispatcher) run(ctx, taking context.Context) error {
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
-	var restoring sync.WaitGroup
-	defer restoring.Wait()
+	var probing sync.WaitGroup
+	defer probing.Wait()
 	taking, stop := context.WithCancel(taking)
 	defer stop()
-	restoring.Go(func() { d.restore(taking) })
+	probing.Go(func() { d.reprobe(taking) })
 
 	err := d.take(ctx, taking)
 	if err != nil {
@@ -243,12 +243,12 @@ func (d *dispatcher) nextSuspect(ctx context.Context) *task {
 
 func (d *dispatcher) busy() bool { return d.load.slots+d.sandboxes > 0 }
 
-// refeed follows a change of the board or of the tiers. Batches that stay keep their accounts.
+// refeed follows a change of the board or of the tiers. Batches that stay keep their shares.
 func (d *dispatcher) refeed() {
-	known, accounts := map[*queue.Source]*feed{}, map[string]*account{}
+	known, shares := map[*queue.Source]*feed{}, map[string]*share{}
 	var lanes []*lane
 	for _, f := range d.feeds {
-		known[f.Source], accounts[f.Batch().ID], lanes = f, f.batch, append(lanes, f.lane)
+		known[f.Source], shares[f.Batch().ID], lanes = f, f.batch, append(lanes, f.lane)
 	}
 	offer := d.Offer
 	offer.Tiers = slices.Collect(maps.Keys(d.Tiers))
@@ -258,12 +258,12 @@ func (d *dispatcher) refeed() {
 		if !batch.RunsOn(&jobs.Worker{Batch: d.Batch, Home: d.Home}) || !fit.Meets(offer, source.Needs) {
 			continue
 		}
-		if accounts[batch.ID] == nil {
-			accounts[batch.ID] = newAccount(batch.Settings.Priority, lanes, time.Now())
+		if shares[batch.ID] == nil {
+			shares[batch.ID] = newShare(batch.Settings.Priority, lanes, time.Now())
 		}
 		if f == nil {
 			part := max(1/float64(offer.Slots), float64(source.Needs.MemoryMB)/float64(offer.MemoryMB))
-			f = &feed{Source: source, lane: &lane{priority: batch.Settings.Priority, part: part, batch: accounts[batch.ID]}}
+			f = &feed{Source: source, lane: &lane{priority: batch.Settings.Priority, part: part, batch: shares[batch.ID]}}
 		}
 		d.feeds = append(d.feeds, f)
 	}
@@ -299,10 +299,4 @@ func (d *dispatcher) finish(t *task) error {
 		return nil
 	}
 	return d.tolerate(t.err)
-}
-
-func (d *dispatcher) carry(slots int, memoryMB int64) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.load.slots, d.load.memoryMB = d.load.slots+slots, d.load.memoryMB+memoryMB
 }

@@ -47,8 +47,8 @@ func (w *worker) withdrawIfBroken(ctx context.Context, name capability.Tier) boo
 	return true
 }
 
-// restore offers again each withdrawn tier that passes its probe, until ctx ends.
-func (w *worker) restore(ctx context.Context) {
+// reprobe offers again each withdrawn tier that passes its probe, until ctx ends.
+func (w *worker) reprobe(ctx context.Context) {
 	for {
 		select {
 		case <-time.After(reprobeInterval):

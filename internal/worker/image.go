@@ -3,9 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
-	"strings"
 
-	"sbx/capability"
 	"sbx/internal/match"
 	"sbx/internal/telemetry"
 	"sbx/internal/tiers"
@@ -53,16 +51,4 @@ func (e *Execution) openImage(ctx context.Context) (none heldImage, err error) {
 		return none, err
 	}
 	return heldImage{from: e.Images, wanted: wanted}.again(ctx)
-}
-
-// imageHint names what a failed job may have expected from Docker.
-func imageHint(c *capability.Capability, stderr string) string {
-	switch {
-	case c.Image == "":
-	case c.Filesystem.Mode == capability.ReadOnly && strings.Contains(stderr, "Read-only file system"):
-		return "an image is read-only unless filesystem_config.mode is read_write"
-	case c.User == "" && strings.Contains(stderr, "Permission denied"):
-		return "a job is nobody unless it or its image names a user; `user: root` may change the image's files"
-	}
-	return ""
 }

@@ -53,9 +53,3 @@ func endSpan(span trace.Span, result *jobs.Result) {
 	}
 	telemetry.End(span, failure)
 }
-
-func (w *worker) slots() map[string]int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return map[string]int{"used": w.load.slots, "free": w.Offer.Slots - w.load.slots}
-}

@@ -10,24 +10,24 @@ import (
 // free together over the batches, before any of them has been charged.
 const lookAhead = time.Second
 
-// An account is how much of a worker something has had, in seconds of all of it.
-type account struct {
+// A share is how much of a worker something has had, in seconds of all of it.
+type share struct {
 	used    float64
 	holding float64 // the part of the worker that its running jobs have
 	since   time.Time
 }
 
-func (a *account) standing(now time.Time) float64 {
+func (a *share) standing(now time.Time) float64 {
 	return a.used + a.holding*(now.Sub(a.since)+lookAhead).Seconds()
 }
 
-func (a *account) hold(part float64, now time.Time) {
+func (a *share) hold(part float64, now time.Time) {
 	a.used += a.holding * now.Sub(a.since).Seconds()
 	a.holding, a.since = max(a.holding+part, 0), now
 }
 
-// raise brings an account level with another that has had more.
-func (a *account) raise(to *account, now time.Time) {
+// raise brings a share level with another that has had more.
+func (a *share) raise(to *share, now time.Time) {
 	a.used += max(to.standing(now)-a.standing(now), 0)
 }
 
@@ -38,8 +38,8 @@ type lane struct {
 	// memory, whichever is larger.
 	part float64
 	// batch is shared with the batch's other lanes.
-	batch *account
-	own   account
+	batch *share
+	own   share
 }
 
 // byTurn compares two lanes: a higher priority goes first, then the batch that
@@ -72,9 +72,9 @@ func (l *lane) end(now time.Time) {
 	l.own.hold(-l.part, now)
 }
 
-// newAccount returns one for a batch that joins. It is level with the batch of
+// newShare returns one for a batch that joins. It is level with the batch of
 // its priority that has had least, so it neither waits for nor owes the past.
-func newAccount(priority int, lanes []*lane, now time.Time) *account {
+func newShare(priority int, lanes []*lane, now time.Time) *share {
 	var standings []float64
 	for _, l := range lanes {
 		if l.priority == priority {
@@ -82,7 +82,7 @@ func newAccount(priority int, lanes []*lane, now time.Time) *account {
 		}
 	}
 	if len(standings) == 0 {
-		return &account{since: now}
+		return &share{since: now}
 	}
-	return &account{used: slices.Min(standings), since: now}
+	return &share{used: slices.Min(standings), since: now}
 }

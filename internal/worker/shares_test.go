@@ -27,13 +27,13 @@ type benchJob struct {
 	end time.Time
 }
 
-func (b *bench) add(priority int, each time.Duration, batch *account) *stream {
+func (b *bench) add(priority int, each time.Duration, batch *share) *stream {
 	if batch == nil {
 		var lanes []*lane
 		for _, s := range b.streams {
 			lanes = append(lanes, s.lane)
 		}
-		batch = newAccount(priority, lanes, b.now)
+		batch = newShare(priority, lanes, b.now)
 	}
 	s := &stream{lane: &lane{priority: priority, part: 0.25, batch: batch}, each: each}
 	b.streams = append(b.streams, s)

@@ -77,43 +77,6 @@ type Probed struct {
 	Tier tiers.Tier
 }
 
-// load is what jobs take up of a worker.
-type load struct {
-	slots    int
-	memoryMB int64 // with lentMB
-	lentMB   int64 // to persistent sandboxes
-}
-
-// reserve sets memory aside if there is room. A negative amount gives it back.
-func (w *worker) reserve(memoryMB int64) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	fits := memoryMB <= 0 || w.load.memoryMB+memoryMB <= w.Offer.MemoryMB
-	if fits {
-		w.load.memoryMB += memoryMB
-	}
-	return fits
-}
-
-func (w *worker) hasRoom(memoryMB int64) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.load.memoryMB+memoryMB <= w.Offer.MemoryMB
-}
-
-// lend is reserve for a persistent sandbox.
-func (w *worker) lend(memoryMB int64) bool {
-	if !w.reserve(memoryMB) {
-		return false
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.load.lentMB += memoryMB; w.Idle != nil {
-		w.Idle(false)
-	}
-	return true
-}
-
 // Run runs jobs until the worker has drained or ctx ends. It then kills those
 // that are running, hands them back without using up an attempt, and returns
 // nil. An error means that the store has failed, or refuses this worker.

@@ -18,7 +18,6 @@ const (
 	pollInterval = 50 * time.Millisecond
 	// longestStall is the longest that the worker may stand still and yet trust its clock.
 	longestStall = 2 * time.Second
-	mebibyte     = 1 << 20
 
 	exitTimeout = 124
 	exitKilled  = 137
@@ -37,12 +36,6 @@ type ending struct {
 	usage   tiers.Usage
 	elapsed time.Duration
 	breach  *breach // nil if it stayed within its limits
-}
-
-// A breach is a limit that was passed.
-type breach struct {
-	limit   jobs.Limit // empty for the wall clock
-	message string
 }
 
 // supervise runs a command until it ends, passes a limit or is doomed, and then
@@ -112,14 +105,6 @@ func watch(ctx context.Context, sandbox tiers.Sandbox, process tiers.Process, li
 	return cmp.Or(found.breach, last.breach), cmp.Or(found.err, last.err)
 }
 
-// seconds writes a limit with one decimal, or more if it has them.
-func seconds(s float64) string {
-	if s == round(s, 1) {
-		return fmt.Sprintf("%.1f", s)
-	}
-	return fmt.Sprint(s)
-}
-
 type polled struct {
 	breach *breach
 	err    error
@@ -140,33 +125,6 @@ func poll(ctx context.Context, sandbox tiers.Sandbox, limits capability.Limits) 
 			return polled{breach, err}
 		}
 	}
-}
-
-// check returns the first limit that usage is over. Exactly at a limit is within it.
-func check(usage tiers.Usage, limits capability.Limits) *breach {
-	switch {
-	case usage.CPU.Seconds() > limits.MaxCPUSeconds:
-		return &breach{jobs.LimitCPU, fmt.Sprintf("CPU limit exceeded: %.2fs used, limit is %.2fs", usage.CPU.Seconds(), limits.MaxCPUSeconds)}
-	case usage.OutOfMemory || usage.PeakMemory > limits.MaxMemoryMB*mebibyte:
-		return memoryBreach(usage.PeakMemory, limits)
-	case usage.Disk > limits.MaxDiskMB*mebibyte:
-		return diskBreach(usage.Disk, limits)
-	case usage.Tasks > limits.MaxPIDs:
-		return &breach{jobs.LimitPIDs, fmt.Sprintf("Process limit exceeded: %d processes and threads used, limit is %d", usage.Tasks, limits.MaxPIDs)}
-	}
-	return nil
-}
-
-func timeoutBreach(limits capability.Limits) *breach {
-	return &breach{message: fmt.Sprintf("wall-clock timeout of %ss exceeded", seconds(limits.TimeoutSeconds))}
-}
-
-func memoryBreach(used int64, limits capability.Limits) *breach {
-	return &breach{jobs.LimitMemory, fmt.Sprintf("Memory limit exceeded: %.1f MiB used, limit is %d MiB", float64(used)/mebibyte, limits.MaxMemoryMB)}
-}
-
-func diskBreach(used int64, limits capability.Limits) *breach {
-	return &breach{jobs.LimitDisk, fmt.Sprintf("Disk limit exceeded: %.1f MiB used, limit is %d MiB", float64(used)/mebibyte, limits.MaxDiskMB)}
 }
 
 // report puts the verdict and the figures into a result.
