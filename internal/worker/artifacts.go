@@ -44,7 +44,7 @@ func (e *Execution) collect(ctx context.Context, sandbox tiers.Sandbox, result *
 	if len(e.Job.Artifacts) == 0 {
 		return nil
 	}
-	c := &collector{globs: e.Job.Artifacts, save: e.SaveArtifact, room: e.Job.Capability.Limits.MaxDiskMB * mebibyte, result: result}
+	c := &collector{globs: e.Job.Artifacts, save: e.claim.PutArtifact, room: e.Job.Capability.Limits.MaxDiskMB * mebibyte, result: result}
 	var err error
 	if c.files, err = sandbox.Files(); errors.Is(err, fs.ErrPermission) {
 		c.leave(".", "it cannot be read")
@@ -62,7 +62,7 @@ func (e *Execution) collect(ctx context.Context, sandbox tiers.Sandbox, result *
 		return c.visit(name, entry)
 	})
 	for _, artifact := range result.Artifacts {
-		e.trail.Fold(fileEvent("download", artifact.Name, e.Submitter, artifact.Size))
+		e.trail.Fold(fileEvent("download", artifact.Name, e.submitter, artifact.Size))
 	}
 	if len(result.Artifacts)+c.notes == 0 {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("no file matches the artifacts %q", c.globs))

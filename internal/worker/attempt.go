@@ -89,8 +89,14 @@ func askedToStop(exitCode *int) bool {
 
 // attempt runs a claimed job. It returns what Execute does.
 func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier, removals *sync.WaitGroup) (*jobs.Result, error) {
-	ctx, ref := joinTrace(attempt), attempt.Ref
-	e := Execution{Batch: ref.Batch, JobID: ref.String(), Worker: w.name, Attempt: attempt.Number(), Log: w.Log, Network: w.Network, Account: attempt, removals: removals}
+	ctx, batch := joinTrace(attempt), attempt.Batch()
+	e := Execution{
+		Log: w.Log, Network: w.Network, Images: w.Images, OpenUpload: attempt.OpenUpload,
+		JobID: attempt.Ref.String(), Worker: w.name, Attempt: attempt.Number(), Audit: w.auditor.Add, CallerEnv: batch.Env,
+		LiveStdout: attempt.LiveLog(wire.Stdout), LiveStderr: attempt.LiveLog(wire.Stderr),
+		account: attempt, toolbox: w.toolbox(batch.Toolbox), allowedPaths: w.AllowedPaths, pin: attempt.Pin,
+		claim: attempt, batch: attempt.Ref.Batch, submitter: batch.Submitter, stock: w.stock, waiting: attempt.Behind(), removals: removals,
+	}
 	job, err := attempt.Job()
 	if err != nil {
 		e.Job = &jobs.Job{}
@@ -101,13 +107,9 @@ func (w *worker) attempt(attempt *queue.Attempt, tier capability.Tier, removals 
 	if job.Capability.Tier == capability.TierAuto {
 		job.Capability.Tier = tier
 	}
-	e.Job, e.Tier, e.CallerEnv, e.AllowedPaths = job, w.tier(job.Capability.Tier), attempt.Batch().Env, w.AllowedPaths
-	e.LiveStdout, e.LiveStderr = attempt.LiveLog(wire.Stdout), attempt.LiveLog(wire.Stderr)
-	e.OpenUpload, e.SaveArtifact, e.Images, e.Pin = attempt.OpenUpload, attempt.PutArtifact, w.Images, attempt.Pin
-	e.Audit, e.Submitter, e.Setups, e.toolbox = w.auditor.Add, attempt.Batch().Submitter, attempt, w.toolbox(attempt.Batch().Toolbox)
-	e.stock, e.waiting = w.stock, attempt.Behind()
+	e.Job, e.Tier = job, w.tier(job.Capability.Tier)
 	if job.From != "" {
-		e.startFrom(ctx, w.Queue, attempt.Batch().Starts[job.From])
+		e.startFrom(ctx, w.Queue, batch.Starts[job.From])
 	}
 	if attempt.Number() > 1 {
 		w.Log.InfoContext(ctx, "starting a job again", "job_id", e.JobID, "attempt", e.Attempt)

@@ -66,7 +66,7 @@ func (w *worker) newBox(id, creator string, spec api.Placement) *box {
 	}
 	b.base = Execution{
 		Job: spec.Job(), Tier: w.tier(spec.Capability.Tier), Log: w.Log, Network: w.Network, Images: w.Images,
-		JobID: id, Worker: w.name, Attempt: 1, AllowedPaths: w.AllowedPaths, CallerEnv: spec.CallerEnv,
+		JobID: id, Worker: w.name, Attempt: 1, allowedPaths: w.AllowedPaths, CallerEnv: spec.CallerEnv,
 		Audit: w.auditor.Add, toolbox: w.toolbox(spec.Toolbox), lasting: true,
 	}
 	b.base.openTrail(telemetry.InJob(context.Background(), id))
@@ -89,7 +89,7 @@ func (b *box) start(ctx context.Context, from *api.Start) error {
 		return err
 	}
 	b.retire(api.NewFault(http.StatusConflict, api.CodeInterrupted, "the sandbox was put back to a checkpoint meanwhile", ""))
-	next.Account = boxAccount{q.NewReporter(b.base.JobID), b.view().Charges}
+	next.account = boxAccount{q.NewReporter(b.base.JobID), b.view().Charges}
 	var err error
 	if next.gateway, err = next.openGateway(next.ctx, b.agent()); err == nil {
 		next.served, err = next.gateway.Attach(next.ctx, next.sandbox)

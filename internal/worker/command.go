@@ -49,7 +49,7 @@ func (e *Execution) runCommand(ctx context.Context, sandbox tiers.Sandbox, g *ga
 	if name := jobspec.CodeFile(e.Job); name != "" { // a local command does not start in the workspace
 		command.Args[len(command.Args)-1] = path.Join(sandbox.Info().Workspace, name)
 	}
-	e.trail.Note(startEvent(e.Job, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt}))
+	e.trail.Note(startEvent(e.Job, e.submitter, e.details()))
 	over := make(chan struct{})
 	defer close(over)
 	end, err := supervise(ctx, sandbox, command, limits, doomed(g, over))
@@ -104,7 +104,7 @@ func (e *Execution) ownsProgram(sandbox tiers.Sandbox) bool {
 	name := strings.TrimPrefix(path.Clean(program), sandbox.Info().Workspace+"/")
 	_, written := e.Job.Files[name]
 	uploaded := slices.ContainsFunc(e.Job.Uploads, func(u jobs.Upload) bool { return strings.HasPrefix(name+"/", u.To+"/") })
-	if e.Checkpoint != nil && !written && !uploaded { // such as a venv whose Python this worker lacks
+	if e.checkpoint != nil && !written && !uploaded { // such as a venv whose Python this worker lacks
 		return false
 	}
 	_, err = fs.Lstat(files, name)

@@ -13,13 +13,18 @@ import (
 	"strings"
 	"syscall"
 
+	"sbx/internal/input"
 	"sbx/internal/jobspec"
 	"sbx/internal/tiers"
 	"sbx/jobs"
 )
 
-// An inputError is a fault in a job's files or set-up that every attempt would meet.
+// An inputError is a fault in a job's files, set-up or grader that every attempt would meet.
+// It does not unwrap, so that its cause is not taken for a refusal or for a program that cannot start.
 type inputError struct{ error }
+
+// ErrorHint says what to change.
+func (e inputError) ErrorHint() string { return input.HintOf(e.error) }
 
 // deliver puts a job's uploads and files into its workspace.
 func (e *Execution) deliver(ctx context.Context, sandbox tiers.Sandbox) error {
@@ -28,7 +33,7 @@ func (e *Execution) deliver(ctx context.Context, sandbox tiers.Sandbox) error {
 		if err := e.unpack(ctx, sandbox, tar.NewReader(archive), upload); err != nil {
 			return classify(fmt.Errorf("upload %s: %w", upload.To, err))
 		}
-		e.trail.Fold(fileEvent("upload", upload.To, e.Submitter, archive.bytes))
+		e.trail.Fold(fileEvent("upload", upload.To, e.submitter, archive.bytes))
 	}
 	if name := jobspec.CodeFile(e.Job); name != "" {
 		if err := sandbox.WriteFile(ctx, name, 0o644, strings.NewReader(e.Job.Code)); err != nil {

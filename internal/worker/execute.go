@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"sbx/internal/input"
+	"sbx/internal/queue"
 	"sbx/internal/records"
 	"sbx/internal/telemetry"
 	"sbx/internal/tiers"
@@ -20,34 +21,25 @@ import (
 // slightDisk is the most scratch space that a job may still hold once it has its result.
 const slightDisk = 16 * mebibyte
 
-// An Execution is one attempt at one job.
+// An Execution is one attempt at one job. Its exported fields are all that a local
+// command sets; a worker sets the others too.
 type Execution struct {
 	Job     *jobs.Job
 	Tier    tiers.Tier
 	Log     *slog.Logger
 	Network *Network
-	// Images must be set if the job names one. Pin, if set, gives a tag the digest
-	// that it has in the job's batch.
-	Images tiers.Images
-	Pin    func(reference string, resolve func() (string, error)) (string, error)
-	// Account is nil for a local command.
-	Account Account
+	// Images must be set if the job names one, and OpenUpload if it has uploads.
+	Images     tiers.Images
+	OpenUpload func(sha256 string) io.Reader
 
 	// These name the attempt in its result and environment.
-	Batch, JobID, Worker string
-	Attempt              int
+	JobID, Worker string
+	Attempt       int
 
-	// Audit, if set, gets the attempt's events, which name Submitter. It must not block.
-	Audit     func(jobs.Event)
-	Submitter string
-	// Checkpoint, if set, is what the job or its set-up starts from. Setups must be set if it has one.
-	Checkpoint *tiers.Checkpoint
-	Setups     Setups
-
+	// Audit, if set, gets the attempt's events. It must not block.
+	Audit func(jobs.Event)
 	// Caller is set for a local command.
 	Caller *tiers.Caller
-	// AllowedPaths is as in tiers.Spec.
-	AllowedPaths []string
 	// CallerEnv is what the read_env permission draws on.
 	CallerEnv map[string]string
 
@@ -58,30 +50,41 @@ type Execution struct {
 	LiveStdout, LiveStderr io.Writer
 	// Uncapped sends them all output instead, and keeps none in the result.
 	Uncapped bool
-
 	// Created, if set, is called when the sandbox is ready.
 	Created func()
-	// OpenUpload and SaveArtifact must be set if the job has uploads or artifacts.
-	OpenUpload   func(sha256 string) io.Reader
-	SaveArtifact func(n int, content io.Reader) error
 
-	toolbox gateway.Toolbox
-	trail   *audit.Trail
-	lasting bool
-	// removals, if set, lets Execute return while the sandbox is being removed. It does
-	// not if that is bulky: the result or the next job may need the space.
-	removals *sync.WaitGroup
-	bulky    bool
+	// These are for a job of a batch, and for a persistent sandbox.
+	account      gateway.Account
+	toolbox      gateway.Toolbox
+	allowedPaths []string // as in tiers.Spec
+	lasting      bool     // the same
+	// checkpoint, if set, is what the job or its set-up starts from.
+	checkpoint *tiers.Checkpoint
+	// pin, if set, gives a tag the digest that it has in the batch or the checkpoint.
+	pin func(reference string, resolve func() (string, error)) (string, error)
+
+	// These are for a job of a batch. claim stores its set-up and its artifacts.
+	claim            *queue.Attempt
+	batch, submitter string
 	// stock may have a sandbox for it, and waiting counts the jobs that are queued behind it.
 	stock   *stock
 	waiting int
-	// step names the part of a job that this is, and archive gets its checkpoint if it completes.
-	step    string
+	// removals, if set, lets Execute return while the sandbox is being removed.
+	removals *sync.WaitGroup
+
+	// step is "setup" or "grader" for those parts of a job.
+	step string
+	// archive is set for a set-up, and gets its checkpoint if it completes.
 	archive io.Writer
-	// handover is set for a grader, and so may be narrow, which changes the variables
-	// that it inherits. graderSpent is what the job's own grader has, in all attempts.
-	handover    *tiers.Handover
-	narrow      func(env map[string]string)
+	// handover is set for a grader, and so may be narrow, which changes the variables that it inherits.
+	handover *tiers.Handover
+	narrow   func(env map[string]string)
+
+	// The rest is filled in as it runs.
+	trail *audit.Trail
+	// bulky keeps Execute waiting for the removal after all: the result or the next job may need the space.
+	bulky bool
+	// graderSpent is what the job's grader has spent, in all attempts.
 	graderSpent jobs.Bill
 }
 
@@ -103,8 +106,8 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 	defer endSpan(span, result)
 	e.openTrail(ctx)
 	defer e.trail.Close()
-	gate := admission{trail: e.trail, agent: cmp.Or(e.Job.ID, e.JobID), user: e.Submitter, scan: "deny"}
-	if e.Batch != "" { // where a false alarm would change a score
+	gate := admission{trail: e.trail, agent: e.agent(), user: e.submitter, scan: "deny"}
+	if e.batch != "" { // where a false alarm would change a score
 		gate.scan = "warn"
 	}
 	var err error
@@ -117,52 +120,61 @@ func Execute(ctx context.Context, e Execution) (*jobs.Result, error) {
 		err = e.run(ctx, g, result)
 	}
 	g.Close()
-	defer func() {
-		itemize(g, result, e.graderSpent)
-		end := *result
-		if end.Status == jobs.Error && ctx.Err() != nil {
-			records.Decide(&end, jobs.Cancelled, context.Cause(ctx).Error())
-		}
-		e.trail.Close()
-		e.trail.Note(endEvent(e.Job, &end, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt}))
-	}()
-	var lasting inputError
+	if err != nil && !e.conclude(result, err) {
+		err = nil
+	}
+	itemize(g, result, e.graderSpent)
+	end := *result
+	if end.Status == jobs.Error && ctx.Err() != nil {
+		records.Decide(&end, jobs.Cancelled, context.Cause(ctx).Error())
+	}
+	e.trail.Close()
+	e.trail.Note(endEvent(e.Job, &end, e.submitter, e.details()))
+	return result, err
+}
+
+// conclude makes a result of why a job has no verdict of its own, and reports whether another attempt may fare better.
+func (e *Execution) conclude(result *jobs.Result, err error) (passing bool) {
 	var refusal *tiers.Refusal
 	var start *tiers.StartError
 	var pull *tiers.PullError
 	switch {
-	case err == nil:
-	case errors.As(err, &lasting):
-		records.Decide(result, jobs.Error, err.Error()).Hint = input.HintOf(lasting.error)
-	case errors.Is(err, tiers.ErrBadCheckpoint):
+	case errors.As(err, new(inputError)), errors.Is(err, tiers.ErrBadCheckpoint):
 		records.Decide(result, jobs.Error, err.Error()).Hint = input.HintOf(err)
 	case errors.As(err, &refusal):
-		records.Decide(result, jobs.Denied, refusal.Reason)
-		result.Hint = refusal.Hint
+		records.Decide(result, jobs.Denied, refusal.Reason).Hint = refusal.Hint
 	case errors.As(err, &start):
 		records.Decide(result, jobs.Error, start.Error())
 		result.ExitCode, result.Hint = new(start.ExitCode()), e.startHint(start)
 	case errors.As(err, &pull):
-		if records.Decide(result, jobs.Error, pull.Error()).Hint = pull.Hint; !pull.Lasting {
-			return result, err
-		}
+		records.Decide(result, jobs.Error, pull.Error()).Hint = pull.Hint
+		return !pull.Lasting
 	default:
-		return records.Decide(result, jobs.Error, err.Error()), err
+		records.Decide(result, jobs.Error, err.Error())
+		return true
 	}
-	return result, nil
+	return false
+}
+
+// agent returns the rules' agent_id.
+func (e *Execution) agent() string { return cmp.Or(e.Job.ID, e.JobID) }
+
+// details returns those of the events of a command's start and end.
+func (e *Execution) details() map[string]any {
+	return map[string]any{"job": e.Job.ID, "attempt": e.Attempt}
 }
 
 func (e *Execution) openTrail(ctx context.Context) {
-	e.trail = audit.New(ctx, audit.Config{Log: e.Log.With("job_id", e.JobID), Level: e.Job.Capability.AuditLevel, Batch: e.Batch, Sandbox: e.JobID, Step: e.step, Emit: e.Audit})
+	e.trail = audit.New(ctx, audit.Config{Log: e.Log.With("job_id", e.JobID), Level: e.Job.Capability.AuditLevel, Batch: e.batch, Sandbox: e.JobID, Step: e.step, Emit: e.Audit})
 }
 
 // openGateway returns one that must be closed, even with an error.
 func (e *Execution) openGateway(ctx context.Context, agent string) (*gateway.Gateway, error) {
-	return e.Network.shared.Open(ctx, gateway.Job{ID: e.JobID, Attempt: e.Attempt, Job: e.Job, Account: e.Account, Trail: e.trail, Agent: agent, Toolbox: e.toolbox})
+	return e.Network.shared.Open(ctx, gateway.Job{ID: e.JobID, Attempt: e.Attempt, Job: e.Job, Account: e.account, Trail: e.trail, Agent: agent, Toolbox: e.toolbox})
 }
 
 func (e *Execution) newResult() *jobs.Result {
-	result := records.NewResult(e.Batch, e.JobID, e.Job)
+	result := records.NewResult(e.batch, e.JobID, e.Job)
 	result.Worker, result.Attempts, result.TraceID = e.Worker, e.Attempt, telemetry.TraceID(e.JobID)
 	return result
 }
@@ -170,7 +182,7 @@ func (e *Execution) newResult() *jobs.Result {
 // run fills in the result, or returns why the job has no verdict of its own.
 func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Result) (err error) {
 	if e.Job.Setup != nil {
-		if e.Checkpoint, err = e.setUp(ctx); err != nil {
+		if e.checkpoint, err = e.setUp(ctx); err != nil {
 			return err
 		}
 	}

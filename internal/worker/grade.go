@@ -24,11 +24,10 @@ import (
 
 // What sbx keeps in a grader's folder.
 const (
-	scoreFile    = ".sbx/score"
-	stdoutFile   = ".sbx/stdout"
-	stderrFile   = ".sbx/stderr"
-	graderHome   = ".sbx/home"
-	graderFailed = "the grader failed: "
+	scoreFile  = ".sbx/score"
+	stdoutFile = ".sbx/stdout"
+	stderrFile = ".sbx/stderr"
+	graderHome = ".sbx/home"
 )
 
 // A grading is one run of a job's grader.
@@ -53,8 +52,8 @@ func (e *Execution) grade(ctx context.Context, left tiers.Sandbox, remove func()
 	if r.handover = (&tiers.Handover{From: left, Folders: r.kept}); r.sameSandbox {
 		r.handover.Folders = []string{"/"}
 	}
-	if own, ok := e.Account.(part); ok {
-		r.Account = part{Account: own.Account, grader: true, other: spent}
+	if own, ok := e.account.(part); ok {
+		r.account = part{Account: own.Account, grader: true, other: spent}
 		if len(spent) > 0 { // so that losing the worker now costs no more than was spent
 			if err := own.Hold(ctx, spent, jobs.Spend{}); err != nil {
 				return err
@@ -63,11 +62,10 @@ func (e *Execution) grade(ctx context.Context, left tiers.Sandbox, remove func()
 	}
 	r.openTrail(ctx)
 	defer r.trail.Close()
-	agent := cmp.Or(e.Job.ID, e.JobID)
-	if r.own.Warnings, err = (admission{trail: r.trail, agent: agent, user: e.Submitter}).admit(r.Job); err != nil {
+	if r.own.Warnings, err = (admission{trail: r.trail, agent: e.agent(), user: e.submitter}).admit(r.Job); err != nil {
 		return r.unable(err)
 	}
-	if r.gateway, err = r.openGateway(ctx, agent); err == nil {
+	if r.gateway, err = r.openGateway(ctx, e.agent()); err == nil {
 		err = r.run(ctx, remove)
 	}
 	r.gateway.Close()
@@ -78,7 +76,7 @@ func (e *Execution) grade(ctx context.Context, left tiers.Sandbox, remove func()
 		records.Decide(r.own, jobs.Error, err.Error())
 	}
 	r.trail.Close()
-	r.trail.Note(endEvent(r.Job, r.own, e.Submitter, map[string]any{"job": e.Job.ID, "attempt": e.Attempt}))
+	r.trail.Note(endEvent(r.Job, r.own, e.submitter, e.details()))
 	r.record()
 	e.graderSpent = marked(r.own.Charges, true)
 	return err
@@ -189,10 +187,8 @@ func (r *grading) unable(err error) error {
 	hint := input.HintOf(err)
 	if start := (*tiers.StartError)(nil); errors.As(err, &start) {
 		hint = r.startHint(start)
-	} else if lasting := (inputError{}); errors.As(err, &lasting) {
-		hint = input.HintOf(lasting.error)
 	}
-	return inputError{&tiers.Refusal{Reason: graderFailed + err.Error(), Hint: hint}}
+	return inputError{input.WithHint(errors.New("the grader failed: "+err.Error()), hint)}
 }
 
 // judge turns the end of the grader's command into the job's score.
@@ -208,7 +204,7 @@ func (r *grading) judge(sandbox tiers.Sandbox) (err error) {
 		_ = excuse(r.gateway, &end) // the job is not run again for that, since it costs money
 	}
 	if end.Status == jobs.Error {
-		return r.unable(&tiers.Refusal{Reason: end.Message, Hint: end.Hint})
+		return r.unable(input.WithHint(errors.New(end.Message), end.Hint))
 	}
 	return err
 }

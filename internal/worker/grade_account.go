@@ -3,13 +3,14 @@ package worker
 import (
 	"context"
 
+	"sbx/internal/worker/internal/gateway"
 	"sbx/jobs"
 )
 
 // A part is the job's or its grader's part of their one account. Each has a cap of
 // its own, which covers all attempts.
 type part struct {
-	Account
+	gateway.Account
 	grader bool
 	other  jobs.Bill // the charges of the other part
 }
@@ -44,8 +45,8 @@ func (p part) Hold(ctx context.Context, bill jobs.Bill, more jobs.Spend) error {
 
 // splitAccount leaves an execution with the job's own part.
 func (e *Execution) splitAccount() {
-	if e.Account != nil && e.Job.Grader != nil {
-		e.graderSpent = chargesOf(e.Account.Earlier(), true)
-		e.Account = part{Account: e.Account, other: e.graderSpent}
+	if e.account != nil && e.Job.Grader != nil {
+		e.graderSpent = chargesOf(e.account.Earlier(), true)
+		e.account = part{Account: e.account, other: e.graderSpent}
 	}
 }

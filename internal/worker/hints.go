@@ -18,7 +18,7 @@ func (e *Execution) startHint(start *tiers.StartError) string {
 	case strings.Contains(start.Program, " "):
 		return "no shell reads the command; for shell syntax run it as sh -c '...', or use the key shell in a batch"
 	case start.NotFound() && strings.Contains(start.Program, "/") && !path.IsAbs(start.Program):
-		if e.Checkpoint != nil {
+		if e.checkpoint != nil {
 			return "check the path; if the set-up or checkpoint has it, this worker lacks the program that it links to or names after #!"
 		}
 		if e.Caller != nil && e.Job.Capability.Image != "" {

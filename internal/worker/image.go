@@ -42,8 +42,8 @@ func (e *Execution) openImage(ctx context.Context) (none heldImage, err error) {
 	resolve := func() (string, error) { return e.Images.Resolve(ctx, c.Image) }
 	switch {
 	case match.ImageDigest(c.Image):
-	case e.Pin != nil:
-		wanted.Digest, err = e.Pin(c.Image, resolve)
+	case e.pin != nil:
+		wanted.Digest, err = e.pin(c.Image, resolve)
 	default:
 		wanted.Digest, err = resolve()
 	}

@@ -74,6 +74,3 @@ func (e *Execution) noteEgress(ctx context.Context, sandbox tiers.Sandbox) {
 		}
 	}
 }
-
-// An Account is a job's place in a fleet's store. A *queue.Attempt is one.
-type Account = gateway.Account

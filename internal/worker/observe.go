@@ -36,7 +36,7 @@ func joinTrace(attempt *queue.Attempt) context.Context {
 
 func (e *Execution) startSpan(ctx context.Context) (context.Context, trace.Span) {
 	return telemetry.Start(ctx, "attempt", trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
-		telemetry.JobID.String(e.JobID), telemetry.BatchID.String(e.Batch), telemetry.Tier.String(string(e.Job.Capability.Tier)),
+		telemetry.JobID.String(e.JobID), telemetry.BatchID.String(e.batch), telemetry.Tier.String(string(e.Job.Capability.Tier)),
 		attribute.Int("sbx.attempt", e.Attempt), attribute.String("sbx.worker", e.Worker), attribute.String("sbx.task", e.Job.Task)))
 }
 

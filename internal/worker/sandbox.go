@@ -45,7 +45,7 @@ func (e *Execution) create(ctx context.Context, g *gateway.Gateway, image heldIm
 		startTime.Record(ctx, time.Since(start).Seconds(), telemetry.Tier.String(string(e.Tier.Name())))
 	}(time.Now())
 	tier := e.Tier
-	spec := tiers.Spec{Capability: e.Job.Capability, Image: image.Image, Checkpoint: e.Checkpoint, Handover: e.handover, Lasting: e.lasting, Caller: e.Caller, AllowedPaths: e.AllowedPaths}
+	spec := tiers.Spec{Capability: e.Job.Capability, Image: image.Image, Checkpoint: e.checkpoint, Handover: e.handover, Lasting: e.lasting, Caller: e.Caller, AllowedPaths: e.allowedPaths}
 	if spec.Provided, err = g.Provided(); err != nil {
 		return nil, err
 	}

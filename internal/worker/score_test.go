@@ -11,6 +11,7 @@ import (
 	"testing/fstest"
 
 	"sbx/internal/input"
+	"sbx/internal/worker/internal/gateway"
 	"sbx/jobs"
 )
 
@@ -62,7 +63,7 @@ func TestScoreFiles(t *testing.T) {
 
 // A book is an account that keeps what it is told to hold.
 type book struct {
-	Account
+	gateway.Account
 	bill jobs.Bill
 }
 
@@ -79,10 +80,10 @@ func TestAJobAndItsGraderEachAnswerForTheirOwnSpend(t *testing.T) {
 	if err := (part{Account: whole, grader: true, other: tokens(1)}).Hold(t.Context(), tokens(20), jobs.Spend{Tokens: 300}); err != nil {
 		t.Fatal(err)
 	}
-	next := Execution{Account: whole, Job: &jobs.Job{Grader: &jobs.Grader{}}} // after the worker was lost
+	next := Execution{account: whole, Job: &jobs.Job{Grader: &jobs.Grader{}}} // after the worker was lost
 	next.splitAccount()
-	err := next.Account.Hold(t.Context(), tokens(2), jobs.Spend{Tokens: 4000})
-	if got := fmt.Sprint(next.Account.Earlier().Total().Tokens, part{Account: whole, grader: true}.Earlier().Total().Tokens, err); got != "4002 320 <nil>" {
+	err := next.account.Hold(t.Context(), tokens(2), jobs.Spend{Tokens: 4000})
+	if got := fmt.Sprint(next.account.Earlier().Total().Tokens, part{Account: whole, grader: true}.Earlier().Total().Tokens, err); got != "4002 320 <nil>" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -20,9 +20,9 @@ const lastOutput = 600
 // setUp returns the files that the job's set-up leaves, and runs that if no other job has.
 func (e *Execution) setUp(ctx context.Context) (*tiers.Checkpoint, error) {
 	step := *e
-	step.Job, step.Account, step.LiveStdout, step.LiveStderr = jobspec.SetupJob(e.Job), nil, nil, nil
+	step.Job, step.account, step.LiveStdout, step.LiveStderr = jobspec.SetupJob(e.Job), nil, nil, nil
 	step.Job.Capability.Tier, step.step, step.removals, step.stock = e.Job.Capability.Tier, "setup", nil, nil
-	made, err := e.Setups.Once(step.Job.ID, func(archive io.Writer) (*queue.Made, error) {
+	made, err := e.claim.Once(step.Job.ID, func(archive io.Writer) (*queue.Made, error) {
 		step.archive = archive
 		result, err := Execute(ctx, step)
 		if errors.Is(err, tiers.ErrUnsavable) {
@@ -41,15 +41,9 @@ func (e *Execution) setUp(ctx context.Context) (*tiers.Checkpoint, error) {
 	case err != nil:
 		return nil, fmt.Errorf("set up: %w", err)
 	case made.Failure != "":
-		return nil, inputError{&tiers.Refusal{Reason: made.Failure, Hint: made.Hint}}
+		return nil, inputError{input.WithHint(errors.New(made.Failure), made.Hint)}
 	}
-	return &tiers.Checkpoint{SHA256: made.SHA256, Open: func() io.Reader { return e.Setups.OpenMade(made) }}, nil
-}
-
-// Setups runs each set-up step of a batch once. A *queue.Attempt is one.
-type Setups interface {
-	Once(step string, run func(archive io.Writer) (*queue.Made, error)) (*queue.Made, error)
-	OpenMade(*queue.Made) io.Reader
+	return &tiers.Checkpoint{SHA256: made.SHA256, Open: func() io.Reader { return e.claim.OpenMade(made) }}, nil
 }
 
 // save writes a sandbox's checkpoint.
@@ -63,6 +57,6 @@ func save(ctx context.Context, sandbox tiers.Sandbox, archive io.Writer) error {
 
 // startFrom makes the job start from a stored checkpoint, on the very image that this was made on.
 func (e *Execution) startFrom(ctx context.Context, q *queue.Queue, start queue.Start) {
-	e.Checkpoint = &tiers.Checkpoint{SHA256: start.SHA256, Open: func() io.Reader { return q.OpenObject(ctx, start.Object) }}
-	e.Pin = func(string, func() (string, error)) (string, error) { return start.Image, nil }
+	e.checkpoint = &tiers.Checkpoint{SHA256: start.SHA256, Open: func() io.Reader { return q.OpenObject(ctx, start.Object) }}
+	e.pin = func(string, func() (string, error)) (string, error) { return start.Image, nil }
 }

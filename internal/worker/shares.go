@@ -17,18 +17,18 @@ type share struct {
 	since   time.Time
 }
 
-func (a *share) standing(now time.Time) float64 {
-	return a.used + a.holding*(now.Sub(a.since)+lookAhead).Seconds()
+func (s *share) standing(now time.Time) float64 {
+	return s.used + s.holding*(now.Sub(s.since)+lookAhead).Seconds()
 }
 
-func (a *share) hold(part float64, now time.Time) {
-	a.used += a.holding * now.Sub(a.since).Seconds()
-	a.holding, a.since = max(a.holding+part, 0), now
+func (s *share) hold(part float64, now time.Time) {
+	s.used += s.holding * now.Sub(s.since).Seconds()
+	s.holding, s.since = max(s.holding+part, 0), now
 }
 
 // raise brings a share level with another that has had more.
-func (a *share) raise(to *share, now time.Time) {
-	a.used += max(to.standing(now)-a.standing(now), 0)
+func (s *share) raise(to *share, now time.Time) {
+	s.used += max(to.standing(now)-s.standing(now), 0)
 }
 
 // A lane is the jobs of one batch that have the same needs.
