@@ -84,7 +84,7 @@ func (b *box) start(ctx context.Context, from *api.Start) error {
 	if from != nil {
 		next.startFrom(ctx, q, queue.Start{Object: from.Object, SHA256: from.SHA256, Image: from.Image})
 	}
-	if err := next.make(ctx); err != nil {
+	if err := next.build(ctx); err != nil {
 		next.end(err)
 		return err
 	}
@@ -138,13 +138,9 @@ func (b *box) rewind(ctx context.Context, to api.Start) bool {
 	return done
 }
 
-func (y *body) make(ctx context.Context) error {
-	g, err := y.openGateway(ctx, "") // only for the files that it provides
-	defer g.Close()                  //nolint:staticcheck // there is one in any case
-	if err != nil {
-		return err
-	}
-	sandbox, remove, err := y.open(ctx, g)
+// build gives the body its sandbox.
+func (y *body) build(ctx context.Context) error {
+	sandbox, remove, err := y.open(ctx)
 	if err != nil {
 		return err
 	}
@@ -290,7 +286,7 @@ func (b *box) view() *jobs.Sandbox {
 	return &about
 }
 
-// count notes the start of a command, or with -1 its end, and returns how many have started.
+// count notes the start of a command, or with -1 its end, and returns how many have started and how many are running.
 func (b *box) count(change int) (started, running int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

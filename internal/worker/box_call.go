@@ -80,9 +80,7 @@ func (c *call) begin(contentType string) {
 // readOrder reads a command as JSON. What follows the end of its line is more of its stdin.
 func (c *call) readOrder() (o order, err error) {
 	head := &io.LimitedReader{R: c.r.Body, N: wire.MaxJobBytes}
-	decoder := json.NewDecoder(api.BoundJSON(head, wire.MaxJobBytes))
-	decoder.DisallowUnknownFields()
-	decoder.UseNumber()
+	decoder := strictDecoder(api.BoundJSON(head, wire.MaxJobBytes))
 	o = order{Exec: &jobs.Exec{}, user: c.user, started: func(string) {}}
 	if err := decoder.Decode(o.Exec); err != nil {
 		return o, fmt.Errorf("the request, of at most %d MiB: %w", wire.MaxJobBytes>>20, err)

@@ -122,17 +122,14 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 	if err == nil {
 		r := y.monitor.add(e.Job.ID, tree)
 		o.started(r.id)
-		err = y.see(timed, r, end)
+		err = y.see(timed, r, end, timeoutBreach(limits))
 	} else if timed.Err() != nil {
-		err, end.breach = nil, &breach{}
+		err, end.breach = nil, timeoutBreach(limits)
 	}
 	if err = cmp.Or(ctx.Err(), y.ctx.Err(), err); err != nil { // the end of the sandbox reaches ctx later than the command
 		return err
 	}
-	if end.elapsed = time.Since(begun); end.breach != nil && end.breach.limit == "" {
-		end.breach = timeoutBreach(limits)
-	}
-	if end.breach == nil {
+	if end.elapsed = time.Since(begun); end.breach == nil {
 		end.breach, err = y.monitor.diskSince(full, end.elapsed)
 	}
 	if err = cmp.Or(err, y.judge(end, before)); err != nil {
@@ -150,13 +147,13 @@ func (y *body) run(ctx context.Context, e *Execution, o order, result *jobs.Resu
 	return nil
 }
 
-// see waits for a command to end, and kills its tree if ctx ends first.
-func (y *body) see(ctx context.Context, r *run, end *ending) (err error) {
+// see waits for a command to end, and kills its tree for the timeout if ctx ends first.
+func (y *body) see(ctx context.Context, r *run, end *ending, timeout *breach) (err error) {
 	select {
 	case <-r.tree.Exited():
 	case <-ctx.Done():
 		_, _ = y.monitor.measure(r) // while there is something to measure
-		err = y.monitor.kill(r, &breach{})
+		err = y.monitor.kill(r, timeout)
 	}
 	var waitErr, usageErr error
 	end.exit, waitErr = r.tree.Wait()

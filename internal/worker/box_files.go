@@ -73,21 +73,21 @@ func (c *call) putFile() error {
 }
 
 // stream answers with the archive that write makes. An error at its start has a status of its own.
-func (c *call) stream(write func(io.Writer) error) (int64, error) {
-	sent := &counter{Writer: c}
+func (c *call) stream(write func(io.Writer) error) (sent int64, err error) {
 	out := bufio.NewWriterSize(writerFunc(func(p []byte) (int, error) {
-		if sent.bytes == 0 {
+		if sent == 0 {
 			c.begin("application/x-tar")
 		}
-		return sent.Write(p)
+		n, err := c.Write(p)
+		sent += int64(n)
+		return n, err
 	}), 64<<10)
-	err := write(out)
-	if err == nil {
+	if err = write(out); err == nil {
 		err = out.Flush()
-	} else if sent.bytes > 0 { // so that it cannot pass for a whole one where trailers go unread
+	} else if sent > 0 { // so that it cannot pass for a whole one where trailers go unread
 		_, _ = c.Write([]byte("!"))
 	}
-	return sent.bytes, err
+	return sent, err
 }
 
 func (c *call) getArchive() error {

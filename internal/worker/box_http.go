@@ -4,8 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
-	"sync"
 	"time"
 
 	"sbx/internal/api"
@@ -54,12 +54,17 @@ func (w *worker) listBoxes(*http.Request, string) (any, error) {
 	return list, nil
 }
 
+// strictDecoder refuses unknown keys: one could be a restriction that a later version added.
+func strictDecoder(r io.Reader) *json.Decoder {
+	decoder := json.NewDecoder(r)
+	decoder.DisallowUnknownFields()
+	decoder.UseNumber()
+	return decoder
+}
+
 func (w *worker) putBox(r *http.Request, id string) (any, error) {
 	var spec api.Placement
-	decoder := json.NewDecoder(r.Body)
-	decoder.DisallowUnknownFields() // one could be a restriction that a later version added
-	decoder.UseNumber()
-	if err := decoder.Decode(&spec); err != nil {
+	if err := strictDecoder(r.Body).Decode(&spec); err != nil {
 		return nil, err
 	}
 	b, err := w.createBox(r.Context(), id, r.Header.Get(api.HeaderUser), spec)
@@ -124,20 +129,9 @@ func (w *worker) serveBoxes(ctx context.Context) (stop func(), _ error) {
 		}
 	}()
 	return func() {
-		w.boxes.mu.Lock()
-		w.boxes.closing = true
-		w.boxes.mu.Unlock()
-		var ending sync.WaitGroup
-		for _, b := range w.boxes.all() {
-			ending.Go(func() {
-				b.changing.Lock()
-				defer b.changing.Unlock()
-				b.finish(jobs.SandboxLost, "its worker was stopped", "")
-			})
-		}
 		cutOff := time.AfterFunc(stopGrace, func() { _ = server.Close() }) // which ends a creation that is under way
 		defer cutOff.Stop()
-		ending.Wait()
+		w.boxes.close()
 		_ = server.Close()
 	}, nil
 }

@@ -39,6 +39,16 @@ func (s *boxes) find(id string) (*box, error) {
 	return nil, api.NewFault(http.StatusNotFound, api.CodeNoSandbox, "its worker does not know it", "")
 }
 
+// add takes a box in, unless an earlier one has its id or the worker is closing.
+func (s *boxes) add(b *box) (earlier *box, closing bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if earlier = s.byID[b.base.JobID]; earlier == nil && !s.closing {
+		s.byID[b.base.JobID] = b
+	}
+	return earlier, s.closing
+}
+
 func (s *boxes) forget(b *box) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -47,7 +57,7 @@ func (s *boxes) forget(b *box) {
 	}
 }
 
-// count returns how many are live, and how many it knows of.
+// count returns how many are live, and how many it knows of. It forgets those that ended long ago.
 func (s *boxes) count() (live, known int) {
 	for _, b := range s.all() {
 		b.mu.Lock()
@@ -67,12 +77,7 @@ func (w *worker) createBox(ctx context.Context, id, creator string, spec api.Pla
 	b, needs := w.newBox(id, creator, spec), fit.WithoutTools(spec.Toolbox, fit.Needs(spec.Job()))
 	b.changing.Lock()
 	defer b.changing.Unlock()
-	w.boxes.mu.Lock()
-	earlier, closing := w.boxes.byID[id], w.boxes.closing
-	if earlier == nil && !closing {
-		w.boxes.byID[id] = b
-	}
-	w.boxes.mu.Unlock()
+	earlier, closing := w.boxes.add(b)
 	if earlier != nil {
 		earlier.changing.Lock()
 		made := earlier.view().Status != ""
@@ -104,4 +109,20 @@ func (s *boxes) drain(ctx context.Context) {
 	for ctx.Err() == nil && slices.ContainsFunc(s.all(), func(b *box) bool { return b.view().Running > 0 }) {
 		time.Sleep(pollInterval)
 	}
+}
+
+// close ends them all, and takes no more.
+func (s *boxes) close() {
+	s.mu.Lock()
+	s.closing = true
+	s.mu.Unlock()
+	var ending sync.WaitGroup
+	for _, b := range s.all() {
+		ending.Go(func() {
+			b.changing.Lock()
+			defer b.changing.Unlock()
+			b.finish(jobs.SandboxLost, "its worker was stopped", "")
+		})
+	}
+	ending.Wait()
 }

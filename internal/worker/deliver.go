@@ -88,21 +88,14 @@ func (e *Execution) unpack(ctx context.Context, sandbox tiers.Sandbox, archive *
 	}
 }
 
-// A counter counts what is read or written through it.
+// A counter counts what is read through it.
 type counter struct {
 	io.Reader
-	io.Writer
 	bytes int64
 }
 
 func (c *counter) Read(p []byte) (int, error) {
 	n, err := c.Reader.Read(p)
-	c.bytes += int64(n)
-	return n, err
-}
-
-func (c *counter) Write(p []byte) (int, error) {
-	n, err := c.Writer.Write(p)
 	c.bytes += int64(n)
 	return n, err
 }

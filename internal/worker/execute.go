@@ -186,7 +186,7 @@ func (e *Execution) run(ctx context.Context, g *gateway.Gateway, result *jobs.Re
 			return err
 		}
 	}
-	sandbox, remove, err := e.open(ctx, g)
+	sandbox, remove, err := e.open(ctx)
 	if err != nil {
 		return notStarted{err}
 	}

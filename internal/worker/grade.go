@@ -112,7 +112,7 @@ func (r *grading) run(ctx context.Context, removeJobs func()) error {
 
 // inSandbox makes the grader's sandbox, with its files, for as long as use takes.
 func (r *grading) inSandbox(ctx context.Context, use func(tiers.Sandbox) error) error {
-	sandbox, remove, err := r.open(ctx, r.gateway)
+	sandbox, remove, err := r.open(ctx)
 	if err != nil {
 		return err
 	}

@@ -10,11 +10,10 @@ import (
 	"sbx/internal/input"
 	"sbx/internal/telemetry"
 	"sbx/internal/tiers"
-	"sbx/internal/worker/internal/gateway"
 )
 
 // open gets the job's sandbox, which lasts until remove is first called.
-func (e *Execution) open(ctx context.Context, g *gateway.Gateway) (_ tiers.Sandbox, remove func(), _ error) {
+func (e *Execution) open(ctx context.Context) (_ tiers.Sandbox, remove func(), _ error) {
 	if err := decide.Refusal(e.Job.Capability); err != nil {
 		return nil, nil, &tiers.Refusal{Reason: err.Error(), Hint: input.HintOf(err)}
 	}
@@ -25,7 +24,7 @@ func (e *Execution) open(ctx context.Context, g *gateway.Gateway) (_ tiers.Sandb
 	if err != nil {
 		return nil, nil, err
 	}
-	sandbox, err := e.create(ctx, g, image)
+	sandbox, err := e.create(ctx, image)
 	if err != nil {
 		image.release()
 		return nil, nil, fmt.Errorf("create the sandbox: %w", err)
@@ -38,7 +37,7 @@ func (e *Execution) open(ctx context.Context, g *gateway.Gateway) (_ tiers.Sandb
 	}), nil
 }
 
-func (e *Execution) create(ctx context.Context, g *gateway.Gateway, image heldImage) (sandbox tiers.Sandbox, err error) {
+func (e *Execution) create(ctx context.Context, image heldImage) (sandbox tiers.Sandbox, err error) {
 	ctx, span := telemetry.Start(ctx, "start sandbox")
 	defer func(start time.Time) {
 		telemetry.End(span, err)
@@ -46,7 +45,7 @@ func (e *Execution) create(ctx context.Context, g *gateway.Gateway, image heldIm
 	}(time.Now())
 	tier := e.Tier
 	spec := tiers.Spec{Capability: e.Job.Capability, Image: image.Image, Checkpoint: e.checkpoint, Handover: e.handover, Lasting: e.lasting, Caller: e.Caller, AllowedPaths: e.allowedPaths}
-	if spec.Provided, err = g.Provided(); err != nil {
+	if spec.Provided, err = e.Network.shared.Provided(spec.Capability); err != nil {
 		return nil, err
 	}
 	another := func(ctx context.Context) (tiers.Sandbox, func(), error) {

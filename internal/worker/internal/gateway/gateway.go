@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"sbx/capability"
 	"sbx/internal/jobspec"
 	"sbx/internal/price"
 	"sbx/internal/wire"
@@ -101,14 +100,6 @@ func (s *Shared) Open(ctx context.Context, job Job) (g *Gateway, err error) {
 		g.stopHearing = stop
 	}
 	return g, nil
-}
-
-// Provided returns the files that the sandbox must have.
-func (g *Gateway) Provided() (map[string]string, error) {
-	if len(g.upstreams) == 0 || slices.Contains([]capability.Tier{capability.TierProcess, capability.TierAzure}, g.job.Capability.Tier) {
-		return nil, nil
-	}
-	return g.shared.provided()
 }
 
 // An event is a report in the form that the worker publishes.

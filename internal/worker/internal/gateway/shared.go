@@ -4,9 +4,11 @@ import (
 	"crypto/tls"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
+	"sbx/capability"
 	"sbx/internal/access"
 	"sbx/internal/pace"
 	"sbx/internal/price"
@@ -53,6 +55,14 @@ func NewShared(providers []provider.Provider, tools []*tool.Tool, routes egress.
 		s.upstreams = append(s.upstreams, upstream)
 	}
 	return s, nil
+}
+
+// Provided returns the files that a sandbox must have.
+func (s *Shared) Provided(c *capability.Capability) (map[string]string, error) {
+	if len(c.ModelProviders) == 0 || slices.Contains([]capability.Tier{capability.TierProcess, capability.TierAzure}, c.Tier) {
+		return nil, nil
+	}
+	return s.provided()
 }
 
 // trustFiles has the system's roots too, since most variables replace them.
