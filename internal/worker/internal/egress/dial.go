@@ -39,8 +39,8 @@ type Target struct {
 
 func (t Target) String() string { return net.JoinHostPort(t.Host, strconv.Itoa(t.Port)) }
 
-// ParseTarget reads HOST or HOST:PORT.
-func ParseTarget(text string, usualPort int) (Target, error) {
+// parseTarget reads HOST or HOST:PORT.
+func parseTarget(text string, usualPort int) (Target, error) {
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
 		host, port = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), ""
@@ -54,7 +54,7 @@ func ParseTarget(text string, usualPort int) (Target, error) {
 
 // TargetOf returns where a URL leads.
 func TargetOf(u *url.URL) (Target, error) {
-	return ParseTarget(u.Host, map[string]int{"http": 80, "https": 443}[u.Scheme])
+	return parseTarget(u.Host, map[string]int{"http": 80, "https": 443}[u.Scheme])
 }
 
 func (r Routes) lookup(ctx context.Context, host string) ([]netip.Addr, error) {
@@ -88,11 +88,11 @@ func (r Routes) DialPermitted(ctx context.Context, address string) (net.Conn, er
 	if err != nil {
 		return nil, err
 	}
-	return r.dial(ctx, address, func(to netip.Addr) bool { return Permitted(to, r.AllowNet, own) })
+	return r.dial(ctx, address, func(to netip.Addr) bool { return permitted(to, r.AllowNet, own) })
 }
 
-func (r Routes) dial(ctx context.Context, address string, permitted func(netip.Addr) bool) (net.Conn, error) {
-	to, err := ParseTarget(address, 0)
+func (r Routes) dial(ctx context.Context, address string, may func(netip.Addr) bool) (net.Conn, error) {
+	to, err := parseTarget(address, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (r Routes) dial(ctx context.Context, address string, permitted func(netip.A
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", to.Host, err)
 	}
-	if addresses = slices.DeleteFunc(addresses, func(a netip.Addr) bool { return !permitted(a) }); len(addresses) == 0 {
+	if addresses = slices.DeleteFunc(addresses, func(a netip.Addr) bool { return !may(a) }); len(addresses) == 0 {
 		return nil, ErrNotPermitted
 	}
 	return dialAny(ctx, addresses, to.Port)

@@ -21,12 +21,12 @@ func TestPermitted(t *testing.T) {
 			fc00::1 fd00:ec2::254 fe80::1 fe80::1%eth0 fec0::1 ff02::1`,
 	} {
 		for text := range strings.FieldsSeq(list) {
-			if Permitted(netip.MustParseAddr(text), allowed, own) != want {
+			if permitted(netip.MustParseAddr(text), allowed, own) != want {
 				t.Errorf("%s: want %t", text, want)
 			}
 		}
 	}
-	if Permitted(netip.Addr{}, allowed, own) {
+	if permitted(netip.Addr{}, allowed, own) {
 		t.Error("no address is permitted")
 	}
 }

@@ -142,7 +142,7 @@ func (g *Gate) dial(ctx context.Context, to Target) (net.Conn, error) {
 		switch {
 		case denied:
 			reason, hint = "denied_hosts has "+pattern, ""
-		case !Permitted(address, g.Routes.AllowNet, own):
+		case !permitted(address, g.Routes.AllowNet, own):
 			reason = ErrNotPermitted.Error()
 			hint = fmt.Sprint("the operator can allow that with --allow-net ", address)
 		default:
@@ -183,7 +183,7 @@ func (g *Gate) allow(to Target) {
 
 // checkName refuses a name in TLS or HTTP that is not the target's. Hosts that share an address go by it.
 func (g *Gate) checkName(to Target, protocol, name string) error {
-	if named, err := ParseTarget(name, to.Port); name == "" || err == nil && named.Host == to.Host {
+	if named, err := parseTarget(name, to.Port); name == "" || err == nil && named.Host == to.Host {
 		return nil
 	}
 	return g.refuse(to.String(), http.StatusForbidden, fmt.Sprintf("its %s names another host, %q", protocol, name), "")

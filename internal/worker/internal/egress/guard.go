@@ -19,9 +19,9 @@ var special = sync.OnceValue(func() (ranges []netip.Prefix) {
 	return ranges
 })
 
-// Permitted reports whether a job may be connected to an address: one that the
+// permitted reports whether a job may be connected to an address: one that the
 // operator allows, or a public one that is not among the worker's own.
-func Permitted(address netip.Addr, allowed []netip.Prefix, own []netip.Addr) bool {
+func permitted(address netip.Addr, allowed []netip.Prefix, own []netip.Addr) bool {
 	if !address.IsValid() {
 		return false
 	}

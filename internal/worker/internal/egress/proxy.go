@@ -78,11 +78,11 @@ func (g *Gate) forward(w http.ResponseWriter, r *http.Request, to Target, secure
 		explain(w, to.String(), refusal)
 		return
 	}
-	transport, scheme := g.transport().first, "http"
+	transport, scheme := g.transport().http1, "http"
 	if secure {
 		scheme = "https"
 	} else if r.ProtoMajor == 2 {
-		transport = g.transport().second
+		transport = g.transport().http2
 	}
 	if strings.Contains(strings.ToLower(r.Header.Get("Upgrade")), "h2") { // later requests could then name any host
 		r.Header.Del("Upgrade")
@@ -145,27 +145,27 @@ func (g *Gate) outlast(r *http.Request) (context.Context, context.CancelFunc) {
 }
 
 // transports speak HTTP/1 and unencrypted HTTP/2.
-type transports struct{ first, second *http.Transport }
+type transports struct{ http1, http2 *http.Transport }
 
 func (g *Gate) newTransports() *transports {
-	first := &http.Transport{
+	http1 := &http.Transport{
 		DisableCompression: true, MaxIdleConns: 32, MaxIdleConnsPerHost: 16, MaxResponseHeaderBytes: 1 << 20,
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			to, err := ParseTarget(address, 0)
+			to, err := parseTarget(address, 0)
 			if err != nil {
 				return nil, err
 			}
 			return g.dial(ctx, to)
 		},
 	}
-	second := first.Clone()
-	second.Protocols = new(http.Protocols)
-	second.Protocols.SetUnencryptedHTTP2(true)
-	for _, t := range []*http.Transport{first, second} {
+	http2 := http1.Clone()
+	http2.Protocols = new(http.Protocols)
+	http2.Protocols.SetUnencryptedHTTP2(true)
+	for _, t := range []*http.Transport{http1, http2} {
 		t.IdleConnTimeout = 30 * time.Second // for those that become idle after the end
 		context.AfterFunc(g.ctx, t.CloseIdleConnections)
 	}
-	return &transports{first, second}
+	return &transports{http1, http2}
 }
 
 // explain answers a request that was not carried.

@@ -119,7 +119,7 @@ type event struct {
 
 func (g *Gateway) publish(ctx context.Context, line purse.Line) {
 	e := jobs.Event{Category: jobs.AboutModel, Action: "call", Target: strings.TrimPrefix(line.Provider+"/"+line.Model, "/"), Allowed: true, Details: map[string]any{
-		"input_tokens": float64(line.InputTokens), "output_tokens": float64(line.OutputTokens), "tokens": float64(line.Tokens), "cost_usd": float64(line.Cost) / 1e9,
+		"input_tokens": float64(line.InputTokens), "output_tokens": float64(line.OutputTokens), "tokens": float64(line.Tokens), "cost_usd": line.Dollars(),
 	}}
 	if line.Source != jobs.Metered {
 		e.Category, e.Action = jobs.AboutUsage, "report"
@@ -129,7 +129,7 @@ func (g *Gateway) publish(ctx context.Context, line purse.Line) {
 	}
 	text, _ := json.Marshal(event{ // plain fields cannot fail
 		line.Source, g.job.ID, g.job.Attempt, line.Provider, line.Model[:min(len(line.Model), purse.LongestName)],
-		line.InputTokens, line.OutputTokens, line.Tokens, float64(line.Cost) / 1e9, line.Extra, line.Estimated > 0,
+		line.InputTokens, line.OutputTokens, line.Tokens, line.Dollars(), line.Extra, line.Estimated > 0,
 	})
 	g.job.Account.PublishUsage(ctx, text)
 }

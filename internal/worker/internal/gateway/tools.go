@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 
 	"sbx/internal/api"
@@ -86,13 +85,9 @@ func (b *workbench) serve(w http.ResponseWriter, r *http.Request, name string) {
 	case <-r.Context().Done():
 		return
 	}
-	arguments, err := io.ReadAll(http.MaxBytesReader(w, r.Body, wire.MaxToolBytes))
-	if strings.TrimSpace(string(arguments)) == "" {
-		arguments = []byte("{}")
-	}
-	// Written anew they can be three times as long, and too long to deliver.
-	switch arguments, err = unambiguous(arguments, err); {
-	case errors.As(err, new(*http.MaxBytesError)), len(arguments) > wire.MaxToolBytes+len("\n"):
+	arguments, err := readArguments(w, r)
+	switch {
+	case errors.As(err, new(*http.MaxBytesError)):
 		refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the arguments are larger than %d KiB", wire.MaxToolBytes>>10), "")
 		return
 	case input.HintOf(err) != "":
@@ -120,19 +115,33 @@ func (b *workbench) serve(w http.ResponseWriter, r *http.Request, name string) {
 	answer(http.StatusOK, result)
 }
 
-// unambiguous writes JSON anew, so that a tool reads in it what the rules did.
-func unambiguous(text []byte, err error) ([]byte, error) {
-	var value any
-	decoder, out := json.NewDecoder(api.BoundJSON(bytes.NewReader(text), wire.MaxToolBytes)), &strings.Builder{}
-	if decoder.UseNumber(); err != nil || !json.Valid(text) {
-		return nil, errors.Join(err, errors.ErrUnsupported)
-	} else if err := decoder.Decode(&value); err != nil {
+// readArguments returns a call's JSON written anew, so that a tool reads in it what the rules did.
+func readArguments(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, wire.MaxToolBytes))
+	if err != nil {
 		return nil, err
 	}
-	encoder := json.NewEncoder(out)
+	if len(bytes.TrimSpace(text)) == 0 {
+		text = []byte("{}")
+	} else if !json.Valid(text) {
+		return nil, errors.ErrUnsupported
+	}
+	var value any
+	decoder := json.NewDecoder(api.BoundJSON(bytes.NewReader(text), wire.MaxToolBytes))
+	decoder.UseNumber()
+	if err := decoder.Decode(&value); err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(value)
-	return []byte(out.String()), err
+	if err := encoder.Encode(value); err != nil {
+		return nil, err
+	}
+	if out.Len() > wire.MaxToolBytes+len("\n") { // it can be three times as long now, and too long to deliver
+		return nil, &http.MaxBytesError{Limit: wire.MaxToolBytes}
+	}
+	return out.Bytes(), nil
 }
 
 func (b *workbench) call(ctx context.Context, name string, arguments []byte) (result json.RawMessage, status int, err error) {

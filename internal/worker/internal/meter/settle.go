@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"sbx/internal/price"
 	"sbx/internal/worker/internal/purse"
 	"sbx/jobs"
 )
@@ -55,7 +54,7 @@ func (c *call) linesOf(reservation *purse.Reservation, o *outcome) (lines []purs
 	}
 	if !o.Final || len(lines) == 0 {
 		most := reservation.Amount.Max(seen)
-		own.Tokens, own.Cost, own.Estimated = most.Tokens, price.Nano(most.CostUSD)*purse.NanosPerUSD, 1
+		own.Tokens, own.Cost, own.Estimated = most.Tokens, purse.CostOf(most), 1
 		lines = []purse.Line{own}
 	}
 	if lines[0].Calls = 1; o.limit > 0 {

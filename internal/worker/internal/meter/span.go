@@ -51,7 +51,7 @@ func (s *callSpan) end(ctx context.Context, o *outcome, lines []purse.Line) {
 	var sum jobs.Charge
 	var dollars float64
 	for _, line := range lines {
-		sum, dollars = sum.Plus(line.Charge), dollars+float64(line.Cost)/1e9
+		sum, dollars = sum.Plus(line.Charge), dollars+line.Dollars()
 	}
 	with := func(key, value string) []attribute.KeyValue {
 		return append(s.about[:len(s.about):len(s.about)], attribute.String(key, value))

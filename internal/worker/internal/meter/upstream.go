@@ -16,8 +16,7 @@ import (
 // Upstream is a provider as all jobs of a worker share it.
 type Upstream struct {
 	provider.Provider
-	// URL and Target are its base_url.
-	URL    *url.URL
+	// Target is where its base_url leads.
 	Target egress.Target
 
 	transport *http.Transport
@@ -34,7 +33,7 @@ func NewUpstream(p provider.Provider, routes egress.Routes) (*Upstream, error) {
 		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute},
 	}}
 	var err error
-	u.URL, u.Target, err = Locate(p.BaseURL)
+	_, u.Target, err = Locate(p.BaseURL)
 	return u, err
 }
 

@@ -30,31 +30,18 @@ const bearerVersion = "2026-10-21"
 
 // Authorize makes key the only credential in h. An empty key leaves none. For
 // Anthropic it goes by the anthropic-version in h.
-//
-// Prefer [Request.Authorize], which also knows the one route that differs from
-// the rest of its API.
-func (a API) Authorize(h http.Header, key string) {
+func (r *Request) Authorize(h http.Header, key string) {
 	for _, name := range []string{"Authorization", "Api-Key", "X-Api-Key", "X-Goog-Api-Key"} {
 		h.Del(name)
 	}
 	switch {
 	case key == "":
-	case a == Gemini:
+	case r.api == Gemini && r.format != chat: // its OpenAI-style route takes a bearer token
 		h.Set("X-Goog-Api-Key", key)
-	case a == Anthropic && h.Get("Anthropic-Version") < bearerVersion:
+	case r.api == Anthropic && h.Get("Anthropic-Version") < bearerVersion:
 		h.Set("X-Api-Key", key)
 	default:
 		h.Set("Authorization", "Bearer "+key)
-	}
-}
-
-// Authorize is [API.Authorize] for the route of r: Gemini's OpenAI-style route
-// takes a bearer token, which its other routes do not.
-func (r *Request) Authorize(h http.Header, key string) {
-	if r.format == chat {
-		OpenAI.Authorize(h, key)
-	} else {
-		r.api.Authorize(h, key)
 	}
 }
 

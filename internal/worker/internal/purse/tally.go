@@ -13,9 +13,9 @@ const (
 	// LongestName bounds the name of a model.
 	LongestName = 200
 
-	// NanosPerUSD is the size of the unit of a jobs.USD.
-	NanosPerUSD = 1000
-	mostNanos   = 4e18 // two of which do not overflow
+	// nanosPerUnit is the size of the unit of a jobs.USD.
+	nanosPerUnit = 1000
+	mostNanos    = 4e18 // two of which do not overflow
 )
 
 // A Line is one call or one report.
@@ -32,9 +32,15 @@ type Line struct {
 // Spend rounds the line's cost up.
 func (l Line) Spend() jobs.Spend { return SpendOf(l.Cost, l.Tokens) }
 
+// Dollars returns the line's cost, which it does not round.
+func (l Line) Dollars() float64 { return float64(l.Cost) / 1e9 }
+
+// CostOf is the inverse of SpendOf.
+func CostOf(spend jobs.Spend) price.Nano { return price.Nano(spend.CostUSD) * nanosPerUnit }
+
 // SpendOf rounds a cost up.
 func SpendOf(cost price.Nano, tokens int64) jobs.Spend {
-	return jobs.Spend{CostUSD: jobs.USD((min(cost, mostNanos) + NanosPerUSD - 1) / NanosPerUSD), Tokens: tokens}
+	return jobs.Spend{CostUSD: jobs.USD((min(cost, mostNanos) + nanosPerUnit - 1) / nanosPerUnit), Tokens: tokens}
 }
 
 // A tally adds up one attempt's lines. It rounds only the sums.
