@@ -35,13 +35,15 @@ type name struct {
 }
 
 // ServeDNS answers queries until conn is closed. None is ever passed on.
-func (g *Gate) ServeDNS(conn net.PacketConn) {
+// pace is called before each, and may hold it up.
+func (g *Gate) ServeDNS(conn net.PacketConn, pace func()) {
 	packet := make([]byte, 512)
 	for {
 		n, from, err := conn.ReadFrom(packet)
 		if err != nil {
 			return
 		}
+		pace()
 		var parser dnsmessage.Parser
 		header, badHeader := parser.Start(packet[:n])
 		question, badQuestion := parser.Question()

@@ -152,7 +152,7 @@ func FuzzDNS(f *testing.F) {
 				listening = append(listening, address)
 				return &net.TCPListener{}, nil
 			},
-		}).ServeDNS(job)
+		}).ServeDNS(job, func() {})
 		var reply dnsmessage.Message
 		for _, wire := range job.replies {
 			if err := reply.Unpack(wire); err != nil || len(wire) > 512 || !reply.Response || !bytes.Equal(wire[:2], query[:2]) {

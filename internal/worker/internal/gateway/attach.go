@@ -62,7 +62,8 @@ func (g *Gateway) Attach(ctx context.Context, sandbox tiers.Sandbox) (map[string
 	if err != nil {
 		return nil, err
 	}
-	busListener, err := g.server.listen(bus, func(conn net.Conn) { g.desk.ServeNATS(conn, secret) })
+	paceNATS := g.server.pacer()
+	busListener, err := g.server.listen(bus, func(conn net.Conn) { g.desk.ServeNATS(conn, secret, paceNATS) })
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func (g *Gateway) Attach(ctx context.Context, sandbox tiers.Sandbox) (map[string
 		return nil, err
 	}
 	context.AfterFunc(g.server.brief, func() { _ = dns.Close() })
-	g.server.work.Go(func() { gate.ServeDNS(dns) })
+	g.server.work.Go(func() { gate.ServeDNS(dns, g.server.pacer()) })
 	if len(g.job.Capability.Egress) > 0 {
 		for name, value := range map[string]string{"HTTP_PROXY": origin, "HTTPS_PROXY": origin, "NO_PROXY": ownNames} {
 			env[name], env[strings.ToLower(name)] = value, value

@@ -71,6 +71,14 @@ func (s *server) serve(conn net.Conn, serve func(net.Conn)) {
 	serve(conn)
 }
 
+// pacer returns a function that waits until a request is within the rate of HTTP's. It is
+// for a protocol whose clients would not hear a refusal. Once the job has ended it
+// waits no more, so that all which was sent is read.
+func (s *server) pacer() func() {
+	limiter := httpconn.NewLimiter()
+	return func() { _ = limiter.Wait(s.brief) }
+}
+
 // Closing a listener also lets go of the connection that is waiting for a slot.
 type listener struct {
 	tiers.Listener

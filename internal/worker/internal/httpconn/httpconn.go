@@ -22,6 +22,9 @@ const (
 	requestRate, requestBurst = 20_000, 200_000
 )
 
+// NewLimiter returns the allowance of one sandbox's requests in one protocol.
+func NewLimiter() *rate.Limiter { return rate.NewLimiter(requestRate, requestBurst) }
+
 // A Server serves the connections of one sandbox.
 type Server struct {
 	running atomic.Int64
@@ -32,7 +35,7 @@ type Server struct {
 
 func (s *Server) allow() bool {
 	s.begin.Do(func() {
-		if s.limiter = rate.NewLimiter(requestRate, requestBurst); s.clock == nil {
+		if s.limiter = NewLimiter(); s.clock == nil {
 			s.clock = time.Now
 		}
 	})

@@ -61,7 +61,7 @@ func (*script) SetWriteDeadline(time.Time) error { return nil }
 
 func speak(d *Desk, from io.Reader, secret string) string {
 	s := &script{from: from}
-	d.ServeNATS(s, secret)
+	d.ServeNATS(s, secret, func() {})
 	return s.heard.String()
 }
 

@@ -30,6 +30,7 @@ type session struct {
 	*Desk
 	conn    net.Conn
 	in      *bufio.Reader
+	pace    func()
 	secret  string // until the client has given it
 	verbose bool
 	deaf    bool
@@ -37,9 +38,9 @@ type session struct {
 }
 
 // ServeNATS speaks to a stock NATS client until it hangs up. If there is a secret,
-// the client must give it as its token.
-func (d *Desk) ServeNATS(conn net.Conn, secret string) {
-	s := &session{Desk: d, conn: conn, in: bufio.NewReader(conn), secret: secret, inboxes: map[string]string{}}
+// the client must give it as its token. pace is called before each operation, and may hold it up.
+func (d *Desk) ServeNATS(conn net.Conn, secret string, pace func()) {
+	s := &session{Desk: d, conn: conn, in: bufio.NewReader(conn), pace: pace, secret: secret, inboxes: map[string]string{}}
 	s.send(greeting, largest, secret != "")
 	for {
 		line, err := s.in.ReadSlice('\n')
@@ -81,6 +82,7 @@ func (s *session) obey(line string) (err error) {
 	if len(words) == 0 {
 		return nil
 	}
+	s.pace()
 	switch verb, args := strings.ToUpper(words[0]), words[1:]; {
 	case verb == "CONNECT":
 		err = s.connect(strings.TrimSpace(line)[len(verb):])
