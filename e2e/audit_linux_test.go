@@ -108,3 +108,14 @@ func TestAFloodIsFoldedAndTheLogIsTrimmed(t *testing.T) {
 		t.Errorf("%d bytes are left", len(left))
 	}
 }
+
+func TestOnlyACancellingThatEndsAJobIsAudited(t *testing.T) {
+	w := newWorld(t, 0)
+	w.serve()
+	id := w.detach(w.batch("idle", job{"id": "a", "shell": "true"}, job{"id": "b", "shell": "true"}))
+	w.expect(w.sbx("cancel", id, "absent"), 1)
+	for _, args := range [][]string{{"a"}, {"a"}, nil, nil} {
+		w.ok(append([]string{"cancel", id}, args...)...)
+	}
+	equal(w, "events", actions(w.audit(id, "--category", "batch")), "batch:submitted batch:cancelled batch:cancelled")
+}

@@ -19,9 +19,11 @@ func (s *Scheduler) cancel(w *response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	s.note(r, "cancelled", batch, map[string]any{"job": r.URL.Query().Get("job")})
 	if r.URL.Query().Has("job") {
 		return s.cancelJob(w, r, before)
+	}
+	if !before.finished() {
+		s.noteCancelled(r, batch)
 	}
 	after, err := s.cancelBatch(r.Context(), before)
 	if err != nil {
@@ -57,8 +59,15 @@ func (s *Scheduler) cancelJob(w *response, r *http.Request, l ledger) error {
 		}
 		return err
 	})
+	if reply.Cancelled > 0 {
+		s.noteCancelled(r, l.batch)
+	}
 	if err != nil {
 		return err
 	}
 	return w.json(reply)
+}
+
+func (s *Scheduler) noteCancelled(r *http.Request, batch *queue.Batch) {
+	s.note(r, "cancelled", batch, map[string]any{"job": r.URL.Query().Get("job")})
 }

@@ -109,7 +109,9 @@ func (in *intake) storeJobs() error {
 		if class, err = in.check(lines.Bytes()); errors.Is(err, io.EOF) {
 			err = errors.New("the line is empty") // which must not pass for the end of the jobs
 		}
-		if err != nil {
+		if errors.Is(err, queue.ErrUnavailable) || errors.Is(err, queue.ErrFull) { // which is no fault of the job's
+			return nil, 0, err
+		} else if err != nil {
 			return nil, 0, invalid("job %d: %w", in.batch.Total, err)
 		}
 		return lines.Bytes(), class, nil

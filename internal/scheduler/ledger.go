@@ -33,7 +33,7 @@ func (l ledger) closed(index, class int) bool { return l.Rest != "" && l.unadmit
 // whyClosed returns the message of such a job.
 func (l ledger) whyClosed() string {
 	if l.Rest == jobs.Skipped {
-		return "the batch's budget ran out before this job could start"
+		return "the batch's budget ran out: what is left would not cover this job's cap"
 	}
 	return queue.CancelledMessage
 }

@@ -303,7 +303,7 @@ func (a *checkedAPI) callTool(token string) {
 	a.refuse(token, 403, api.CodeRefused, "POST"+sandbox+"/ports/0", requestBody{})
 	// Without curl, no call would ever come.
 	if result := fromJSON[jobs.Result](t, a.send(token, 200, "POST"+sandbox+"/exec", jsonBody(`{"command": ["curl", "--version"]}`))); result.Status != jobs.Completed {
-		t.Fatalf("the sandbox needs curl: %s", result.Message)
+		testbed.Without(t, "the sandbox needs curl: %s", result.Message)
 	}
 	for answer, want := range map[string]string{a.example("ToolAnswer"): `{"sum":3}` + "\n200", `{"error": "no"}`: `{"error":"no"}` + "\n422"} {
 		e := jobs.Exec{Shell: `echo calling; curl -sS -w '%{http_code}' -d '[1, 2]' "$SBX_TOOLS_URL/add" > answer`}

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"sbx/capability"
+	"sbx/internal/testbed"
 )
 
 func nothingGranted() *capability.Capability {
@@ -135,10 +136,8 @@ func FuzzScan(f *testing.F) {
 
 func TestHumanEval(t *testing.T) {
 	file, err := os.Open("../../../shared/data/humaneval/HumanEval.jsonl.gz")
-	if err != nil && os.Getenv("CI") != "" {
-		t.Fatalf("this test reads ../shared/data/humaneval: %v", err)
-	} else if err != nil {
-		t.Skipf("this test reads ../shared/data/humaneval: %v", err)
+	if err != nil {
+		testbed.Without(t, "this test reads ../shared/data/humaneval: %v", err)
 	}
 	defer file.Close()
 	text, err := gzip.NewReader(file)

@@ -12,16 +12,15 @@ import (
 	"testing"
 
 	"sbx/internal/price"
+	"sbx/internal/testbed"
 )
 
 // recorded reads a file of real replies that lie beside the checkout.
 func recorded(t *testing.T, name string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join("../../../../../shared/data/model-replies", name))
-	if err != nil && os.Getenv("CI") != "" {
-		t.Fatalf("this test reads ../shared/data/model-replies: %v", err)
-	} else if err != nil {
-		t.Skipf("this test reads ../shared/data/model-replies: %v", err)
+	if err != nil {
+		testbed.Without(t, "this test reads ../shared/data/model-replies: %v", err)
 	}
 	return data
 }
