@@ -4,7 +4,7 @@ GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_VERSION)
 # One setting for all targets, so that they share what Go has compiled.
 export CGO_ENABLED := 0
 
-.PHONY: build dist test bench clients chaos soak lab lint clean
+.PHONY: build dist test race bench clients chaos soak lab lint clean
 
 build:
 	go build -o bin/sbx ./cmd/sbx
@@ -17,6 +17,17 @@ dist: build
 # Those that run in parallel mostly wait. The summary lists each test that was skipped, and why.
 test:
 	go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -vet=off -count=1 -parallel 4 -timeout 60m $(TESTFLAGS) ./...
+
+# The tests under the race detector, which is in the binary that they run too. It needs gcc, and
+# leaves out those that bound memory. The binary is static, because it also runs in images.
+RACE := -race -tags osusergo,netgo -ldflags '-linkmode external -extldflags -static'
+race: export CGO_ENABLED := 1
+race:
+	go build $(RACE) -o bin/race/sbx ./cmd/sbx
+	reports=$$(mktemp -d) && chmod 1777 $$reports && trap 'rm -r $$reports' EXIT && \
+	GORACE="log_path=$$reports/race atexit_sleep_ms=0" SBX_TEST_BINARY=$(CURDIR)/bin/race/sbx \
+	go test $(RACE) -short -vet=off -count=1 -parallel 3 -timeout 90m -skip 'InFlatMemory|InLittleMemory|EndlessJobs' ./...; \
+	status=$$?; ! grep -rh -A 80 'DATA RACE' $$reports && exit $$status
 
 # Measures sbx against its baselines. For some trials only: make bench TRIALS='true run'
 HUMANEVAL ?= ../shared/data/humaneval/HumanEval.jsonl.gz

@@ -36,7 +36,7 @@ func driveID(disk string) string { return strings.TrimSuffix(disk, ".disk") }
 // dial waits for one of the VMM's sockets.
 func (v *vmm) dial(ctx context.Context, name string, greet func(net.Conn) error) (net.Conn, error) {
 	for gap := retryGap; ; gap = min(gap*5/4, 50*retryGap) {
-		conn, err := new(net.Dialer).DialContext(ctx, "unix", v.socket(name))
+		conn, err := v.connect(ctx, name)
 		if err == nil {
 			if err = greet(conn); err == nil {
 				return conn, nil

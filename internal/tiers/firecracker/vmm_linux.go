@@ -1,9 +1,11 @@
 package firecracker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path"
 	"path/filepath"
@@ -77,8 +79,18 @@ func (v *vmm) Close() error { return v.Runtime.Close() }
 
 func (v *vmm) path(name string) string { return filepath.Join(v.root, name) }
 
-// socket returns a path that is short enough for one.
-func (v *vmm) socket(name string) string { return fmt.Sprintf("/proc/self/fd/%d/%s", v.dir.Fd(), name) }
+// connect reaches a socket in the root, by a path that is short enough for one. It holds
+// the folder open meanwhile, lest a late call find another machine's under that number.
+func (v *vmm) connect(ctx context.Context, name string) (conn net.Conn, err error) {
+	dir, err := v.dir.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	closed := dir.Control(func(fd uintptr) {
+		conn, err = new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", fd, name))
+	})
+	return conn, cmp.Or(closed, err)
+}
 
 // give makes the VMM's user the owner of a host path.
 func (t *tier) give(path string) error {
