@@ -41,7 +41,7 @@ func (l *layout) addPrivateWrites(paths []string) error {
 				Hint:   "list the folders under filesystem_config.writable_paths; /workspace, /tmp and HOME are always writable",
 			}
 		}
-		if paths = []string{"/"}; !l.image.named() {
+		if paths = []string{"/"}; !l.image.named() || l.image.Unowned { // as is a guest's copy of the host's folders
 			l.addAdministration()
 		}
 	}
