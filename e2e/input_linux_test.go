@@ -209,7 +209,7 @@ func TestValidateKnowsTheOperatorsFiles(t *testing.T) {
 	for key, entry := range map[string]string{"providers": "{name: a, api: openai, base_url: 'http://127.0.0.1:1'}", "tools": "{name: a, command: [sh]}"} {
 		good := w.write("good.yaml", key+": ["+entry+"]")
 		equal(w, "verdict", w.ok("validate", good, "--output", "json"), `{"valid": true, "for": "--`+key+`"}`+"\n")
-		w.expect(w.sbx("validate", w.write("bad.yaml", key+":\n- {nmae: a}")), 1, "bad.yaml, line 2", "the nearest known key is name")
+		w.expect(w.sbx("validate", w.write("bad.yaml", key+":\n- {names: a}")), 1, "bad.yaml, line 2", "the nearest known key is name")
 		w.expect(w.sbx("run", "--config", good, "true"), 125, "hint: define those in a file for --"+key)
 	}
 }
