@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,8 +69,15 @@ func (q *Queue) marks(ctx context.Context, pattern string) (marks []*Mark, _ err
 	return marks, nil
 }
 
+// postGrace is how long Post goes on once its context has ended, since only it knows of the queues that it has made.
+const postGrace = 2 * time.Second
+
 // Post makes sure that the queues of a batch's round exist, and shows them to workers.
-func (q *Queue) Post(ctx context.Context, batch *Batch, ackWait time.Duration) error {
+// It returns ErrConflict, and leaves none, if the batch was removed or is in another round.
+func (q *Queue) Post(caller context.Context, batch *Batch, ackWait time.Duration) error {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(caller))
+	defer cancel()
+	defer context.AfterFunc(caller, func() { time.AfterFunc(postGrace, cancel) })()
 	mark := batch.mark()
 	mark.Batch, mark.AckWait = batch, ackWait
 	for class := range batch.Classes {
@@ -84,6 +92,12 @@ func (q *Queue) Post(ctx context.Context, batch *Batch, ackWait time.Duration) e
 		if err != nil {
 			return err
 		}
+	}
+	// Whoever ends the round after this read finds the queues. One who came before may not have.
+	if now, err := q.Batch(ctx, batch.ID); errors.Is(err, ErrNotFound) || err == nil && now.Round.Number > mark.Round {
+		return cmp.Or(q.retire(ctx, mark), ErrConflict)
+	} else if err != nil {
+		return err
 	}
 	revision, err := q.getKey(ctx, control, mark.key(), &Mark{})
 	if err != nil && !errors.Is(err, ErrNotFound) {

@@ -317,6 +317,25 @@ func (r *rig) untilGone(id string) {
 	}
 }
 
+func TestADriverThatIsLateMakesNoQueueForARemovedBatch(t *testing.T) {
+	c := serve(t, nil)
+	batch, _, err := c.Submit(t.Context(), submission("brief", 1))
+	must(t, err)
+	stored, err := c.queue.Batch(t.Context(), batch.ID)
+	must(t, err)
+	must(t, c.Remove(t.Context(), batch.ID, true))
+	c.untilGone(batch.ID)
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	if err := c.queue.Post(stopped, stored, time.Second); err == nil {
+		t.Error("a removed batch was posted")
+	}
+	if err := c.queue.Post(t.Context(), stored, time.Second); !errors.Is(err, queue.ErrConflict) {
+		t.Errorf("got %v, want a conflict", err)
+	}
+	c.untilGone(batch.ID)
+}
+
 func TestADamagedBatchStopsOnlyItselfAndCanBeCancelled(t *testing.T) {
 	c := serve(t, nil)
 	damaged := &queue.Batch{ID: "0123456789ab", Draft: "lost", Total: 3, Classes: []jobs.Needs{{}}, Round: queue.Round{Sizes: []int{3}}}
